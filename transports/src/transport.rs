@@ -37,4 +37,16 @@ pub trait Transport: Send + Sync + 'static {
     ///
     /// The caller sets the time limit, may drop the future at any point, and may run several at once.
     async fn connect(&self, endpoint: &Endpoint) -> io::Result<BoxedStream>;
+
+    /// Looks for the reason why `endpoint` took a stream, then closed it or answered with nonsense.
+    ///
+    /// It may open a connection of its own to find out. The caller sets the time limit.
+    async fn explain_hangup(&self, _endpoint: &Endpoint) -> Option<String> {
+        None
+    }
+
+    /// Whether the streams are encrypted, for choosing between a server's plain and secure ports.
+    fn is_encrypted(&self) -> bool {
+        false
+    }
 }
