@@ -3,7 +3,7 @@ use std::io;
 use async_trait::async_trait;
 use tokio::net::TcpStream;
 
-use crate::{BoxedStream, Endpoint, Transport};
+use crate::{BoxedStream, Endpoint, Transport, tls};
 
 /// Plain TCP.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,6 +13,12 @@ pub struct Plaintext;
 impl Transport for Plaintext {
     async fn connect(&self, endpoint: &Endpoint) -> io::Result<BoxedStream> {
         Ok(Box::new(open_tcp(endpoint).await?))
+    }
+
+    async fn explain_hangup(&self, endpoint: &Endpoint) -> Option<String> {
+        let advice = "this port speaks TLS, but the client spoke plaintext to it: \
+                      turn TLS on with a `[tls]` section, or use the server's plain port";
+        tls::answers_hello(endpoint).await.then(|| advice.to_owned())
     }
 }
 

@@ -1,0 +1,176 @@
+//! Keeps a rustls configuration in step with the files that it is made from.
+
+use std::{
+    io,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use ring::digest;
+use rustls::{
+    ClientConfig, RootCertStore,
+    client::WebPkiServerVerifier,
+    pki_types::CertificateRevocationListDer,
+    sign::{CertifiedKey, SingleCertAndKey},
+    version::{TLS12, TLS13},
+};
+
+use super::{Identity, Roots, TlsError, TlsOptions, TlsVersion, file::Snapshot, identity, provider, trust};
+
+pub(super) struct Material {
+    pub options: TlsOptions,
+    state: Mutex<State>,
+    /// Lets a file system that hangs hold one thread, not one for each attempt.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// Each part is renewed alone, so that a half-written key does not hold back a new revocation list.
+#[derive(Default)]
+struct State {
+    roots: Part<Arc<RootCertStore>>,
+    identity: Part<Arc<CertifiedKey>>,
+    lists: Vec<Part<Vec<CertificateRevocationListDer<'static>>>>,
+    /// Cleared whenever a part changes.
+    config: Option<ClientConfig>,
+}
+
+impl Material {
+    pub fn new(options: TlsOptions) -> Self {
+        let lists = options.crl_files.iter().map(|_| Part::default()).collect();
+        Self { options, state: Mutex::new(State { lists, ..State::default() }), turn: Arc::default() }
+    }
+
+    pub async fn refresh_in_background(self: &Arc<Self>) -> io::Result<ClientConfig> {
+        let turn = self.turn.clone().lock_owned().await;
+        let material = self.clone();
+        let refresh = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            material.refresh()
+        });
+        Ok(refresh.await??)
+    }
+
+    /// The configuration for the files as they are now, or as they last were when usable. Blocks.
+    pub fn refresh(&self) -> Result<ClientConfig, TlsError> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let State { roots, identity, lists, config } = &mut *state;
+
+        let roots = match &self.options.roots {
+            Roots::System => trust::system_roots()?,
+            Roots::CaFile(path) => {
+                let read = || Ok([Snapshot::read("ca_file", path, None)?]);
+                roots.refresh(config, read, |[file]| trust::from_ca_file(file))?.clone()
+            }
+            Roots::TrustStore { path, password } => {
+                let read = || Ok([Snapshot::read("trust_store", path, password.as_ref())?]);
+                roots.refresh(config, read, |[file]| trust::from_trust_store(file))?.clone()
+            }
+        };
+        let identity = match &self.options.identity {
+            None => None,
+            Some(Identity::Files { cert_file, key_file, key_password }) => {
+                let (setting, key_file) =
+                    key_file.as_ref().map_or(("cert_file", cert_file), |key| ("key_file", key));
+                let read = || {
+                    let cert = Snapshot::read("cert_file", cert_file, None)?;
+                    Ok([cert, Snapshot::read(setting, key_file, key_password.as_ref())?])
+                };
+                Some(identity.refresh(config, read, |[cert, key]| identity::from_files(cert, key))?)
+            }
+            Some(Identity::KeyStore { path, password, alias }) => {
+                let read = || Ok([Snapshot::read("key_store", path, password.as_ref())?]);
+                Some(
+                    identity
+                        .refresh(config, read, |[file]| identity::from_key_store(file, alias.as_deref()))?,
+                )
+            }
+        };
+        let mut current_lists = Vec::new();
+        for (part, path) in lists.iter_mut().zip(&self.options.crl_files) {
+            let read = || Ok([Snapshot::read("crl_files", path, None)?]);
+            current_lists.push(part.refresh(config, read, |[file]| trust::revocation_lists(file))?);
+        }
+
+        if let Some(config) = config {
+            return Ok(config.clone());
+        }
+        let lists = current_lists.into_iter().flatten().cloned().collect();
+        let built = self.build(roots, identity.cloned(), lists).map_err(TlsError::Protocol)?;
+        Ok(config.insert(built).clone())
+    }
+
+    fn build(
+        &self,
+        roots: Arc<RootCertStore>,
+        identity: Option<Arc<CertifiedKey>>,
+        mut lists: Vec<CertificateRevocationListDer<'static>>,
+    ) -> Result<ClientConfig, rustls::Error> {
+        trust::newest_first(&mut lists);
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots, provider())
+            .with_crls(lists)
+            .enforce_revocation_expiration()
+            .build()
+            .map_err(|cause| rustls::Error::General(cause.to_string()))?;
+        let versions: &[_] = match self.options.min_version {
+            TlsVersion::V1_2 => &[&TLS13, &TLS12],
+            TlsVersion::V1_3 => &[&TLS13],
+        };
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_protocol_versions(versions)?
+            .with_webpki_verifier(verifier);
+        Ok(match identity {
+            Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
+            None => builder.with_no_client_auth(),
+        })
+    }
+}
+
+/// The last good value parsed from some files.
+struct Part<T> {
+    good: Option<T>,
+    /// The hash of the content parsed last, and how that ended.
+    parsed: Option<(Vec<u8>, Result<(), TlsError>)>,
+    /// The last warning, so that a run of attempts does not repeat it.
+    warned: Option<String>,
+}
+
+impl<T> Default for Part<T> {
+    fn default() -> Self {
+        Self { good: None, parsed: None, warned: None }
+    }
+}
+
+impl<T> Part<T> {
+    /// Fails only while there has never been a good value. A new value clears `config`.
+    fn refresh<const N: usize>(
+        &mut self,
+        config: &mut Option<ClientConfig>,
+        read: impl FnOnce() -> Result<[Snapshot; N], TlsError>,
+        parse: impl FnOnce(&[Snapshot; N]) -> Result<T, TlsError>,
+    ) -> Result<&T, TlsError> {
+        let outcome = read().and_then(|files| {
+            let mut hash = digest::Context::new(&digest::SHA256);
+            files.iter().for_each(|file| file.hash_into(&mut hash));
+            let hash = hash.finish().as_ref().to_vec();
+            if let Some((_, outcome)) = self.parsed.as_ref().filter(|(last, _)| *last == hash) {
+                return outcome.clone();
+            }
+            let outcome = parse(&files).map(|value| {
+                *config = None;
+                if self.good.replace(value).is_some() {
+                    tracing::info!(file = ?files[0].path, "using a renewed TLS file");
+                }
+            });
+            self.parsed = Some((hash, outcome.clone()));
+            outcome
+        });
+        let Some(good) = &self.good else {
+            return Err(outcome.expect_err("a parse that succeeded left its value"));
+        };
+        let warning = outcome.err().map(|error| error.to_string());
+        if let Some(warning) = warning.as_ref().filter(|_| warning != self.warned) {
+            tracing::warn!("keeping the last good TLS material, because {warning}");
+        }
+        self.warned = warning;
+        Ok(good)
+    }
+}

@@ -1,0 +1,127 @@
+//! TLS over TCP, with certificates that can be renewed while the program runs.
+
+mod diagnosis;
+mod error;
+mod file;
+mod identity;
+mod material;
+mod options;
+mod probe;
+mod stream;
+mod trust;
+
+use std::{fmt, io, sync::Arc};
+
+use async_trait::async_trait;
+use rustls::{ClientConfig, client::Resumption, crypto::CryptoProvider, pki_types::ServerName};
+use tokio::io::BufReader;
+use tokio_rustls::TlsConnector;
+
+pub(crate) use self::probe::answers_hello;
+use self::{diagnosis::Witness, material::Material, stream::ExplainedStream};
+pub use self::{
+    error::TlsError,
+    options::{Identity, Password, Roots, TlsOptions, TlsVersion},
+};
+use crate::{BoxedStream, Endpoint, Transport, plaintext::open_tcp};
+
+/// rustls alone would make one system call for each 4 KiB.
+const READ_BUFFER: usize = 64 * 1024;
+
+/// TLS 1.2 and 1.3 over TCP.
+///
+/// The files are read again for each connection, and parsed again when they have changed. One that has
+/// become unusable is logged as a warning, and its last good content stays in use. Clones share that state.
+///
+/// TLS sessions are never resumed: a resumed session skips the certificates, and would outlive their
+/// renewal, expiry or revocation.
+#[derive(Clone)]
+pub struct Tls {
+    source: Source,
+    server_name: Option<ServerName<'static>>,
+}
+
+#[derive(Clone)]
+enum Source {
+    Files(Arc<Material>),
+    Fixed(Arc<ClientConfig>),
+}
+
+impl Tls {
+    /// A transport with the given certificates. Nothing is read until [`Tls::load`] or the first connection.
+    pub fn new(options: TlsOptions) -> Self {
+        Self { source: Source::Files(Arc::new(Material::new(options))), server_name: None }
+    }
+
+    /// A transport with your own rustls settings. All of them apply but session resumption.
+    pub fn from_client_config(config: impl Into<Arc<ClientConfig>>) -> Self {
+        Self { source: Source::Fixed(config.into()), server_name: None }
+    }
+
+    /// Sends `name` as SNI and checks certificates against it, in place of each endpoint's host.
+    pub fn with_server_name(mut self, name: &str) -> Result<Self, TlsError> {
+        self.server_name = Some(parse_server_name(name)?);
+        Ok(self)
+    }
+
+    /// Reads the files now, blocking, so that a fault in them shows before the first connection.
+    pub fn load(&self) -> Result<(), TlsError> {
+        match &self.source {
+            Source::Files(material) => material.refresh().map(drop),
+            Source::Fixed(_) => Ok(()),
+        }
+    }
+
+    async fn client_config(&self) -> io::Result<ClientConfig> {
+        match &self.source {
+            Source::Files(material) => material.refresh_in_background().await,
+            Source::Fixed(config) => Ok(ClientConfig::clone(config)),
+        }
+    }
+
+    fn describe_roots(&self) -> String {
+        match &self.source {
+            Source::Files(material) => material.options.roots.to_string(),
+            Source::Fixed(_) => "the roots of the rustls configuration".to_owned(),
+        }
+    }
+}
+
+#[async_trait]
+impl Transport for Tls {
+    async fn connect(&self, endpoint: &Endpoint) -> io::Result<BoxedStream> {
+        let name = self.server_name.clone().map_or_else(|| parse_server_name(&endpoint.host), Ok)?;
+        let (mut config, tcp) = tokio::try_join!(self.client_config(), open_tcp(endpoint))?;
+        config.resumption = Resumption::disabled();
+        let witness = Witness::install(&mut config);
+        let connector = TlsConnector::from(Arc::new(config));
+        match connector.connect(name, BufReader::with_capacity(READ_BUFFER, tcp)).await {
+            Ok(stream) => Ok(Box::new(ExplainedStream::new(stream, witness))),
+            Err(error) => Err(witness.explain_handshake(error, self.describe_roots())),
+        }
+    }
+
+    fn is_encrypted(&self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for Tls {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut tls = f.debug_struct("Tls");
+        if let Source::Files(material) = &self.source {
+            tls.field("options", &material.options);
+        }
+        tls.field("server_name", &self.server_name).finish_non_exhaustive()
+    }
+}
+
+fn parse_server_name(name: &str) -> Result<ServerName<'static>, TlsError> {
+    ServerName::try_from(name.to_owned()).map_err(|_| TlsError::InvalidServerName { name: name.to_owned() })
+}
+
+/// Never the process default, which panics when an application links two providers.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and quick to build")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
