@@ -1,0 +1,113 @@
+//! From a file and the environment to a checked `Config`.
+
+use std::{env, ffi::OsString, path::Path};
+
+use ::config::{FileFormat, Format, Map, Value};
+
+use super::{Config, ConfigError, Origin, overrides::Overrides, secret::read_bounded};
+
+impl Config {
+    /// Reads a `.toml`, `.yaml`, `.yml` or `.json` file, applies the `ZK__` environment variables over it, and
+    /// checks the result and every file that it names.
+    ///
+    /// Relative paths in the file start from the file's directory.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::from_sources(Some(path.as_ref()), env::vars_os())
+    }
+
+    /// As [`Config::load`] with no file: the `ZK__` environment variables over the defaults.
+    pub fn from_env() -> Result<Self, ConfigError> {
+        Self::from_sources(None, env::vars_os())
+    }
+
+    /// As [`Config::load`], with `variables` in place of the process's environment.
+    ///
+    /// Of several with one name the last counts, so a program can put its command line after its environment.
+    pub fn from_sources(
+        file: Option<&Path>,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Result<Self, ConfigError> {
+        let overrides = Overrides::collect(variables)?;
+        let in_file = || file.map(|file| Origin::File(file.into()));
+        let table = file
+            .map(read_table)
+            .transpose()
+            .map_err(|cause| ConfigError::new("", cause).written_in(in_file()))?;
+        let mut settings = Value::from(table.unwrap_or_default());
+        overrides.apply(&mut settings)?;
+        build(settings, file).map_err(|error| {
+            let origin = overrides.origin_of(&error).or_else(in_file);
+            error.written_in(origin)
+        })
+    }
+}
+
+fn build(settings: Value, file: Option<&Path>) -> Result<Config, ConfigError> {
+    let mut config: Config = settings.try_deserialize().map_err(describe_value_error)?;
+    if let Some(file) = file {
+        // Absolute, as the files are read again later, when the working directory may be another.
+        let file = std::path::absolute(file).map_err(|cause| ConfigError::new("", cause))?;
+        config.resolve_paths(file.parent().unwrap_or(&file));
+    }
+    config.validate()?;
+    config.transport()?;
+    Ok(config)
+}
+
+fn read_table(file: &Path) -> Result<Map<String, Value>, String> {
+    let content = read_bounded(file).map_err(|cause| format!("cannot be read: {cause}"))?;
+    let format = match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("toml") => FileFormat::Toml,
+        Some("yaml" | "yml") => FileFormat::Yaml,
+        Some("json") => FileFormat::Json,
+        _ => return Err("the name must end in .toml, .yaml, .yml or .json".into()),
+    };
+    let text = str::from_utf8(&content).map_err(|_| "is not UTF-8 text; save it as UTF-8")?;
+    format
+        .parse(None, text.trim_start_matches('\u{feff}'))
+        .map_err(|error| describe_syntax_error(&error.to_string()))
+}
+
+/// Keeps a parser's position and reason, and drops whatever it quotes from the file.
+fn describe_syntax_error(message: &str) -> String {
+    let is_excerpt =
+        |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
+    let message = message.lines().filter(|line| !is_excerpt(line)).collect::<Vec<_>>().join(": ");
+    let ends_in_position = matches!(
+        message.rsplit(' ').take(4).collect::<Vec<_>>()[..],
+        [column, "column", _, "line"] if column.parse::<usize>().is_ok()
+    );
+    match message.rsplit_once(" at ") {
+        Some((reason, position)) if reason.starts_with("unexpected character") => {
+            format!("a value that starts with this character needs quotes, at {position}")
+        }
+        _ if ends_in_position || message.starts_with("TOML parse error") => message,
+        _ => "must be a single table of keys and values, with quotes around any value that holds punctuation"
+            .into(),
+    }
+}
+
+fn describe_value_error(error: ::config::ConfigError) -> ConfigError {
+    use ::config::ConfigError::{At, NotFound, Type};
+    match error {
+        At { error, key, .. } => describe_in_table(key.unwrap_or_default(), &error.to_string()),
+        Type { key, expected, .. } => {
+            ConfigError::new(key.unwrap_or_default(), format_args!("must be {expected}"))
+        }
+        NotFound(key) => ConfigError::new(key, "is missing"),
+        other => describe_in_table(String::new(), &other.to_string()),
+    }
+}
+
+/// Moves the name of an unknown key out of serde's message and into the error's key.
+fn describe_in_table(table: String, message: &str) -> ConfigError {
+    let Some((name, known)) =
+        message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected "))
+    else {
+        return ConfigError::new(table, message);
+    };
+    // With no space after its colon, YAML takes `password:secret` for a key.
+    let name = name.split([':', '=']).next().unwrap_or_default().escape_debug();
+    let key = if table.is_empty() { name.to_string() } else { format!("{table}.{name}") };
+    ConfigError::new(key, format_args!("unknown key; expected {known}"))
+}

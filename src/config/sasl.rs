@@ -1,0 +1,133 @@
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Deserializer};
+
+use super::{ConfigError, Secret, values};
+use crate::sasl::{DigestMd5, Mechanism};
+
+/// The `[sasl]` table. With it every connection authenticates before anything else is sent.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Keys")]
+#[non_exhaustive]
+pub enum SaslConfig {
+    /// `mechanism = "digest-md5"`: a user of the servers' `DigestLoginModule`.
+    DigestMd5 {
+        /// The user, who becomes the `sasl` id.
+        username: String,
+        /// Keys: `password`, `password_file`.
+        password: Secret,
+    },
+    /// `mechanism = "gssapi"`: Kerberos. It needs the `gssapi` feature.
+    Gssapi(GssapiConfig),
+    /// A mechanism of your own.
+    Custom(Arc<dyn Mechanism>),
+}
+
+/// The keys of `mechanism = "gssapi"`. With none of them, the ticket that `kinit` got is used.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GssapiConfig {
+    /// Who to be, such as `app@EXAMPLE.COM`. Left out, the owner of the ticket cache or the keytab's first entry.
+    pub principal: Option<String>,
+    /// A keytab to get tickets with, read again for every connection. Left out, the ticket cache is used.
+    pub keytab_file: Option<PathBuf>,
+    /// The servers' principal, in which `_HOST` stands for a server's name as it is written in `servers`.
+    /// Left out, the service `zookeeper` on that host, with name and realm as `krb5.conf` makes them.
+    pub service_principal: Option<String>,
+}
+
+impl SaslConfig {
+    /// DIGEST-MD5 as `username`.
+    pub fn digest_md5(username: impl Into<String>, password: impl Into<Secret>) -> Self {
+        Self::DigestMd5 { username: username.into(), password: password.into() }
+    }
+
+    pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
+        match self {
+            Self::DigestMd5 { password, .. } => password.path_mut(),
+            Self::Gssapi(gssapi) => gssapi.keytab_file.as_mut(),
+            Self::Custom(_) => None,
+        }
+    }
+
+    /// Checks the settings and the files that they name.
+    pub(super) fn mechanism(&self) -> Result<Arc<dyn Mechanism>, ConfigError> {
+        match self {
+            Self::DigestMd5 { username, password } => Ok(Arc::new(DigestMd5::new(username, password)?)),
+            Self::Gssapi(_) => Err(ConfigError::new(
+                "sasl.mechanism",
+                "\"gssapi\" needs a build of actix-zookeeper with the `gssapi` feature",
+            )),
+            Self::Custom(mechanism) => Ok(mechanism.clone()),
+        }
+    }
+}
+
+impl fmt::Debug for SaslConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DigestMd5 { username, password } => {
+                f.debug_struct("DigestMd5").field("username", username).field("password", password).finish()
+            }
+            Self::Gssapi(gssapi) => f.debug_tuple("Gssapi").field(gssapi).finish(),
+            Self::Custom(_) => f.debug_tuple("Custom").finish_non_exhaustive(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Name {
+    DigestMd5,
+    Gssapi,
+}
+
+fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Name>, D::Error> {
+    values::choice(deserializer, &[("digest-md5", Name::DigestMd5), ("gssapi", Name::Gssapi)]).map(Some)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Keys {
+    #[serde(deserialize_with = "name")]
+    mechanism: Option<Name>,
+    #[serde(deserialize_with = "values::some_text")]
+    username: Option<String>,
+    #[serde(deserialize_with = "values::some_text")]
+    password: Option<Secret>,
+    #[serde(deserialize_with = "values::some_text")]
+    password_file: Option<PathBuf>,
+    #[serde(deserialize_with = "values::some_text")]
+    principal: Option<String>,
+    #[serde(deserialize_with = "values::some_text")]
+    keytab_file: Option<PathBuf>,
+    #[serde(deserialize_with = "values::some_text")]
+    service_principal: Option<String>,
+}
+
+impl TryFrom<Keys> for SaslConfig {
+    type Error = String;
+
+    fn try_from(keys: Keys) -> Result<Self, String> {
+        let mechanism = keys.mechanism.ok_or("needs `mechanism`, which is \"digest-md5\" or \"gssapi\"")?;
+        let owners = [
+            ("username", keys.username.is_some(), Name::DigestMd5),
+            ("password", keys.password.is_some(), Name::DigestMd5),
+            ("password_file", keys.password_file.is_some(), Name::DigestMd5),
+            ("principal", keys.principal.is_some(), Name::Gssapi),
+            ("keytab_file", keys.keytab_file.is_some(), Name::Gssapi),
+            ("service_principal", keys.service_principal.is_some(), Name::Gssapi),
+        ];
+        if let Some((key, ..)) = owners.iter().find(|(_, given, owner)| *given && *owner != mechanism) {
+            return Err(format!("`{key}` does not go with this `mechanism`"));
+        }
+        let Keys { username, password, password_file, principal, keytab_file, service_principal, .. } = keys;
+        Ok(match mechanism {
+            Name::DigestMd5 => Self::DigestMd5 {
+                username: username.ok_or("digest-md5 needs `username`")?,
+                password: Secret::from_keys("password", password, password_file)?
+                    .ok_or("digest-md5 needs `password` or `password_file`")?,
+            },
+            Name::Gssapi => Self::Gssapi(GssapiConfig { principal, keytab_file, service_principal }),
+        })
+    }
+}
