@@ -99,7 +99,7 @@ fn describe_refused(offered: &CertifiedKey) -> String {
         format!("{subject:?}, which is not valid before {}: check the clocks", validity.not_before)
     } else {
         format!(
-            "{subject:?}: check that the server trusts its issuer {issuer:?}, that `cert_file` or `key_store` \
+            "{subject:?}: check that the server trusts its issuer {issuer:?}, that `cert_file` or `key_store_file` \
              holds the intermediates, and that it allows client authentication and is not revoked"
         )
     }

@@ -46,7 +46,7 @@ pub enum TlsError {
     /// The server's certificate does not lead to a trusted authority.
     #[error(
         "the server's certificate has an unknown issuer, which is not in {roots}: set `ca_file` or \
-         `trust_store` to the authority that issued it, and have the server send its intermediates"
+         `trust_store_file` to the authority that issued it, and have the server send its intermediates"
     )]
     UnknownIssuer {
         /// What was trusted.
@@ -94,7 +94,7 @@ pub enum TlsError {
         problem: String,
     },
     /// The server demands a client certificate, and there is none.
-    #[error("the server wants a client certificate: set `cert_file` and `key_file`, or `key_store`")]
+    #[error("the server wants a client certificate: set `cert_file` and `key_file`, or `key_store_file`")]
     ClientCertificateWanted,
     /// The server did not accept the client's certificate.
     #[error("the server refused the client certificate {problem}")]

@@ -35,8 +35,8 @@ impl Snapshot {
             [] => Err(file.error("is empty")),
             [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Err(file.error(format!(
                 "is a Java JKS or JCEKS store: convert it with `keytool -importkeystore -srckeystore {} \
-                 -destkeystore converted.p12 -deststoretype PKCS12`, and give the result as `key_store` or \
-                 `trust_store`",
+                 -destkeystore converted.p12 -deststoretype PKCS12`, and give the result as `key_store_file` or \
+                 `trust_store_file`",
                 file.shell_path()
             ))),
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(file.error("is UTF-16 text: save it as UTF-8")),
@@ -104,14 +104,14 @@ impl Snapshot {
             return Ok(certificates);
         }
         Err(self.error(
-            "holds a damaged certificate, or something else: a PKCS#12 store belongs in `key_store` or \
-             `trust_store`",
+            "holds a damaged certificate, or something else: a PKCS#12 store belongs in `key_store_file` or \
+             `trust_store_file`",
         ))
     }
 
     /// Opens the file as a PKCS#12 store.
     pub fn store<T>(&self, open: impl FnOnce(&[u8], &str) -> Result<T, StoreError>) -> Result<T, TlsError> {
-        let setting = self.setting;
+        let setting = self.setting.trim_end_matches("_file");
         open(&self.bytes, self.password().unwrap_or_default()).map_err(|cause| match cause {
             StoreError::MacError(_) if self.password.is_none() => {
                 self.error(format!("needs a password: set `{setting}_password` or `{setting}_password_file`"))

@@ -61,7 +61,7 @@ impl Material {
                 roots.refresh(config, read, |[file]| trust::from_ca_file(file))?.clone()
             }
             Roots::TrustStore { path, password } => {
-                let read = || Ok([Snapshot::read("trust_store", path, password.as_ref())?]);
+                let read = || Ok([Snapshot::read("trust_store_file", path, password.as_ref())?]);
                 roots.refresh(config, read, |[file]| trust::from_trust_store(file))?.clone()
             }
         };
@@ -77,7 +77,7 @@ impl Material {
                 Some(identity.refresh(config, read, |[cert, key]| identity::from_files(cert, key))?)
             }
             Some(Identity::KeyStore { path, password, alias }) => {
-                let read = || Ok([Snapshot::read("key_store", path, password.as_ref())?]);
+                let read = || Ok([Snapshot::read("key_store_file", path, password.as_ref())?]);
                 Some(
                     identity
                         .refresh(config, read, |[file]| identity::from_key_store(file, alias.as_deref()))?,

@@ -40,7 +40,7 @@ impl fmt::Display for Roots {
         match self {
             Self::System => f.write_str("the system's roots"),
             Self::CaFile(path) => write!(f, "`ca_file` {path:?}"),
-            Self::TrustStore { path, .. } => write!(f, "`trust_store` {path:?}"),
+            Self::TrustStore { path, .. } => write!(f, "`trust_store_file` {path:?}"),
         }
     }
 }
