@@ -1,1 +1,29 @@
-//! Starts real ZooKeeper servers for tests.
+//! Starts real ZooKeeper servers for tests, and breaks them on demand.
+//!
+//! Every call blocks and the kit runs on threads of its own, so it works under any runtime and with
+//! any client. It needs a Unix, a Java runtime, and either Debian's `zookeeper` package or a
+//! distribution at `ZOOKEEPER_HOME`. Nothing it starts outlives the test process, even a killed one.
+//!
+//! ```no_run
+//! use actix_zookeeper_testkit::Server;
+//!
+//! let server = Server::start()?;
+//! println!("ZooKeeper {} is at {}", server.version(), server.connect_string());
+//! server.kill();
+//! server.restart()?; // same port, same data, same sessions
+//! # Ok::<(), actix_zookeeper_testkit::Error>(())
+//! ```
+
+mod authority;
+mod error;
+mod kdc;
+mod port;
+mod sandbox;
+mod server;
+mod wait;
+
+pub use authority::{Authority, CertificateRequest, Identity};
+pub use error::{Error, Result};
+pub use kdc::Kdc;
+pub use port::Port;
+pub use server::{ClientAuth, Mode, Server, ServerBuilder, Tls, TlsProtocol, Version};
