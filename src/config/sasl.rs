@@ -27,9 +27,9 @@ pub enum SaslConfig {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GssapiConfig {
-    /// Who to be, such as `app@EXAMPLE.COM`. Left out, the owner of the ticket cache or the keytab's first entry.
+    /// Who to be, such as `app@EXAMPLE.COM`. Left out, the owner of the ticket cache. A keytab needs it.
     pub principal: Option<String>,
-    /// A keytab to get tickets with, read again for every connection. Left out, the ticket cache is used.
+    /// A keytab, read again for every connection, from which `kinit` fills the ticket cache when needed.
     pub keytab_file: Option<PathBuf>,
     /// The servers' principal, in which `_HOST` stands for a server's name as it is written in `servers`.
     /// Left out, the service `zookeeper` on that host, with name and realm as `krb5.conf` makes them.
@@ -54,6 +54,9 @@ impl SaslConfig {
     pub(super) fn mechanism(&self) -> Result<Arc<dyn Mechanism>, ConfigError> {
         match self {
             Self::DigestMd5 { username, password } => Ok(Arc::new(DigestMd5::new(username, password)?)),
+            #[cfg(feature = "gssapi")]
+            Self::Gssapi(config) => Ok(Arc::new(crate::sasl::Gssapi::new(config)?)),
+            #[cfg(not(feature = "gssapi"))]
             Self::Gssapi(_) => Err(ConfigError::new(
                 "sasl.mechanism",
                 "\"gssapi\" needs a build of actix-zookeeper with the `gssapi` feature",

@@ -107,11 +107,10 @@ impl Login {
             .chain_update(narrow(password.expose_secret()))
             .finalize();
         let session_key =
-            Md5::new().chain_update(secret).chain_update(format!(":{nonce}:{client_nonce}")).finalize();
+            hex(Md5::new().chain_update(secret).chain_update(format!(":{nonce}:{client_nonce}")).finalize());
         let sign = |method: &str| {
-            let target = Md5::digest(format!("{method}:{uri}"));
-            let signed = format!("{session_key:x}:{nonce}:{NONCE_COUNT}:{client_nonce}:auth:{target:x}");
-            format!("{:x}", Md5::digest(signed))
+            let target = hex(Md5::digest(format!("{method}:{uri}")));
+            hex(Md5::digest(format!("{session_key}:{nonce}:{NONCE_COUNT}:{client_nonce}:auth:{target}")))
         };
         let token = format!(
             "charset=utf-8,username={},realm={},nonce={},nc={NONCE_COUNT},cnonce={},digest-uri={},response={},qop=auth",
@@ -132,6 +131,10 @@ fn narrow(text: &[u8]) -> Zeroizing<Vec<u8>> {
     let latin1 =
         str::from_utf8(text).ok().and_then(|text| text.chars().map(|c| u8::try_from(c).ok()).collect());
     Zeroizing::new(latin1.unwrap_or_else(|| text.to_vec()))
+}
+
+fn hex(hash: impl Into<[u8; 16]>) -> String {
+    format!("{:032x}", u128::from_be_bytes(hash.into()))
 }
 
 fn quote(value: &str) -> String {

@@ -5,9 +5,15 @@
 //! the mechanism: the server's JAAS file fixes it.
 
 mod digest_md5;
+#[cfg(feature = "gssapi")]
+mod gssapi;
+#[cfg(feature = "gssapi")]
+mod keytab;
 
 use async_trait::async_trait;
 pub(crate) use digest_md5::DigestMd5;
+#[cfg(feature = "gssapi")]
+pub(crate) use gssapi::Gssapi;
 
 use crate::transports::Endpoint;
 
