@@ -54,8 +54,8 @@ impl AuthConfig {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Keys {
-    #[serde(deserialize_with = "values::text")]
-    scheme: String,
+    #[serde(default, deserialize_with = "values::some_name")]
+    scheme: Option<String>,
     #[serde(default, deserialize_with = "values::some_text")]
     credential: Option<Secret>,
     #[serde(default, deserialize_with = "values::some_text")]
@@ -67,6 +67,7 @@ impl TryFrom<Keys> for AuthConfig {
 
     fn try_from(keys: Keys) -> Result<Self, String> {
         let credential = Secret::from_keys("credential", keys.credential, keys.credential_file)?;
-        Ok(Self::new(keys.scheme, credential.ok_or("needs `credential` or `credential_file`")?))
+        let scheme = keys.scheme.ok_or("needs `scheme`, such as \"digest\"")?;
+        Ok(Self::new(scheme, credential.ok_or("needs `credential` or `credential_file`")?))
     }
 }

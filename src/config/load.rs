@@ -63,9 +63,16 @@ fn read_table(file: &Path) -> Result<Map<String, Value>, String> {
         _ => return Err("the name must end in .toml, .yaml, .yml or .json".into()),
     };
     let text = str::from_utf8(&content).map_err(|_| "is not UTF-8 text; save it as UTF-8")?;
-    format
-        .parse(None, text.trim_start_matches('\u{feff}'))
-        .map_err(|error| describe_syntax_error(&error.to_string()))
+    let text = text.trim_start_matches('\u{feff}');
+    if text.trim().is_empty() {
+        // More likely a failed write than a wish for localhost without TLS.
+        return Err("is empty".into());
+    }
+    format.parse(None, text).map_err(|error| {
+        let hint = text.lines().position(|line| line.contains('\u{a0}'));
+        let hint = hint.map(|index| format!(" (line {} holds a no-break space)", index + 1));
+        describe_syntax_error(&error.to_string()) + &hint.unwrap_or_default()
+    })
 }
 
 /// Keeps a parser's position and reason, and drops whatever it quotes from the file.
@@ -88,13 +95,10 @@ fn describe_syntax_error(message: &str) -> String {
 }
 
 fn describe_value_error(error: ::config::ConfigError) -> ConfigError {
-    use ::config::ConfigError::{At, NotFound, Type};
     match error {
-        At { error, key, .. } => describe_in_table(key.unwrap_or_default(), &error.to_string()),
-        Type { key, expected, .. } => {
-            ConfigError::new(key.unwrap_or_default(), format_args!("must be {expected}"))
+        ::config::ConfigError::At { error, key, .. } => {
+            describe_in_table(key.unwrap_or_default(), &error.to_string())
         }
-        NotFound(key) => ConfigError::new(key, "is missing"),
         other => describe_in_table(String::new(), &other.to_string()),
     }
 }
@@ -107,7 +111,8 @@ fn describe_in_table(table: String, message: &str) -> ConfigError {
         return ConfigError::new(table, message);
     };
     // With no space after its colon, YAML takes `password:secret` for a key.
-    let name = name.split([':', '=']).next().unwrap_or_default().escape_debug();
+    let name = name.find([':', '=']).map_or_else(|| name.to_owned(), |end| format!("{}...", &name[..=end]));
+    let name = name.escape_debug();
     let key = if table.is_empty() { name.to_string() } else { format!("{table}.{name}") };
     ConfigError::new(key, format_args!("unknown key; expected {known}"))
 }

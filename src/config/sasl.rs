@@ -93,17 +93,17 @@ fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Name>, D::E
 struct Keys {
     #[serde(deserialize_with = "name")]
     mechanism: Option<Name>,
-    #[serde(deserialize_with = "values::some_text")]
+    #[serde(deserialize_with = "values::some_name")]
     username: Option<String>,
     #[serde(deserialize_with = "values::some_text")]
     password: Option<Secret>,
     #[serde(deserialize_with = "values::some_text")]
     password_file: Option<PathBuf>,
-    #[serde(deserialize_with = "values::some_text")]
+    #[serde(deserialize_with = "values::some_name")]
     principal: Option<String>,
     #[serde(deserialize_with = "values::some_text")]
     keytab_file: Option<PathBuf>,
-    #[serde(deserialize_with = "values::some_text")]
+    #[serde(deserialize_with = "values::some_name")]
     service_principal: Option<String>,
 }
 

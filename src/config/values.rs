@@ -59,8 +59,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ShapeVisitor<T> {
         Ok(Shape::Number(number.try_into().ok()))
     }
 
-    fn visit_f64<E: Error>(self, _: f64) -> Result<Shape<T>, E> {
-        Ok(Shape::Number(None))
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Shape<T>, E> {
+        Ok(Shape::Number(number.to_string().parse().ok()))
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Shape<T>, E> {
@@ -80,6 +80,7 @@ impl<T> Shape<T> {
     fn into_text<E: Error>(self) -> Result<String, E> {
         match self {
             Self::Text(text) => Ok(text),
+            Self::Nothing => Err(E::custom("must be given a value, or be left out")),
             _ => Err(E::custom("must be text; put it in quotes")),
         }
     }
@@ -117,6 +118,14 @@ pub(super) fn some_text<'de, D: Deserializer<'de>, T: From<String>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     text(deserializer).map(|text| Some(text.into()))
+}
+
+/// An optional key that names someone or something. Spaces around the name are not part of it.
+pub(super) fn some_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    match text(deserializer)?.trim() {
+        name if name.contains(char::is_control) => Err(D::Error::custom("must not hold control characters")),
+        name => Ok(Some(name.into())),
+    }
 }
 
 /// One text or a list of them.
