@@ -15,15 +15,21 @@
 //! ```
 
 mod authority;
+mod ensemble;
 mod error;
+mod expiry;
 mod kdc;
 mod port;
+mod proxy;
 mod sandbox;
 mod server;
 mod wait;
 
 pub use authority::{Authority, CertificateRequest, Identity};
+pub use ensemble::{Ensemble, EnsembleBuilder};
 pub use error::{Error, Result};
+pub use expiry::expire_session;
 pub use kdc::Kdc;
 pub use port::Port;
+pub use proxy::{Direction, Frame, Proxy, Recording, Trap, Verdict, opcode};
 pub use server::{ClientAuth, Mode, Server, ServerBuilder, Tls, TlsProtocol, Version};

@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
@@ -28,6 +29,7 @@ const LAUNCHER: &str = r#"echo $$ >&0 && exec "$@" </dev/null"#;
 #[derive(Debug)]
 pub(crate) struct Sandbox {
     process: Mutex<Option<Child>>,
+    paused: AtomicBool,
     // Dropped in this order: the watchdog stays until the directory is gone.
     directory: TempDir,
     watchdog: Watchdog,
@@ -50,7 +52,12 @@ impl Sandbox {
             .stderr(Stdio::null())
             .spawn()
             .doing("run /bin/sh")?;
-        Ok(Self { process: Mutex::new(None), directory, watchdog: Watchdog { shell, pipe } })
+        Ok(Self {
+            process: Mutex::new(None),
+            paused: AtomicBool::new(false),
+            directory,
+            watchdog: Watchdog { shell, pipe },
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -82,6 +89,7 @@ impl Sandbox {
             .spawn()
             .doing("run /bin/sh")?;
         *process = Some(child);
+        self.paused.store(false, Ordering::SeqCst);
         Ok(())
     }
 
@@ -117,6 +125,11 @@ impl Sandbox {
         rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), stopped)).map(drop).doing("wait for the pause")
     }
 
+    /// Whether the process exists and is not paused.
+    pub(crate) fn is_running(&self) -> bool {
+        self.pid().is_some() && !self.paused.load(Ordering::SeqCst)
+    }
+
     pub(crate) fn resume(&self) -> Result<()> {
         self.signal(Signal::CONT).map(drop)
     }
@@ -137,6 +150,7 @@ impl Sandbox {
         let child = process.as_ref().ok_or_else(|| Error::Invalid("the server is not running".into()))?;
         let pid = Pid::from_child(child);
         kill_process(pid, signal).doing("signal the server")?;
+        self.paused.store(signal == Signal::STOP, Ordering::SeqCst);
         Ok(pid)
     }
 

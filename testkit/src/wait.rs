@@ -20,6 +20,6 @@ pub(crate) fn poll<T>(what: &str, mut check: impl FnMut() -> Result<Option<T>>) 
 }
 
 /// Locks even a poisoned mutex: a test that panicked must still clean up.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

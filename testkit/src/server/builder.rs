@@ -23,7 +23,14 @@ const JVM_OPTIONS: &[&str] = &[
     "-Dznode.container.checkIntervalMs=100",
 ];
 
-const QUICK_START: &[&str] = &["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
+const UNLESS_BENCHMARKING: &[&str] = &[
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    // One handshake at a time. Two for one session at once, as when a client answers a forced expiry
+    // by reconnecting, can make the server lose track of the client's connection and never close it.
+    "-Dzookeeper.nio.numWorkerThreads=1",
+    "-Dio.netty.eventLoopThreads=1",
+];
 
 /// Apache's distributions log through Logback, which without a file logs every request.
 const LOGBACK: &str = r#"<configuration>
@@ -74,7 +81,7 @@ impl ServerBuilder {
         self.jvm_option(format!("-Xmx{megabytes}m"))
     }
 
-    /// Leaves the compiler and the collector as in production, for benchmarks. Starting costs more.
+    /// Leaves the compiler, the collector and the I/O threads as in production, for benchmarks. Starting costs more.
     pub fn full_jit(self) -> Self {
         Self { full_jit: true, ..self }
     }
@@ -169,7 +176,7 @@ impl ServerBuilder {
         let mut command: Vec<OsString> = vec![installation::java()?.into(), "-Xmx256m".into()];
         command.extend(JVM_OPTIONS.iter().map(OsString::from));
         if !self.full_jit {
-            command.extend(QUICK_START.iter().map(OsString::from));
+            command.extend(UNLESS_BENCHMARKING.iter().map(OsString::from));
         }
         command.push(format!("-Djava.io.tmpdir={}", sandbox.path().display()).into());
         command.push(

@@ -152,6 +152,16 @@ impl Server {
         self.sandbox.pid()
     }
 
+    /// Whether it is neither down nor paused.
+    pub fn is_running(&self) -> bool {
+        self.sandbox.is_running()
+    }
+
+    /// Its id in an ensemble, which counts from 1.
+    pub fn member_id(&self) -> Option<usize> {
+        self.member_id
+    }
+
     /// Ends it with SIGTERM, as a service manager would, and waits until it is gone.
     pub fn stop(&self) {
         self.sandbox.terminate();
@@ -204,12 +214,12 @@ impl Server {
         })
     }
 
-    fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         format!("the ZooKeeper server at {}", self.address())
     }
 
     fn status(&self) -> Option<String> {
-        self.ask("srvr", PROBE_TIMEOUT).ok()
+        self.is_running().then(|| self.ask("srvr", PROBE_TIMEOUT).ok())?
     }
 
     fn ask(&self, word: &str, timeout: Duration) -> io::Result<String> {
