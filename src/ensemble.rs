@@ -4,6 +4,9 @@ use std::{collections::HashSet, fmt, net::IpAddr, str::FromStr};
 
 use crate::config::Host;
 
+/// The node that holds the configuration. It is never below a chroot.
+pub const CONFIG_PATH: &str = "/zookeeper/config";
+
 /// The members of an ensemble. `Display` gives the server's text form.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

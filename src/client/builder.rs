@@ -1,0 +1,133 @@
+use std::sync::Arc;
+
+use actix::{Arbiter, System};
+use tokio::sync::{oneshot, watch};
+
+use super::{Client, Shared, follow::follow_reconfig};
+use crate::{
+    Config, Connection, Error, ErrorKind, Resolver, Result, SystemResolver,
+    config::ArbiterChoice,
+    connection::{Confirmation, Setup},
+    messages::{SavedSession, Scope},
+    sasl::Mechanism,
+    transports::Transport,
+    watch::Status,
+};
+
+/// Starts a [`Client`] with parts that a config file cannot name.
+#[must_use]
+pub struct ClientBuilder {
+    config: Config,
+    transport: Option<Arc<dyn Transport>>,
+    resolver: Arc<dyn Resolver>,
+    mechanism: Option<Arc<dyn Mechanism>>,
+    resume: Option<SavedSession>,
+}
+
+fn unusable(why: impl Into<Arc<str>>) -> Error {
+    Error::not_sent(ErrorKind::InvalidConfig).because(why)
+}
+
+impl ClientBuilder {
+    pub(super) fn new(config: Config) -> Self {
+        Self { config, transport: None, resolver: Arc::new(SystemResolver), mechanism: None, resume: None }
+    }
+
+    /// Opens streams with `transport`. The config must then have no `[tls]`.
+    pub fn transport(self, transport: impl Transport) -> Self {
+        Self { transport: Some(Arc::new(transport)), ..self }
+    }
+
+    /// Resolves host names with `resolver`.
+    pub fn resolver(self, resolver: impl Resolver) -> Self {
+        Self { resolver: Arc::new(resolver), ..self }
+    }
+
+    /// Logs in with this SASL mechanism. The config must then have no `[sasl]`.
+    pub fn mechanism(self, mechanism: impl Mechanism) -> Self {
+        Self { mechanism: Some(Arc::new(mechanism)), ..self }
+    }
+
+    /// Takes over a saved session, with its ephemeral nodes. Connecting fails if it has expired.
+    pub fn resume(self, session: SavedSession) -> Self {
+        Self { resume: Some(session), ..self }
+    }
+
+    /// Starts the client, and waits until it has a session or `connect_timeout` has passed.
+    pub async fn connect(self) -> Result<Client> {
+        let client = self.start().await?;
+        client.connected().await?;
+        Ok(client)
+    }
+
+    /// Starts the client without waiting for a server. Calls wait for the first session, under their deadlines.
+    pub async fn start(self) -> Result<Client> {
+        let setup = self.into_setup()?;
+        let choice = setup.config.arbiter;
+        let (started, client) = oneshot::channel();
+        let (needed, finished) = oneshot::channel();
+        let launch = move || drop(started.send(start_actors(setup, needed)));
+        match choice {
+            ArbiterChoice::Caller => {
+                let arbiter = Arbiter::try_current()
+                    .ok_or_else(|| unusable("arbiter is \"caller\", and this thread has none"))?;
+                arbiter.spawn_fn(launch);
+            }
+            // A system of its own, since an arbiter needs one and would die with the application's.
+            ArbiterChoice::Own => {
+                let run = move || {
+                    System::new().block_on(async move {
+                        launch();
+                        let _ = finished.await;
+                    });
+                };
+                let thread = std::thread::Builder::new().name("zookeeper".into()).spawn(run);
+                thread.map_err(|error| {
+                    Error::not_sent(ErrorKind::ConnectFailed).because(format!("no thread: {error}"))
+                })?;
+            }
+        }
+        client
+            .await
+            .map_err(|_| Error::not_sent(ErrorKind::ConnectFailed).because("the actors' arbiter did not run"))
+    }
+
+    fn into_setup(self) -> Result<Setup> {
+        let Self { config, transport, resolver, mechanism, resume } = self;
+        config.validate()?;
+        // Letting either win would turn the other off in silence.
+        let transport = match transport {
+            Some(_) if config.tls.is_some() => return Err(unusable("both [tls] and a transport are given")),
+            Some(transport) => transport,
+            None => config.transport()?,
+        };
+        let mechanism = match mechanism {
+            Some(_) if config.sasl.is_some() => {
+                return Err(unusable("both [sasl] and a mechanism are given"));
+            }
+            Some(mechanism) => Some(mechanism),
+            None => config.mechanism()?,
+        };
+        Ok(Setup {
+            config: Arc::new(config),
+            transport,
+            resolver,
+            mechanism,
+            resume,
+            confirmation: Confirmation::default(),
+        })
+    }
+}
+
+fn start_actors(setup: Setup, needed: oneshot::Sender<()>) -> Client {
+    let (config, confirmation) = (setup.config.clone(), setup.confirmation.clone());
+    let encrypted = setup.transport.is_encrypted();
+    let (publisher, status) = watch::channel(Status::default());
+    let addr = Connection::supervised(setup, publisher, needed);
+    if config.follow_reconfig {
+        actix::spawn(follow_reconfig(addr.downgrade(), status.clone(), encrypted));
+    }
+    let runtime = tokio::runtime::Handle::current();
+    let shared = Shared { addr, scope: Scope::new(&config), config, status, confirmation, runtime };
+    Client { shared: Arc::new(shared), narrowed: None }
+}

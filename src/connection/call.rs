@@ -1,0 +1,168 @@
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::oneshot;
+
+use crate::{
+    Error, ErrorKind, Outcome, Result,
+    messages::{Decoder, Effect, Encoder, Operation, Role, Scope, Spec, server_path},
+    watch::WatchKind,
+    wire::Writer,
+};
+
+/// Where an answer goes; `None` for a message that was sent with `do_send`.
+pub(crate) type ReplyTo<T> = Option<oneshot::Sender<Result<T>>>;
+
+/// Longer timeouts mean "never", and could overflow an `Instant`.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const REQUEST_HEADER_SIZE: usize = 8;
+
+/// An operation and its caller, with the types erased. Dropping it answers the caller.
+pub trait Job: Send {
+    fn spec(&self) -> Spec;
+    fn subject(&self) -> Option<&str>;
+    fn scope<'a>(&'a self, default: &'a Scope) -> &'a Scope;
+    fn own_timeout(&self) -> Option<Duration>;
+    fn encode(&self, out: &mut Encoder<'_>);
+    fn mark_sent(&mut self, sent: bool);
+    /// Keeps the result for the caller, and fails only if the reply is malformed.
+    fn decode(
+        &mut self,
+        code: i32,
+        body: &[u8],
+        default: &Scope,
+        watched: Option<&Arc<str>>,
+    ) -> Result<Option<Effect>>;
+    fn fail(&mut self, error: Error);
+    fn answer(&mut self);
+}
+
+struct TypedJob<O: Operation> {
+    operation: O,
+    scope: Option<Arc<Scope>>,
+    caller: ReplyTo<O::Reply>,
+    result: Option<Result<O::Reply>>,
+    sent: bool,
+}
+
+pub(crate) fn job<O: Operation>(
+    operation: O,
+    scope: Option<Arc<Scope>>,
+    caller: ReplyTo<O::Reply>,
+) -> Box<dyn Job> {
+    Box::new(TypedJob { operation, scope, caller, result: None, sent: false })
+}
+
+impl<O: Operation> Job for TypedJob<O> {
+    fn spec(&self) -> Spec {
+        self.operation.spec()
+    }
+
+    fn subject(&self) -> Option<&str> {
+        self.operation.subject()
+    }
+
+    fn scope<'a>(&'a self, default: &'a Scope) -> &'a Scope {
+        self.scope.as_deref().unwrap_or(default)
+    }
+
+    fn own_timeout(&self) -> Option<Duration> {
+        self.operation.own_timeout()
+    }
+
+    fn encode(&self, out: &mut Encoder<'_>) {
+        self.operation.encode(out);
+    }
+
+    fn mark_sent(&mut self, sent: bool) {
+        self.sent = sent;
+    }
+
+    fn decode(
+        &mut self,
+        code: i32,
+        body: &[u8],
+        default: &Scope,
+        watched: Option<&Arc<str>>,
+    ) -> Result<Option<Effect>> {
+        let mut reply = Decoder::new(body, self.scope(default).root_for(self.spec()), watched);
+        let result = match code {
+            0 => self.operation.decode(&mut reply),
+            code => self.operation.refused(Error::from_code(code), &mut reply),
+        };
+        let outcome = match &result {
+            Err(error) if error.kind() == ErrorKind::Protocol => Err(error.clone()),
+            _ => Ok(reply.effect),
+        };
+        self.result = Some(result);
+        outcome
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.result =
+            Some(Err(error.with_outcome(if self.sent { Outcome::Unknown } else { Outcome::NotSent })));
+    }
+
+    fn answer(&mut self) {
+        let result = self.result.take();
+        if let (Some(caller), Some(result)) = (self.caller.take(), result) {
+            let _ = caller.send(result.map_err(|error| error.during(self.spec().name, self.subject())));
+        }
+    }
+}
+
+// Whatever becomes of the actor that holds it, a call ends, and ends once.
+impl<O: Operation> Drop for TypedJob<O> {
+    fn drop(&mut self) {
+        if self.caller.is_some() && self.result.is_none() {
+            self.fail(match std::thread::panicking() {
+                true => Error::not_sent(ErrorKind::ConnectionLoss).because("the Connection actor panicked"),
+                false => Error::not_sent(ErrorKind::Closed),
+            });
+        }
+        self.answer();
+    }
+}
+
+/// A job that the session has taken on.
+pub(super) struct Call {
+    pub job: Box<dyn Job>,
+    pub spec: Spec,
+    /// `None` once it has passed and the caller has been told.
+    pub deadline: Option<Instant>,
+    /// The size of its frame, as the server's limit counts it.
+    pub size: usize,
+    /// The server's name for the path that it watches.
+    pub watched: Option<Arc<str>>,
+}
+
+impl Call {
+    /// Measures the job, and finds what is wrong with its arguments.
+    pub fn new(job: Box<dyn Job>, default: &Scope, now: Instant) -> (Self, Option<Error>) {
+        let (spec, scope) = (job.spec(), job.scope(default));
+        let mut measure = Encoder::new(Writer::measuring(), scope, spec, None);
+        job.encode(&mut measure);
+        let (size, fault) = (REQUEST_HEADER_SIZE + measure.size(), measure.fault);
+        let watched = match (spec.role, job.subject()) {
+            (Role::Watch(_), Some(path)) => Some(server_path(scope.root_for(spec), path).into()),
+            _ => None,
+        };
+        let deadline = Some(now + job.own_timeout().unwrap_or(scope.timeout).min(LONGEST_TIMEOUT));
+        (Self { job, spec, deadline, size, watched }, fault)
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.spec.role == Role::Write
+    }
+
+    pub fn is_overdue(&self, now: Instant) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= now)
+    }
+
+    pub fn encode(&mut self, output: &mut Vec<u8>, default: &Scope, watch: Option<WatchKind>) {
+        self.job.mark_sent(true);
+        self.job.encode(&mut Encoder::new(Writer::new(output), self.job.scope(default), self.spec, watch));
+    }
+}

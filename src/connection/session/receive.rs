@@ -1,0 +1,229 @@
+//! From the wire to callers and the registry.
+
+use std::time::Instant;
+
+use super::{
+    Action, Session, Stage,
+    link::{Incoming, Purpose, Sent},
+    loss::{Break, Flow},
+    merge::Splitter,
+};
+use crate::{
+    Error, ErrorKind,
+    messages::{Effect, Role},
+    watch::EventKind,
+    watcher_registry::Update,
+    wire::{Malformed, Reader, ReplyHeader, xid},
+};
+
+const LENGTH_SIZE: usize = 4;
+const LARGEST_HANDSHAKE: usize = 256;
+/// For notifications and the replies to the session's own requests. A path can be as long as a request.
+const LARGEST_OTHER_FRAME: usize = 16 * 1024 * 1024;
+
+impl Session {
+    /// Handles what it can of `input`, and returns how much that was. Offer the rest again when more has come.
+    pub fn handle_input(&mut self, input: &[u8], now: Instant) -> usize {
+        if self.link.stage > Stage::Handshake {
+            self.heard = now;
+        }
+        let mut used = 0;
+        while used < input.len() {
+            match self.receive(&input[used..], now) {
+                Ok(0) => break,
+                Ok(count) => used += count,
+                Err(cause) => {
+                    self.end_link(cause, now);
+                    return input.len();
+                }
+            }
+        }
+        used
+    }
+
+    fn receive(&mut self, input: &[u8], now: Instant) -> Flow<usize> {
+        match &mut self.link.incoming {
+            _ if self.link.stage == Stage::Down => Ok(input.len()),
+            Incoming::Frame | Incoming::Skip(0) => self.receive_frame(input, now),
+            Incoming::Merged(_) => self.receive_merged(input),
+            Incoming::Skip(left) => {
+                let used = input.len().min(*left);
+                *left -= used;
+                Ok(used)
+            }
+        }
+    }
+
+    fn receive_frame(&mut self, input: &[u8], now: Instant) -> Flow<usize> {
+        let Some((length, rest)) = input.split_first_chunk::<LENGTH_SIZE>() else { return Ok(0) };
+        let size = u32::from_be_bytes(*length) as usize;
+        if self.link.stage == Stage::Handshake {
+            return match rest.get(..size) {
+                _ if size > LARGEST_HANDSHAKE => {
+                    Err(Malformed("the answer is not a ZooKeeper handshake").into())
+                }
+                Some(frame) => self.handle_handshake(frame, now).map(|()| LENGTH_SIZE + size),
+                None => Ok(0),
+            };
+        }
+        if size < ReplyHeader::SIZE || size > i32::MAX as usize {
+            return Err(Malformed("a frame has an impossible length").into());
+        }
+        let Ok(header) = ReplyHeader::decode(&mut Reader::new(rest)) else { return Ok(0) };
+        let sent = match self.link.sent.front() {
+            _ if header.xid == xid::NOTIFICATION => None,
+            Some(sent) if sent.xid == header.xid => Some(*sent),
+            _ => return Err(Malformed("a reply came out of turn").into()),
+        };
+
+        let body_size = size - ReplyHeader::SIZE;
+        match sent {
+            Some(sent @ Sent { purpose: Purpose::Merged(count), .. }) if header.code == 0 => {
+                self.note_reply(sent, header, now);
+                self.link.incoming = Incoming::Merged(Splitter::new(body_size, count));
+            }
+            Some(sent @ Sent { purpose: Purpose::Call, .. }) if size > self.config.limits.reply_size => {
+                self.note_reply(sent, header, now);
+                self.link.incoming = Incoming::Skip(body_size);
+                self.fail_too_large(size);
+            }
+            _ if size > LARGEST_OTHER_FRAME && sent.is_none_or(|sent| sent.purpose != Purpose::Call) => {
+                return Err(Malformed("a frame is far too long").into());
+            }
+            _ => {
+                let Some(body) = rest.get(ReplyHeader::SIZE..size) else { return Ok(0) };
+                match sent {
+                    Some(sent) => self.handle_reply(sent, header, body, now)?,
+                    None => self.handle_notification(header, body)?,
+                }
+                return Ok(LENGTH_SIZE + size);
+            }
+        }
+        Ok(LENGTH_SIZE + ReplyHeader::SIZE)
+    }
+
+    fn handle_notification(&mut self, header: ReplyHeader, body: &[u8]) -> Flow {
+        let mut reader = Reader::new(body);
+        let (number, _state, path) = (reader.int()?, reader.int()?, reader.str()?);
+        // A new link marks a gap, which an event that is passed over would not.
+        let kind = EventKind::from_wire(number).ok_or(Malformed("a notification has an unknown type"))?;
+        self.counters.events += 1;
+        self.outbox.push(Update::Notify {
+            kind,
+            path: path.into(),
+            zxid: (header.zxid > 0).then_some(header.zxid),
+        });
+        Ok(())
+    }
+
+    fn note_reply(&mut self, sent: Sent, header: ReplyHeader, now: Instant) {
+        self.link.sent.pop_front();
+        let sample = now.saturating_duration_since(sent.at);
+        let average = self.counters.round_trip.get_or_insert(sample);
+        *average = (*average * 7 + sample) / 8;
+        if !self.link.read_only && !self.link.retiring && (header.code == 0 || header.zxid > 0) {
+            self.confirmed = Some(sent.at);
+        }
+        // Only a call's reply proves that every watch is set and has had its events up to this zxid.
+        if matches!(sent.purpose, Purpose::Call | Purpose::Merged(_)) {
+            self.last_zxid = self.last_zxid.max(header.zxid);
+        }
+    }
+
+    fn handle_reply(&mut self, sent: Sent, header: ReplyHeader, body: &[u8], now: Instant) -> Flow {
+        let kind = ErrorKind::from_code(header.code);
+        match (kind, sent.purpose) {
+            (ErrorKind::AuthFailed | ErrorKind::AuthRequired, Purpose::Sasl) => {
+                return Err(Break::refused(
+                    ErrorKind::AuthFailed,
+                    "the server refused the SASL login; check [sasl]",
+                ));
+            }
+            (ErrorKind::AuthFailed, Purpose::Credential) => {
+                return Err(Break::refused(
+                    kind,
+                    "the server refused a credential or does not know its scheme; check [[auth]]",
+                ));
+            }
+            (ErrorKind::AuthRequired, _) => {
+                return Err(Break::refused(kind, "set [sasl] or [[auth]] as it demands"));
+            }
+            (ErrorKind::SessionExpired, Purpose::CloseSession) => return Err(Break::SessionGone),
+            // The next handshake tells what has become of the session.
+            (ErrorKind::SessionExpired | ErrorKind::SessionMoved, _) => {
+                return Err(Break::Lost(kind.to_string()));
+            }
+            _ => self.note_reply(sent, header, now),
+        }
+        match sent.purpose {
+            Purpose::Call => self.complete(header.code, body)?,
+            Purpose::LoneCall => {
+                self.complete(header.code, body)?;
+                // The server hangs up after refusing a credential.
+                if header.code != 0 {
+                    return Err(Break::Reconnect);
+                }
+            }
+            Purpose::Merged(count) => {
+                self.link.merged_in_flight -= count;
+                (0..count).try_for_each(|_| self.complete(header.code, &[]))?;
+            }
+            Purpose::Ping | Purpose::RemoveWatches => {}
+            Purpose::Probe(version) => self.handle_probe(version, header.code, now)?,
+            Purpose::SetWatches { standing } if header.code != 0 => {
+                return Err(self.watches_refused(kind, standing));
+            }
+            _ if header.code != 0 => return Err(Break::Lost(kind.to_string())),
+            Purpose::SetWatches { .. } | Purpose::Credential => {}
+            Purpose::Sasl => {
+                self.actions.push_back(Action::Challenge(Reader::new(body).buffer()?.map(<[u8]>::to_vec)))
+            }
+            Purpose::CatchUp => self.handle_catch_up(header.zxid)?,
+            Purpose::CloseSession => return Err(Break::SessionGone),
+        }
+        self.advance(now);
+        Ok(())
+    }
+
+    /// Finishes the oldest call in flight. A late reply is decoded too, since it may have set a watch.
+    pub(super) fn complete(&mut self, code: i32, body: &[u8]) -> Flow {
+        let Some(call) = self.link.calls.front_mut() else { return Ok(()) };
+        if call.spec.role == Role::Mergeable {
+            self.batch_sizer.observe(body.len());
+        }
+        let effect = call.job.decode(code, body, &self.scope, call.watched.as_ref());
+        let effect = effect.map_err(Break::Garbled)?;
+        let armed = matches!(effect, Some(Effect::Watch(_)));
+        match effect {
+            Some(Effect::Watch(watcher)) => {
+                self.outbox.push(Update::Register(watcher));
+            }
+            Some(Effect::Unwatch { path, kind }) => self.outbox.push(Update::Remove { path, kind }),
+            Some(Effect::Authenticated(credential)) if !self.credentials.contains(&credential) => {
+                self.credentials.push(credential);
+            }
+            Some(Effect::Authenticated(_)) | None => {}
+        }
+        self.retire_call(armed);
+        Ok(())
+    }
+
+    pub(super) fn fail_too_large(&mut self, size: usize) {
+        self.batch_sizer.observe(size);
+        if let Some(call) = self.link.calls.front_mut() {
+            call.job.fail(Error::not_sent(ErrorKind::ReplyTooLarge {
+                size,
+                limit: self.config.limits.reply_size,
+            }));
+        }
+        self.retire_call(false);
+    }
+
+    fn retire_call(&mut self, armed: bool) {
+        let Some(mut call) = self.link.calls.pop_front() else { return };
+        if let (Role::Watch(asked), Some(path)) = (call.spec.role, call.watched.take()) {
+            self.link.watches.answered(path, asked, armed, &mut self.outbox);
+        }
+        self.outbox.release(call);
+    }
+}

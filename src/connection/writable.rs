@@ -1,0 +1,52 @@
+//! The search for a writable server while the session is read-only.
+
+use std::{io, sync::Arc, time::Duration};
+
+use actix::Addr;
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::{
+    host_provider::{HostProvider, ListHosts, Resolve},
+    transports::{Endpoint, Transport},
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Asks all servers at once, again and again, until one has a quorum.
+pub(super) async fn find_writable(
+    provider: Addr<HostProvider>,
+    transport: Arc<dyn Transport>,
+    budget: Duration,
+) -> Endpoint {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+        let hosts = provider.send(ListHosts).await.unwrap_or_default();
+        let lookups: FuturesUnordered<_> =
+            hosts.into_iter().map(|host| provider.send(Resolve { host, budget })).collect();
+        let mut writable = lookups
+            .flat_map_unordered(None, |resolved| {
+                let (endpoints, share) = resolved.ok().and_then(Result::ok).unwrap_or_default();
+                let ask =
+                    |endpoint| tokio::time::timeout(share, if_writable(&*transport, endpoint)).boxed_local();
+                endpoints.into_iter().map(ask).collect::<FuturesUnordered<_>>()
+            })
+            .filter_map(|answer| std::future::ready(answer.ok().and_then(Result::ok).flatten()));
+        if let Some(endpoint) = writable.next().await {
+            tracing::info!(server = %endpoint, "found a writable server");
+            return endpoint;
+        }
+    }
+}
+
+async fn if_writable(transport: &dyn Transport, endpoint: Endpoint) -> io::Result<Option<Endpoint>> {
+    let mut stream = transport.connect(&endpoint).await?;
+    stream.write_all(b"isro").await?;
+    stream.flush().await?;
+    let mut answer = [0; 2];
+    stream.read_exact(&mut answer).await?;
+    Ok((&answer == b"rw").then_some(endpoint))
+}

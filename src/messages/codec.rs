@@ -1,0 +1,201 @@
+//! The one place where the chroot is added to and stripped from paths.
+
+use std::{
+    ops::{Deref, DerefMut},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+
+use super::{Credential, Spec};
+use crate::{
+    Acl, Config, Error, ErrorKind, Perms, Stat,
+    path::{self, PathError},
+    watch::{Watch, WatchKind, Watcher},
+    wire::{Malformed, Reader, Writer},
+};
+
+/// What a handle adds to each of its calls.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    /// The chroot; empty for none.
+    pub(crate) root: String,
+    pub(crate) default_acl: Vec<Acl>,
+    pub(crate) timeout: Duration,
+    /// The one session that may serve the calls.
+    pub(crate) generation: Option<u64>,
+}
+
+impl Scope {
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            root: config.servers.chroot.clone().filter(|root| root != "/").unwrap_or_default(),
+            default_acl: config.default_acl.clone(),
+            timeout: config.request_timeout,
+            generation: None,
+        }
+    }
+
+    pub(crate) fn root_for(&self, spec: Spec) -> &str {
+        if spec.global { "" } else { &self.root }
+    }
+}
+
+/// The two halves of the server's name for `path`.
+fn rooted<'a>(root: &'a str, path: &'a str) -> [&'a str; 2] {
+    [root, if path == "/" && !root.is_empty() { "" } else { path }]
+}
+
+pub(crate) fn server_path(root: &str, path: &str) -> String {
+    rooted(root, path).concat()
+}
+
+/// Writes a request body. While it only measures, it also checks the arguments.
+pub struct Encoder<'a> {
+    writer: Writer<'a>,
+    root: &'a str,
+    default_acl: &'a [Acl],
+    /// The watch to set on the server, which is not always the one that the caller gets.
+    pub(crate) watch: Option<WatchKind>,
+    pub(crate) fault: Option<Error>,
+}
+
+impl<'a> Encoder<'a> {
+    pub(crate) fn new(writer: Writer<'a>, scope: &'a Scope, spec: Spec, watch: Option<WatchKind>) -> Self {
+        Self { writer, root: scope.root_for(spec), default_acl: &scope.default_acl, watch, fault: None }
+    }
+
+    pub(crate) fn path(&mut self, path: &str) {
+        self.checked_path(path, path::validate, rooted(self.root, path));
+    }
+
+    /// The start of a path that the server completes or matches. It may end in `/`.
+    pub(crate) fn path_prefix(&mut self, prefix: &str) {
+        self.checked_path(prefix, path::validate_prefix, [self.root, prefix]);
+    }
+
+    fn checked_path(
+        &mut self,
+        path: &str,
+        check: fn(&str) -> Result<(), PathError>,
+        [root, rest]: [&str; 2],
+    ) {
+        if self.is_measuring()
+            && let Err(fault) = check(path)
+        {
+            self.fault.get_or_insert(Error::not_sent(ErrorKind::InvalidPath(fault)));
+        }
+        self.length(root.len() + rest.len());
+        self.raw(root.as_bytes());
+        self.raw(rest.as_bytes());
+    }
+
+    pub(crate) fn watched_path(&mut self, path: &str) {
+        self.path(path);
+        self.writer.bool(self.watch.is_some());
+    }
+
+    /// Writes `acl`, or the default one.
+    pub(crate) fn acl(&mut self, acl: Option<&[Acl]>) {
+        let acl = acl.unwrap_or(self.default_acl);
+        if acl.is_empty() {
+            self.refuse(ErrorKind::InvalidAcl, "it has no entries");
+        }
+        self.length(acl.len());
+        for entry in acl {
+            self.int(entry.perms.bits());
+            self.str(&entry.scheme);
+            self.str(&entry.id);
+        }
+    }
+
+    pub(crate) fn refuse(&mut self, kind: ErrorKind, why: &str) {
+        self.fault.get_or_insert_with(|| Error::not_sent(kind).because(why));
+    }
+}
+
+impl<'a> Deref for Encoder<'a> {
+    type Target = Writer<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.writer
+    }
+}
+
+impl DerefMut for Encoder<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.writer
+    }
+}
+
+/// What a reply changes in the client.
+pub enum Effect {
+    Watch(Watcher),
+    Unwatch { path: Arc<str>, kind: Option<WatchKind> },
+    Authenticated(Credential),
+}
+
+/// Reads a reply body.
+pub struct Decoder<'a> {
+    reader: Reader<'a>,
+    root: &'a str,
+    /// The server's name for the path that the call watches.
+    watched: Option<&'a Arc<str>>,
+    pub(crate) effect: Option<Effect>,
+}
+
+impl<'a> Decoder<'a> {
+    pub(crate) fn new(body: &'a [u8], root: &'a str, watched: Option<&'a Arc<str>>) -> Self {
+        Self { reader: Reader::new(body), root, watched, effect: None }
+    }
+
+    pub(crate) fn server_path(&self, path: &str) -> Arc<str> {
+        server_path(self.root, path).into()
+    }
+
+    pub(crate) fn local<'p>(&self, server_path: &'p str) -> Option<&'p str> {
+        path::strip_root(server_path, self.root)
+    }
+
+    pub(crate) fn path(&mut self) -> Result<String, Malformed> {
+        let server_path = self.str()?;
+        self.local(server_path).map(str::to_owned).ok_or(Malformed("a path lies outside the chroot"))
+    }
+
+    /// Copied, so that a small value never pins the input buffer.
+    pub(crate) fn data(&mut self) -> Result<Option<Bytes>, Malformed> {
+        Ok(self.buffer()?.map(Bytes::copy_from_slice))
+    }
+
+    pub(crate) fn stat(&mut self) -> Result<Stat, Malformed> {
+        Stat::decode(self)
+    }
+
+    pub(crate) fn acl(&mut self) -> Result<Vec<Acl>, Malformed> {
+        self.vec(|entry| {
+            let perms = Perms::from_bits_retain(entry.int()?);
+            Ok(Acl::new(entry.str()?, entry.str()?, perms))
+        })
+    }
+
+    pub(crate) fn watch(&mut self, kind: WatchKind) -> Watch {
+        let (watch, watcher) = Watch::new(kind, self.watched.cloned().unwrap_or_default(), self.root.len());
+        self.effect = Some(Effect::Watch(watcher));
+        watch
+    }
+}
+
+impl<'a> Deref for Decoder<'a> {
+    type Target = Reader<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.reader
+    }
+}
+
+impl DerefMut for Decoder<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.reader
+    }
+}

@@ -1,0 +1,172 @@
+use super::{
+    ANY_VERSION, Create, CreateWithStat, Decoder, Delete, Encoder, Operation, Role, SetData, Spec,
+    actix_messages,
+};
+use crate::{
+    Error, Result, ServerVersion, Stat,
+    wire::{Malformed, MultiHeader, opcode},
+};
+
+/// Applies several writes in one transaction: all of them or none. The reply has a result for each.
+///
+/// On failure the error gives the [index](Error::multi_index), path and cause of the operation that failed.
+#[derive(Clone, Debug, Default)]
+pub struct Multi(Vec<MultiOp>);
+
+impl Multi {
+    /// A transaction with no operations yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Appends an operation. It sees the effects of those before it.
+    pub fn and(mut self, operation: impl Into<MultiOp>) -> Self {
+        self.0.push(operation.into());
+        self
+    }
+}
+
+impl<O: Into<MultiOp>> FromIterator<O> for Multi {
+    fn from_iter<I: IntoIterator<Item = O>>(operations: I) -> Self {
+        Self(operations.into_iter().map(Into::into).collect())
+    }
+}
+
+/// Fails a [`Multi`] unless a node exists.
+#[derive(Clone, Debug)]
+pub struct Check {
+    path: String,
+    version: i32,
+}
+
+impl Check {
+    /// Requires that `path` exists.
+    pub fn new(path: impl Into<String>) -> Self {
+        Self { path: path.into(), version: ANY_VERSION }
+    }
+
+    /// Also requires this version of its data. The server reads -1 as "any".
+    pub fn version(self, version: i32) -> Self {
+        Self { version, ..self }
+    }
+
+    // Not an `Operation`, since servers never answer a check outside a multi.
+    fn spec(&self) -> Spec {
+        Spec::new("check", opcode::CHECK, Role::Write)
+    }
+
+    fn subject(&self) -> Option<&str> {
+        Some(&self.path)
+    }
+
+    fn encode(&self, out: &mut Encoder<'_>) {
+        out.path(&self.path);
+        out.int(self.version);
+    }
+}
+
+/// Declares the enum of the operations that one kind of multi can carry.
+macro_rules! parts {
+    ($(#[$doc:meta])* $name:ident { $($part:ident),* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        pub enum $name {
+            $(#[doc = concat!("A [`", stringify!($part), "`].")] $part($part),)*
+        }
+
+        $(impl From<$part> for $name {
+            fn from(part: $part) -> Self {
+                Self::$part(part)
+            }
+        })*
+
+        impl $name {
+            fn spec(&self) -> Spec {
+                match self { $(Self::$part(part) => part.spec(),)* }
+            }
+
+            fn blame(&self, index: usize, error: Error) -> Error {
+                let path = match self { $(Self::$part(part) => part.subject(),)* };
+                error.during(self.spec().name, path).at_index(index)
+            }
+
+            fn encode_all(parts: &[Self], out: &mut Encoder<'_>) {
+                for (index, each) in parts.iter().enumerate() {
+                    MultiHeader::encode(Some(each.spec().opcode), out);
+                    match each { $(Self::$part(part) => part.encode(out),)* }
+                    if let Some(fault) = out.fault.take() {
+                        out.fault = Some(each.blame(index, fault));
+                        return;
+                    }
+                }
+                MultiHeader::encode(None, out);
+            }
+        }
+    };
+}
+pub(super) use parts;
+
+parts! {
+    /// One operation of a [`Multi`].
+    MultiOp { Create, CreateWithStat, SetData, Delete, Check }
+}
+
+/// What one operation of a [`Multi`] did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MultiResult {
+    /// A node was created.
+    Created {
+        /// Its path.
+        path: String,
+        /// Its stat, if the server sent it. Before 3.7.2 and 3.8.2, servers leave it out even when asked.
+        stat: Option<Stat>,
+    },
+    /// A node's data was set, and this is its new stat.
+    Set(Stat),
+    /// A node was deleted.
+    Deleted,
+    /// A check passed.
+    Checked,
+}
+
+impl Operation for Multi {
+    type Reply = Vec<MultiResult>;
+
+    fn spec(&self) -> Spec {
+        let since = self.0.iter().map(|operation| operation.spec().since).max();
+        Spec::new("multi", opcode::MULTI, Role::Write).since(since.unwrap_or(ServerVersion::V3_4))
+    }
+
+    fn subject(&self) -> Option<&str> {
+        None
+    }
+
+    fn encode(&self, out: &mut Encoder<'_>) {
+        MultiOp::encode_all(&self.0, out);
+    }
+
+    fn decode(&self, reply: &mut Decoder<'_>) -> Result<Self::Reply> {
+        let mut results = Vec::with_capacity(self.0.len());
+        for (index, operation) in self.0.iter().enumerate() {
+            results.push(match MultiHeader::decode(reply)? {
+                opcode::CREATE => MultiResult::Created { path: reply.path()?, stat: None },
+                opcode::CREATE2 => MultiResult::Created { path: reply.path()?, stat: Some(reply.stat()?) },
+                opcode::SET_DATA => MultiResult::Set(reply.stat()?),
+                opcode::DELETE => MultiResult::Deleted,
+                opcode::CHECK => MultiResult::Checked,
+                opcode::ERROR => match reply.int()? {
+                    // Rolled back, because of a later one.
+                    0 => continue,
+                    code => return Err(operation.blame(index, Error::from_code(code))),
+                },
+                _ => return Err(Malformed("a result of a multi has an unknown type").into()),
+            });
+        }
+        if results.len() < self.0.len() {
+            return Err(Malformed("a multi was rolled back without a cause").into());
+        }
+        Ok(results)
+    }
+}
+
+actix_messages!(Multi);

@@ -1,0 +1,46 @@
+use actix::{Message, Recipient};
+use futures_util::{Stream, StreamExt};
+use tokio::task::AbortHandle;
+
+/// Sends the items of any stream of messages, such as a [`Watch`](super::Watch), to an actor.
+pub trait DeliverTo: Stream<Item: Message<Result = ()> + Send> + Send + Sized + 'static {
+    /// Sends each item once the actor has handled the one before, so a slow actor fills the stream's bounded
+    /// buffer and not its own mailbox. It ends with the stream, the actor or the returned guard.
+    ///
+    /// # Panics
+    /// Outside a tokio or actix runtime.
+    fn deliver_to(self, recipient: Recipient<Self::Item>) -> Delivery {
+        let task = tokio::spawn(async move {
+            let mut items = std::pin::pin!(self);
+            while let Some(item) = items.next().await {
+                // A failed send may only mean that a supervised actor restarted while it held the item.
+                if recipient.send(item).await.is_err() && !recipient.connected() {
+                    break;
+                }
+            }
+        });
+        Delivery(Some(task.abort_handle()))
+    }
+}
+
+impl<S: Stream<Item: Message<Result = ()> + Send> + Send + 'static> DeliverTo for S {}
+
+/// Keeps a stream flowing to an actor. Dropping it drops the stream.
+#[derive(Debug)]
+#[must_use = "dropping it stops the delivery; keep it or call `detach`"]
+pub struct Delivery(Option<AbortHandle>);
+
+impl Delivery {
+    /// Lets the delivery go on until the stream or the actor ends.
+    pub fn detach(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        if let Some(task) = &self.0 {
+            task.abort();
+        }
+    }
+}

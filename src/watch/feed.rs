@@ -1,0 +1,102 @@
+use std::{
+    collections::VecDeque,
+    task::{Context, Poll, Waker},
+};
+
+use parking_lot::Mutex;
+
+/// A buffer with one producer, which never waits, and one consumer.
+#[derive(Debug)]
+pub(super) struct Feed<T>(Mutex<State<T>>);
+
+#[derive(Debug)]
+struct State<T> {
+    items: VecDeque<T>,
+    waker: Option<Waker>,
+    ended: bool,
+}
+
+/// An emptied buffer larger than this gives its memory back.
+const KEPT_CAPACITY: usize = 4096;
+
+impl<T: PartialEq> Feed<T> {
+    pub fn new() -> Self {
+        Self(Mutex::new(State { items: VecDeque::new(), waker: None, ended: false }))
+    }
+
+    /// Adds `item` if fewer than `limit` wait. Otherwise `gap` stands for it and for all that follow it unread.
+    pub fn push(&self, item: T, limit: usize, gap: T) {
+        self.change(|state| {
+            if state.items.len() < limit {
+                state.items.push_back(item);
+            } else if state.items.back() != Some(&gap) {
+                state.items.push_back(gap);
+            }
+        });
+    }
+
+    /// Ends the feed after `last`, for which there is always room.
+    pub fn end(&self, last: T) {
+        self.change(|state| {
+            state.items.reserve_exact(1);
+            state.items.push_back(last);
+            state.ended = true;
+        });
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State<T>)) {
+        let mut state = self.0.lock();
+        if state.ended {
+            return;
+        }
+        change(&mut state);
+        let waker = state.waker.take();
+        drop(state);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+    }
+
+    /// The consumer leaves. Returns whether the feed was still going.
+    pub fn abandon(&self) -> bool {
+        let left = State { items: VecDeque::new(), waker: None, ended: true };
+        let before = std::mem::replace(&mut *self.0.lock(), left);
+        !before.ended
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.lock().ended
+    }
+
+    pub fn try_next(&self) -> Option<T> {
+        self.0.lock().items.pop_front()
+    }
+
+    pub fn poll_next(&self, cx: &Context<'_>) -> Poll<Option<T>> {
+        let mut state = self.0.lock();
+        match state.items.pop_front() {
+            None if !state.ended => {
+                state.items.shrink_to(KEPT_CAPACITY);
+                state.waker = Some(cx.waker().clone());
+                Poll::Pending
+            }
+            item => Poll::Ready(item),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_gap_stands_for_each_run_of_lost_items() {
+        let feed = Feed::new();
+        (1..=5).for_each(|item| feed.push(item, 2, 0));
+        assert_eq!([feed.try_next(), feed.try_next()], [Some(1), Some(2)]);
+        (6..=9).for_each(|item| feed.push(item, 2, 0));
+        feed.end(10);
+        feed.push(11, 9, 0);
+        assert_eq!(std::iter::from_fn(|| feed.try_next()).collect::<Vec<_>>(), [0, 6, 0, 10]);
+    }
+}

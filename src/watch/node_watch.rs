@@ -1,0 +1,158 @@
+use std::{
+    fmt,
+    pin::Pin,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+    task::{Context, Poll},
+};
+
+use actix::{Message, WeakRecipient};
+use futures_util::Stream;
+
+use super::{EndReason, EventKind, GapCause, NodeEvent, WatchEvent, WatchKind, feed::Feed};
+
+/// Whom a dropped watch tells.
+pub(crate) type WatchOwner = Arc<WeakRecipient<WatchDropped>>;
+
+struct Shared {
+    feed: Feed<WatchEvent>,
+    server_path: Arc<str>,
+    root_length: u32,
+    kind: WatchKind,
+    /// The place among the watchers of the same path and kind, so that removing one is no search.
+    slot: AtomicUsize,
+    owner: OnceLock<WatchOwner>,
+}
+
+impl Shared {
+    fn local<'a>(&self, server_path: &'a str) -> &'a str {
+        server_path.get(self.root_length as usize..).filter(|path| !path.is_empty()).unwrap_or("/")
+    }
+}
+
+/// A stream of the events of one watch. Dropping it removes the watch.
+///
+/// It never just stops: its last item is a one-shot watch's event or [`WatchEvent::Ended`].
+#[must_use = "dropping a watch removes it"]
+pub struct Watch(Arc<Shared>);
+
+impl Watch {
+    /// The two ends of a new watch on `server_path`, whose first `root_length` bytes are a chroot.
+    pub(crate) fn new(kind: WatchKind, server_path: Arc<str>, root_length: usize) -> (Self, Watcher) {
+        let shared = Arc::new(Shared {
+            feed: Feed::new(),
+            server_path,
+            root_length: root_length.try_into().unwrap_or(u32::MAX),
+            kind,
+            slot: AtomicUsize::new(0),
+            owner: OnceLock::new(),
+        });
+        (Self(shared.clone()), Watcher(shared))
+    }
+
+    /// The watched path.
+    pub fn path(&self) -> &str {
+        self.0.local(&self.0.server_path)
+    }
+
+    /// What it listens for.
+    pub fn kind(&self) -> WatchKind {
+        self.0.kind
+    }
+
+    /// The next item, if it is there already. An event is here before any reply that shows its change.
+    pub fn next_ready(&mut self) -> Option<WatchEvent> {
+        self.0.feed.try_next()
+    }
+}
+
+impl Stream for Watch {
+    type Item = WatchEvent;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<WatchEvent>> {
+        self.0.feed.poll_next(cx)
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if self.0.feed.abandon()
+            && let Some(owner) = self.0.owner.get().and_then(|owner| owner.upgrade())
+        {
+            owner.do_send(WatchDropped(self.0.clone()));
+        }
+    }
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watch").field("path", &self.path()).field("kind", &self.kind()).finish()
+    }
+}
+
+/// The registry's end of a [`Watch`].
+pub struct Watcher(Arc<Shared>);
+
+impl Watcher {
+    pub(crate) fn kind(&self) -> WatchKind {
+        self.0.kind
+    }
+
+    pub(crate) fn server_path(&self) -> &Arc<str> {
+        &self.0.server_path
+    }
+
+    /// Returns false if the watch was dropped before `owner` could be told.
+    pub(crate) fn adopt(&self, owner: &WatchOwner) -> bool {
+        self.0.owner.get_or_init(|| owner.clone());
+        !self.0.feed.has_ended()
+    }
+
+    pub(crate) fn set_slot(&self, slot: usize) {
+        self.0.slot.store(slot, Ordering::Relaxed);
+    }
+
+    pub(crate) fn notify(&self, kind: EventKind, server_path: &str, zxid: Option<i64>, limit: usize) {
+        let event = WatchEvent::Node(NodeEvent { kind, path: self.0.local(server_path).to_owned(), zxid });
+        if self.kind().is_standing() { self.push(event, limit) } else { self.0.feed.end(event) }
+    }
+
+    pub(crate) fn push(&self, event: WatchEvent, limit: usize) {
+        self.0.feed.push(event, limit, WatchEvent::Gap(GapCause::Overflow));
+    }
+
+    pub(crate) fn end(&self, reason: EndReason) {
+        self.0.feed.end(WatchEvent::Ended(reason));
+    }
+}
+
+// However the registry loses a watcher, its consumer is told.
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.end(if std::thread::panicking() { EndReason::Restarted } else { EndReason::Closed });
+    }
+}
+
+/// A [`Watch`] was dropped while it was still set.
+pub(crate) struct WatchDropped(Arc<Shared>);
+
+impl WatchDropped {
+    pub fn kind(&self) -> WatchKind {
+        self.0.kind
+    }
+
+    pub fn server_path(&self) -> &Arc<str> {
+        &self.0.server_path
+    }
+
+    pub fn position_in(&self, watchers: &[Watcher]) -> Option<usize> {
+        let slot = self.0.slot.load(Ordering::Relaxed);
+        Arc::ptr_eq(&watchers.get(slot)?.0, &self.0).then_some(slot)
+    }
+}
+
+impl Message for WatchDropped {
+    type Result = ();
+}

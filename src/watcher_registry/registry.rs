@@ -1,0 +1,178 @@
+use std::{collections::HashSet, sync::Arc};
+
+use tokio::sync::watch;
+
+use super::{Report, Update, tables::Tables};
+use crate::{
+    path,
+    watch::{
+        EndReason, EventKind, GapCause, SessionEvent, Status, Subscriber, WatchDropped, WatchEvent,
+        WatchKind, WatchOwner,
+    },
+};
+
+/// Routes events to watches and subscribers. No I/O.
+pub(crate) struct Registry {
+    tables: Tables,
+    subscribers: Vec<Subscriber>,
+    status: watch::Sender<Status>,
+    owner: Option<WatchOwner>,
+    buffer_limit: usize,
+    /// Paths where the server may keep a standing watch for the sake of one-shot ones.
+    lingering: HashSet<Arc<str>>,
+    /// The parent that the last notification has already told about its child.
+    told_parent: String,
+    pub reports: Vec<Report>,
+}
+
+impl Registry {
+    pub fn new(status: watch::Sender<Status>, owner: Option<WatchOwner>, buffer_limit: usize) -> Self {
+        Self {
+            tables: Tables::default(),
+            subscribers: Vec::new(),
+            status,
+            owner,
+            buffer_limit,
+            lingering: HashSet::new(),
+            told_parent: String::new(),
+            reports: Vec::new(),
+        }
+    }
+
+    pub fn watch_count(&self) -> usize {
+        self.tables.count()
+    }
+
+    pub fn apply(&mut self, update: Update) {
+        match update {
+            Update::Register(watcher) => {
+                self.told_parent.clear();
+                if self.owner.as_ref().is_none_or(|owner| watcher.adopt(owner)) {
+                    self.tables.insert(watcher);
+                } else {
+                    self.review(watcher.server_path().clone());
+                }
+            }
+            Update::Notify { kind, path, zxid } => self.notify(kind, &path, zxid),
+            Update::Remove { path, kind } => {
+                for kind in WatchKind::ALL.into_iter().filter(|each| kind.is_none_or(|kind| kind == *each)) {
+                    self.tables.take(kind, &path).iter().for_each(|watcher| watcher.end(EndReason::Removed));
+                }
+                self.review(path);
+            }
+            Update::Review(path) => self.review(path),
+            Update::Restore(link) => {
+                self.lingering.clear();
+                self.told_parent.clear();
+                self.mark_gap(&[WatchKind::Persistent, WatchKind::Recursive]);
+                self.reports.push(Report::Snapshot { link, watches: Box::new(self.tables.snapshot()) });
+            }
+            // A node that came and went while the link was down leaves nothing for the server to replay.
+            Update::Restored => self.mark_gap(&[WatchKind::Creation]),
+            Update::EndAll(reason) => self.end(&WatchKind::ALL, reason),
+            Update::EndStanding(reason) => self.end(&[WatchKind::Persistent, WatchKind::Recursive], reason),
+            Update::Status(status) => self.publish(*status),
+            Update::Announce(event) => self.broadcast(&event),
+            Update::Subscribe(subscriber) => {
+                // Sweeping only when the list would grow keeps the cost of subscribing constant.
+                if self.subscribers.len() == self.subscribers.capacity() {
+                    self.subscribers.retain(|subscriber| !subscriber.has_ended());
+                    self.subscribers.reserve(self.subscribers.len());
+                }
+                subscriber.announce(&self.status.borrow(), self.buffer_limit);
+                self.subscribers.push(subscriber);
+            }
+            Update::Barrier => {}
+            Update::Acknowledge(batch) => self.reports.push(Report::Applied(batch)),
+        }
+    }
+
+    pub fn remove(&mut self, dropped: &WatchDropped) {
+        if self.tables.remove(dropped) {
+            self.review(dropped.server_path().clone());
+        }
+    }
+
+    /// After a panic nobody knows which watch missed an event, so all end.
+    pub fn recover(&mut self) {
+        self.reports.push(Report::Restarted);
+        self.end(&WatchKind::ALL, EndReason::Restarted);
+        self.broadcast(&SessionEvent::Gap(GapCause::Restarted));
+        self.announce_status();
+    }
+
+    /// Up to 3.8 a recursive watch silences the children events of its own path. So the parent's event is
+    /// derived from the child's, and the server's own, which follows at once if it comes at all, is dropped.
+    fn notify(&mut self, kind: EventKind, path: &str, zxid: Option<i64>) {
+        let repeated = kind == EventKind::ChildrenChanged && self.told_parent == path;
+        self.told_parent.clear();
+        if !repeated {
+            self.fire(kind, path, zxid);
+        }
+        if matches!(kind, EventKind::Created | EventKind::Deleted)
+            && let Some(parent) = path::parent(path)
+        {
+            self.fire(EventKind::ChildrenChanged, parent, zxid);
+            self.told_parent.push_str(parent);
+        }
+    }
+
+    fn fire(&mut self, kind: EventKind, path: &str, zxid: Option<i64>) {
+        let mut heard = false;
+        self.tables.fire(kind, path, |watcher| {
+            heard = true;
+            watcher.notify(kind, path, zxid, self.buffer_limit);
+        });
+        if !heard {
+            return;
+        }
+        self.subscribers.iter().for_each(|subscriber| subscriber.notify(kind, path, zxid, self.buffer_limit));
+        if let Some(path) = self.lingering.get(path).cloned() {
+            self.review(path);
+        }
+    }
+
+    fn review(&mut self, path: Arc<str>) {
+        let left = self.tables.interest(&path);
+        if left.is_empty() || left.has(WatchKind::Persistent) || left.has(WatchKind::Recursive) {
+            self.lingering.remove(&path);
+        } else {
+            self.lingering.insert(path.clone());
+        }
+        self.reports.push(Report::Vacated { path, left });
+    }
+
+    fn mark_gap(&self, kinds: &[WatchKind]) {
+        let mut watchers = kinds.iter().flat_map(|kind| self.tables.of_kind(*kind)).peekable();
+        if watchers.peek().is_some() {
+            for subscriber in self.subscribers.iter().filter(|subscriber| subscriber.wants_watch_events()) {
+                subscriber.push(SessionEvent::Gap(GapCause::Reconnected), self.buffer_limit);
+            }
+        }
+        watchers.for_each(|watcher| watcher.push(WatchEvent::Gap(GapCause::Reconnected), self.buffer_limit));
+    }
+
+    fn end(&mut self, kinds: &[WatchKind], reason: EndReason) {
+        self.lingering.clear();
+        kinds.iter().for_each(|kind| self.tables.end_kind(*kind, reason));
+    }
+
+    /// A newer cause alone is no event: a long outage would flood the subscribers.
+    fn publish(&mut self, status: Status) {
+        let cause = status.cause.clone();
+        let before = self.status.send_replace(status);
+        if *self.status.borrow() != (Status { cause, ..before }) {
+            self.announce_status();
+        }
+    }
+
+    fn announce_status(&mut self) {
+        let status = self.status.borrow().clone();
+        self.subscribers.iter().for_each(|subscriber| subscriber.announce(&status, self.buffer_limit));
+        self.subscribers.retain(|subscriber| !subscriber.has_ended());
+    }
+
+    fn broadcast(&self, event: &SessionEvent) {
+        self.subscribers.iter().for_each(|subscriber| subscriber.push(event.clone(), self.buffer_limit));
+    }
+}
