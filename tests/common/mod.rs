@@ -1,0 +1,85 @@
+//! What the test binaries share.
+
+// Each binary uses its own part.
+#![allow(dead_code)]
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
+
+use actix_zookeeper::{Client, Config, SessionEvent, SessionState, Status, messages::SaveSession, watch::SessionEvents};
+use actix_zookeeper_testkit::{Server, expire_session};
+use futures_util::{Stream, StreamExt};
+
+/// Only a hang takes this long, however loaded the machine is.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Default settings, but for timeouts that a loaded machine cannot trip.
+pub fn config(servers: &str) -> Config {
+    let mut config: Config = servers.parse().unwrap();
+    config.session_timeout = Duration::from_secs(30);
+    config.connect_timeout = Some(PATIENCE);
+    config.request_timeout = PATIENCE;
+    config
+}
+
+pub async fn connect(servers: &str) -> Client {
+    Client::connect(config(servers)).await.unwrap()
+}
+
+/// A new, empty node on the shared server, for one test to use as its chroot.
+pub async fn new_root() -> String {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    let zk = connect(&Server::shared().connect_string()).await;
+    let root = zk.create(format!("/test-{}", NEXT.fetch_add(1, Ordering::Relaxed)), "").await.unwrap();
+    zk.close().await.unwrap();
+    root
+}
+
+/// A client of the shared server, below a root of its own.
+pub async fn sandbox() -> Client {
+    connect(&(Server::shared().connect_string() + &new_root().await)).await
+}
+
+/// Another session on the shared server, with the same root as `zk`.
+pub async fn neighbour(zk: &Client) -> Client {
+    connect(&(Server::shared().connect_string() + zk.root())).await
+}
+
+/// Fails the test if `future` hangs.
+pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("it hangs")
+}
+
+pub async fn next<S: Stream + Unpin>(stream: &mut S) -> S::Item {
+    soon(stream.next()).await.expect("the stream has ended")
+}
+
+/// Waits until `condition` holds.
+pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    soon(async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    })
+    .await;
+}
+
+/// Passes over events until `state` is announced.
+pub async fn reach(events: &mut SessionEvents, state: SessionState) -> Status {
+    loop {
+        if let SessionEvent::State(status) = next(events).await
+            && status.state == state
+        {
+            return status;
+        }
+    }
+}
+
+/// Has `server` end the session of `zk`.
+pub async fn expire(zk: &Client, server: &Server) {
+    let (session, address) = (zk.send(SaveSession).await.unwrap(), server.address());
+    let expiry = move || expire_session(address, session.session_id(), session.expose_password());
+    tokio::task::spawn_blocking(expiry).await.unwrap().unwrap();
+}
