@@ -13,6 +13,7 @@ pub mod messages;
 pub mod path;
 pub mod sasl;
 mod supervision;
+pub mod tree;
 pub mod watch;
 mod watcher_registry;
 mod wire;

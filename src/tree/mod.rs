@@ -1,0 +1,5 @@
+//! Work on whole subtrees.
+
+mod parents;
+
+pub use parents::{Creation, Parents, create_with_parents};
