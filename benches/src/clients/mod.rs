@@ -1,0 +1,5 @@
+//! The Rust clients, each behind [`crate::worker::Client`].
+
+pub mod tokio_zookeeper;
+pub mod zookeeper_async;
+pub mod zookeeper_client;

@@ -1,0 +1,48 @@
+//! What the jobs need from a Rust client.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures_util::stream::BoxStream;
+
+pub const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The arguments of `connect`.
+pub struct Target<'a> {
+    pub servers: &'a str,
+    pub options: &'a [&'a str],
+}
+
+impl Target<'_> {
+    pub fn option(&self, key: &str) -> Option<&str> {
+        self.options.iter().find_map(|option| option.strip_prefix(key)?.strip_prefix('='))
+    }
+}
+
+/// One item for each event of a persistent watch; anything but a change of its node's data is an error.
+pub type Events = BoxStream<'static, Result<()>>;
+
+/// Each method makes the client's ordinary call and checks the reply.
+pub trait Client: Clone + Send + Sync + 'static {
+    /// Reads that one call to [`Client::get`] may be given.
+    const BATCH: usize = 1;
+
+    /// What a caller has to keep for a one-shot watch to stay set.
+    type Watch: Send + 'static;
+
+    async fn connect(target: &Target<'_>) -> Result<Self>;
+
+    /// Reads the nodes, of which there are between one and [`Client::BATCH`].
+    fn get(&self, paths: &[String], size: usize) -> impl Future<Output = Result<()>> + Send;
+
+    /// Returns the data length that the server reports.
+    fn set(&self, path: &str, value: &'static [u8]) -> impl Future<Output = Result<usize>> + Send;
+
+    fn get_and_watch(&self, path: &str, size: usize) -> impl Future<Output = Result<Self::Watch>> + Send;
+
+    async fn watch_persistently(&self, _path: &str) -> Result<Events> {
+        bail!("this client has no persistent watches")
+    }
+
+    async fn close(self) -> Result<()>;
+}
