@@ -1,7 +1,8 @@
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use crate::port::retry_if_taken;
-use crate::wait::poll;
+use crate::wait::{poll, probe_timeout};
 use crate::{Error, Mode, Port, Result, Server, ServerBuilder, Tls};
 
 /// With ticks of 200 ms, a silent member is given up after 5 s: long enough for a busy machine.
@@ -139,7 +140,8 @@ impl Ensemble {
 
     /// [Waits for a quorum](Self::wait_for_quorum), and returns its leader.
     pub fn leader(&self) -> Result<&Server> {
-        poll("a quorum", || Ok(self.settled_leader())).map_err(|timeout| Error::Process {
+        let timeout = probe_timeout();
+        poll("a quorum", || Ok(self.settled_leader(timeout()))).map_err(|timeout| Error::Process {
             problem: timeout.to_string(),
             log: self
                 .members
@@ -159,10 +161,10 @@ impl Ensemble {
         self.members.iter().filter(|member| member.is_running())
     }
 
-    fn settled_leader(&self) -> Option<&Server> {
+    fn settled_leader(&self, timeout: Duration) -> Option<&Server> {
         let mut leader = None;
         for member in self.running() {
-            match member.mode()? {
+            match member.mode_within(timeout)? {
                 Mode::Leader if leader.is_none() => leader = Some(member),
                 Mode::Follower | Mode::Observer => {}
                 _ => return None,

@@ -15,6 +15,9 @@ const SESSION_CLOSED_REQUIRE_SASL: i32 = -124;
 /// `address` is a plaintext client port. This takes the session over and closes it, again and again
 /// if the client takes it back first, and returns once the server refuses to resume it.
 ///
+/// A server that the kit did not start, or one with [`full_jit`](crate::ServerBuilder::full_jit), may
+/// leave the connection of a client that reconnects at once open, and silent until it times out.
+///
 /// # Errors
 ///
 /// If the server knew no such session to begin with, which is also its answer to a wrong password;

@@ -1,7 +1,7 @@
 //! Starts real ZooKeeper servers for tests, and breaks them on demand.
 //!
 //! Every call blocks and the kit runs on threads of its own, so it works under any runtime and with
-//! any client. It needs a Unix, a Java runtime, and either Debian's `zookeeper` package or a
+//! any client. It needs a Unix, Java 11 or later, and either Debian's `zookeeper` package or a
 //! distribution at `ZOOKEEPER_HOME`. Nothing it starts outlives the test process, even a killed one.
 //!
 //! ```no_run
@@ -33,3 +33,7 @@ pub use kdc::Kdc;
 pub use port::Port;
 pub use proxy::{Direction, Frame, Proxy, Recording, Trap, Verdict, opcode};
 pub use server::{ClientAuth, Mode, Server, ServerBuilder, Tls, TlsProtocol, Version};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct Manual;

@@ -31,7 +31,7 @@ impl Port {
         for _ in CANDIDATES {
             let offset = NEXT.fetch_add(1, Ordering::Relaxed) % CANDIDATES.len();
             let address = SocketAddr::from((Ipv4Addr::LOCALHOST, CANDIDATES.start + offset as u16));
-            match UdpSocket::bind(address).and_then(|lock| TcpListener::bind(address).map(|_| lock)) {
+            match lock(address) {
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
                 outcome => return Ok(Self { address, _lock: outcome.doing("reserve a loopback port")? }),
             }
@@ -43,6 +43,14 @@ impl Port {
     pub fn address(&self) -> SocketAddr {
         self.address
     }
+}
+
+fn lock(address: SocketAddr) -> io::Result<UdpSocket> {
+    let lock = UdpSocket::bind(address)?;
+    // Connected to itself, it refuses datagrams: Kerberos falls back to UDP, and would wait for an answer.
+    lock.connect(address)?;
+    TcpListener::bind(address)?;
+    Ok(lock)
 }
 
 /// Starts again, on new ports, when a program that knows nothing of our locks took one of them.

@@ -19,6 +19,13 @@ pub(crate) fn poll<T>(what: &str, mut check: impl FnMut() -> Result<Option<T>>) 
     Err(Error::Timeout(what.to_owned()))
 }
 
+/// The time to allow each probe of one wait. A server that is just starting can take a connection and
+/// never answer it, so this begins short; it grows, for a machine that is merely slow.
+pub(crate) fn probe_timeout() -> impl Fn() -> Duration {
+    let start = Instant::now();
+    move || Duration::from_millis(100) + start.elapsed() / 4
+}
+
 /// Locks even a poisoned mutex: a test that panicked must still clean up.
 pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -24,8 +24,12 @@ const JVM_OPTIONS: &[&str] = &[
 ];
 
 const UNLESS_BENCHMARKING: &[&str] = &[
+    // A test server lives for seconds, so starting is most of its cost.
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
+    "-XX:CompileThresholdScaling=5",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
     // One handshake at a time. Two for one session at once, as when a client answers a forced expiry
     // by reconnecting, can make the server lose track of the client's connection and never close it.
     "-Dzookeeper.nio.numWorkerThreads=1",

@@ -18,11 +18,11 @@ pub use version::Version;
 
 use crate::error::IoContext;
 use crate::sandbox::Sandbox;
-use crate::wait::PATIENCE;
+use crate::wait::{PATIENCE, probe_timeout};
 use crate::{Error, Port, Result};
 
-/// A server that is still starting can accept a connection and never answer it.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a server may take to say what part it plays.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A real ZooKeeper server in a child process. Dropping it kills the process and deletes its files.
 ///
@@ -109,23 +109,14 @@ impl Server {
 
     /// The part that it plays now: `None` while it is down, paused or without a quorum.
     pub fn mode(&self) -> Option<Mode> {
-        let status = self.status()?;
-        let version = Version::from_status(&status)?;
-        self.version.get_or_init(|| version);
-        match status.lines().find_map(|line| line.strip_prefix("Mode: "))? {
-            "standalone" => Some(Mode::Standalone),
-            "leader" => Some(Mode::Leader),
-            "follower" => Some(Mode::Follower),
-            "observer" => Some(Mode::Observer),
-            "read-only" => Some(Mode::ReadOnly),
-            _ => None,
-        }
+        self.mode_within(STATUS_TIMEOUT)
     }
 
     /// Waits until it plays this part.
     pub fn wait_for_mode(&self, mode: Mode) -> Result<()> {
+        let timeout = probe_timeout();
         self.sandbox.wait_for(&format!("{}, awaited as {mode:?},", self.name()), || {
-            (self.mode()? == mode).then_some(())
+            (self.mode_within(timeout())? == mode).then_some(())
         })
     }
 
@@ -204,10 +195,11 @@ impl Server {
     }
 
     pub(crate) fn wait_until_up(&self) -> Result<()> {
+        let timeout = probe_timeout();
         self.sandbox.wait_for(&self.name(), || {
             match self.member_id {
-                Some(_) => self.status().map(drop)?,
-                None => self.mode().map(drop)?,
+                Some(_) => self.status(timeout()).map(drop)?,
+                None => self.mode_within(timeout()).map(drop)?,
             }
             // The TLS port opens after the plain one.
             self.tls_port.iter().all(|port| TcpStream::connect(port.address()).is_ok()).then_some(())
@@ -218,8 +210,22 @@ impl Server {
         format!("the ZooKeeper server at {}", self.address())
     }
 
-    fn status(&self) -> Option<String> {
-        self.is_running().then(|| self.ask("srvr", PROBE_TIMEOUT).ok())?
+    pub(crate) fn mode_within(&self, timeout: Duration) -> Option<Mode> {
+        let status = self.status(timeout)?;
+        let version = Version::from_status(&status)?;
+        self.version.get_or_init(|| version);
+        match status.lines().find_map(|line| line.strip_prefix("Mode: "))? {
+            "standalone" => Some(Mode::Standalone),
+            "leader" => Some(Mode::Leader),
+            "follower" => Some(Mode::Follower),
+            "observer" => Some(Mode::Observer),
+            "read-only" => Some(Mode::ReadOnly),
+            _ => None,
+        }
+    }
+
+    fn status(&self, timeout: Duration) -> Option<String> {
+        self.is_running().then(|| self.ask("srvr", timeout).ok())?
     }
 
     fn ask(&self, word: &str, timeout: Duration) -> io::Result<String> {

@@ -1,10 +1,11 @@
 use std::collections::HashSet;
+use std::io::ErrorKind;
 use std::net::{TcpStream, UdpSocket};
 use std::thread;
 
 use actix_zookeeper_testkit::{Error, Mode, Port, Server, Version, expire_session, opcode};
 
-use crate::raw::{EPHEMERAL, PERSISTENT, Session, assert_silent};
+use crate::raw::{EPHEMERAL, PATIENCE, PERSISTENT, Session, assert_silent};
 
 #[test]
 fn the_shared_server_serves_and_knows_its_version() {
@@ -66,6 +67,17 @@ fn reserved_ports_are_distinct_and_locked_for_the_whole_machine() {
         [(); 4].map(|()| thread::spawn(reserve)).into_iter().flat_map(|t| t.join().unwrap()).collect();
     assert_eq!(ports.iter().map(Port::address).collect::<HashSet<_>>().len(), 80);
     assert!(ports.iter().all(|port| UdpSocket::bind(port.address()).is_err()));
+}
+
+#[test]
+fn a_reserved_port_refuses_tcp_and_udp() {
+    let port = Port::reserve().unwrap();
+    assert_eq!(TcpStream::connect(port.address()).unwrap_err().kind(), ErrorKind::ConnectionRefused);
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.connect(port.address()).unwrap();
+    socket.send(b"anyone?").unwrap();
+    assert_eq!(socket.recv(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionRefused);
 }
 
 #[test]
