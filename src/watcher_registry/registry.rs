@@ -22,6 +22,8 @@ pub(crate) struct Registry {
     lingering: HashSet<Arc<str>>,
     /// The parent that the last notification has already told about its child.
     told_parent: String,
+    /// What the server replays for one-shot watches is neither complete nor in order, so standing ones skip it.
+    restoring: bool,
     pub reports: Vec<Report>,
 }
 
@@ -35,6 +37,7 @@ impl Registry {
             buffer_limit,
             lingering: HashSet::new(),
             told_parent: String::new(),
+            restoring: false,
             reports: Vec::new(),
         }
     }
@@ -64,11 +67,14 @@ impl Registry {
             Update::Restore(link) => {
                 self.lingering.clear();
                 self.told_parent.clear();
-                self.mark_gap(&[WatchKind::Persistent, WatchKind::Recursive]);
+                self.restoring = true;
                 self.reports.push(Report::Snapshot { link, watches: Box::new(self.tables.snapshot()) });
             }
             // A node that came and went while the link was down leaves nothing for the server to replay.
-            Update::Restored => self.mark_gap(&[WatchKind::Creation]),
+            Update::Restored => {
+                self.restoring = false;
+                self.mark_gap(&[WatchKind::Creation, WatchKind::Persistent, WatchKind::Recursive]);
+            }
             Update::EndAll(reason) => self.end(&WatchKind::ALL, reason),
             Update::EndStanding(reason) => self.end(&[WatchKind::Persistent, WatchKind::Recursive], reason),
             Update::Status(status) => self.publish(*status),
@@ -120,8 +126,10 @@ impl Registry {
     fn fire(&mut self, kind: EventKind, path: &str, zxid: Option<i64>) {
         let mut heard = false;
         self.tables.fire(kind, path, |watcher| {
-            heard = true;
-            watcher.notify(kind, path, zxid, self.buffer_limit);
+            if !(self.restoring && watcher.kind().is_standing()) {
+                heard = true;
+                watcher.notify(kind, path, zxid, self.buffer_limit);
+            }
         });
         if !heard {
             return;
