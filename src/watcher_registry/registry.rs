@@ -63,10 +63,10 @@ impl Registry {
                 }
                 self.review(path);
             }
+            Update::Rearmed => self.told_parent.clear(),
             Update::Review(path) => self.review(path),
             Update::Restore(link) => {
                 self.lingering.clear();
-                self.told_parent.clear();
                 self.restoring = true;
                 self.reports.push(Report::Snapshot { link, watches: Box::new(self.tables.snapshot()) });
             }

@@ -19,6 +19,8 @@ pub(crate) enum Update {
         path: Arc<str>,
         kind: Option<WatchKind>,
     },
+    /// The server has set watches that no call asked for, so it may send events that it did not before.
+    Rearmed,
     /// Asks for a [`Report::Vacated`] again.
     Review(Arc<str>),
     /// Asks for a [`Report::Snapshot`] for the link with this number.

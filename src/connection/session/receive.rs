@@ -174,7 +174,8 @@ impl Session {
                 return Err(self.watches_refused(kind, standing));
             }
             _ if header.code != 0 => return Err(Break::Lost(kind.to_string())),
-            Purpose::SetWatches { .. } | Purpose::Credential => {}
+            Purpose::SetWatches { .. } => self.outbox.push(Update::Rearmed),
+            Purpose::Credential => {}
             Purpose::Sasl => {
                 self.actions.push_back(Action::Challenge(Reader::new(body).buffer()?.map(<[u8]>::to_vec)))
             }
