@@ -10,6 +10,11 @@ pub(crate) fn contain<T>(actor: &str, work: impl FnOnce() -> T) -> Result<T, Str
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| report(actor, &*panic))
 }
 
+/// For a `Drop` that wakes a task. It may run during a panic, where a second one would abort the process.
+pub(crate) fn in_drop(work: impl FnOnce()) {
+    let _ = catch_unwind(AssertUnwindSafe(work));
+}
+
 pub(crate) fn report(actor: &str, panic: &(dyn Any + Send)) -> String {
     let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
     let message = format!("the {actor} actor panicked: {}", text.unwrap_or("no message"));

@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use crate::{
     Error, ErrorKind, Outcome, Result,
     messages::{Decoder, Effect, Encoder, Operation, Role, Scope, Spec, server_path},
+    supervision::in_drop,
     watch::WatchKind,
     wire::Writer,
 };
@@ -122,7 +123,7 @@ impl<O: Operation> Drop for TypedJob<O> {
                 false => Error::not_sent(ErrorKind::Closed),
             });
         }
-        self.answer();
+        in_drop(|| self.answer());
     }
 }
 

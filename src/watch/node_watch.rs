@@ -12,6 +12,7 @@ use actix::{Message, WeakRecipient};
 use futures_util::Stream;
 
 use super::{EndReason, EventKind, GapCause, NodeEvent, WatchEvent, WatchKind, feed::Feed};
+use crate::supervision::in_drop;
 
 /// Whom a dropped watch tells.
 pub(crate) type WatchOwner = Arc<WeakRecipient<WatchDropped>>;
@@ -131,7 +132,8 @@ impl Watcher {
 // However the registry loses a watcher, its consumer is told.
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.end(if std::thread::panicking() { EndReason::Restarted } else { EndReason::Closed });
+        let reason = if std::thread::panicking() { EndReason::Restarted } else { EndReason::Closed };
+        in_drop(|| self.end(reason));
     }
 }
 

@@ -8,7 +8,7 @@ use actix::Message;
 use futures_util::Stream;
 
 use super::{EventKind, GapCause, NodeEvent, SessionState, Status, feed::Feed};
-use crate::{ensemble::CONFIG_PATH, path};
+use crate::{ensemble::CONFIG_PATH, path, supervision::in_drop};
 
 /// An item of [`SessionEvents`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,10 +103,7 @@ impl Subscriber {
 // The client's arbiter can be stopped from outside.
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        self.feed.end(SessionEvent::State(Status {
-            state: SessionState::Closed,
-            is_final: true,
-            ..Status::default()
-        }));
+        let closed = Status { state: SessionState::Closed, is_final: true, ..Status::default() };
+        in_drop(|| self.feed.end(SessionEvent::State(closed)));
     }
 }
