@@ -212,6 +212,10 @@ impl Session {
     pub(super) fn fail_too_large(&mut self, size: usize) {
         self.batch_sizer.observe(size);
         if let Some(call) = self.link.calls.front_mut() {
+            // The server has set the watch all the same.
+            if let Some(path) = &call.watched {
+                self.outbox.push(Update::Review(path.clone()));
+            }
             call.job.fail(Error::not_sent(ErrorKind::ReplyTooLarge {
                 size,
                 limit: self.config.limits.reply_size,
