@@ -8,14 +8,14 @@ use std::{
     task::{Context, Poll},
 };
 
-use actix::{Message, WeakRecipient};
+use actix::Message;
 use futures_util::Stream;
 
 use super::{EndReason, EventKind, GapCause, NodeEvent, WatchEvent, WatchKind, feed::Feed};
 use crate::supervision::in_drop;
 
-/// Whom a dropped watch tells.
-pub(crate) type WatchOwner = Arc<WeakRecipient<WatchDropped>>;
+/// Whom a dropped watch tells. The box keeps the pointer that each watch holds thin.
+pub(crate) type WatchOwner = Arc<Box<dyn Fn(WatchDropped) + Send + Sync>>;
 
 struct Shared {
     feed: Feed<WatchEvent>,
@@ -80,9 +80,9 @@ impl Stream for Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         if self.0.feed.abandon()
-            && let Some(owner) = self.0.owner.get().and_then(|owner| owner.upgrade())
+            && let Some(owner) = self.0.owner.get()
         {
-            owner.do_send(WatchDropped(self.0.clone()));
+            owner(WatchDropped(self.0.clone()));
         }
     }
 }

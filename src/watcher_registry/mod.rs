@@ -36,8 +36,13 @@ impl WatcherRegistry {
     ) -> Addr<Self> {
         Supervisor::start(move |ctx: &mut Context<Self>| {
             ctx.set_mailbox_capacity(0);
-            let owner = Arc::new(ctx.address().recipient().downgrade());
-            let registry = Registry::new(status, Some(owner), buffer_limit);
+            let myself = ctx.address().downgrade();
+            let owner = move |dropped: WatchDropped| {
+                if let Some(myself) = myself.upgrade() {
+                    myself.do_send(dropped);
+                }
+            };
+            let registry = Registry::new(status, Arc::new(Box::new(owner)), buffer_limit);
             Self { registry, backlog: VecDeque::new(), connection, panicked: false }
         })
     }

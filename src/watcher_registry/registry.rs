@@ -16,7 +16,7 @@ pub(crate) struct Registry {
     tables: Tables,
     subscribers: Vec<Subscriber>,
     status: watch::Sender<Status>,
-    owner: Option<WatchOwner>,
+    owner: WatchOwner,
     buffer_limit: usize,
     /// Paths where the server may keep a standing watch for the sake of one-shot ones.
     lingering: HashSet<Arc<str>>,
@@ -28,7 +28,7 @@ pub(crate) struct Registry {
 }
 
 impl Registry {
-    pub fn new(status: watch::Sender<Status>, owner: Option<WatchOwner>, buffer_limit: usize) -> Self {
+    pub fn new(status: watch::Sender<Status>, owner: WatchOwner, buffer_limit: usize) -> Self {
         Self {
             tables: Tables::default(),
             subscribers: Vec::new(),
@@ -50,7 +50,7 @@ impl Registry {
         match update {
             Update::Register(watcher) => {
                 self.told_parent.clear();
-                if self.owner.as_ref().is_none_or(|owner| watcher.adopt(owner)) {
+                if watcher.adopt(&self.owner) {
                     self.tables.insert(watcher);
                 } else {
                     self.review(watcher.server_path().clone());
