@@ -72,6 +72,7 @@ pub(super) struct Link {
     pub output: Vec<u8>,
     pub written: usize,
     pub last_sent: Instant,
+    pub last_reply: Instant,
     pub incoming: Incoming,
     /// The requests in flight, and the calls that they carry.
     pub sent: VecDeque<Sent>,
@@ -95,6 +96,7 @@ impl Link {
             output: Vec::new(),
             written: 0,
             last_sent: now,
+            last_reply: now,
             incoming: Incoming::Frame,
             sent: VecDeque::new(),
             calls: VecDeque::new(),

@@ -67,7 +67,7 @@ impl Session {
         if response.read_only && !self.config.allow_read_only {
             return Err(Break::Lost("is read-only, and allow_read_only is off".into()));
         }
-        self.heard = now;
+        (self.heard, self.link.last_reply) = (now, now);
         self.link.read_only = response.read_only;
         match &self.identity {
             _ if self.link.retiring => {}

@@ -118,6 +118,7 @@ impl Session {
 
     fn note_reply(&mut self, sent: Sent, header: ReplyHeader, now: Instant) {
         self.link.sent.pop_front();
+        self.link.last_reply = now;
         let sample = now.saturating_duration_since(sent.at);
         let average = self.counters.round_trip.get_or_insert(sample);
         *average = (*average * 7 + sample) / 8;

@@ -27,7 +27,7 @@ impl Session {
             let cause = match self.link.stage {
                 Stage::Handshake => "did not answer the handshake in time".into(),
                 Stage::Login => "the login did not finish in time".into(),
-                _ => format!("was silent for {:.1?}", now - self.heard),
+                _ => format!("gave no reply for {:.1?}", now - self.link.last_reply),
             };
             self.end_link(Break::Lost(cause), now);
         }
@@ -58,7 +58,11 @@ impl Session {
         match self.link.stage {
             Stage::Down => None,
             Stage::Handshake => Some(self.link.handshake_deadline),
-            _ => Some(self.heard + self.timeout * 2 / 3),
+            // Bytes alone are not enough: a frame with a false length would swallow replies for ever.
+            _ => Some(
+                (self.heard + self.timeout * 2 / 3)
+                    .min(self.link.last_reply + self.timeout + self.config.request_timeout),
+            ),
         }
     }
 
