@@ -14,6 +14,8 @@ mod opening;
 mod outbox;
 mod queue;
 mod receive;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod transmit;
 mod watches;

@@ -1,0 +1,48 @@
+//! Replies with random damage: nothing may panic or hang, and the client must recover.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::world::World;
+use crate::{
+    Config,
+    messages::{GetData, SetData},
+};
+
+#[test]
+fn damaged_replies_end_every_call_and_the_client_recovers() {
+    for seed in 0..2000 {
+        let mut random = Rng::with_seed(seed);
+        let mut config = Config::default();
+        config.limits.reply_size = if random.bool() { 100 } else { 1000 };
+        let mut world = World::connected(config);
+        let mut reads: Vec<_> = ["/a", "/missing", "/b"].map(|path| world.call(GetData::new(path))).into();
+        let mut watched = world.call(GetData::new("/a").watch());
+        let mut write = world.call(SetData::new("/a", "a value that is longer than the rest"));
+        reads.extend(["/a", "/b"].map(|path| world.call(GetData::new(path))));
+        world.audible = false;
+        world.settle();
+
+        let output = &mut world.server.peer.as_mut().unwrap().output;
+        for _ in 0..random.usize(1..4) {
+            let at = random.usize(..output.len());
+            match random.u8(..4) {
+                0 => drop(output.remove(at)),
+                1 => output[at] = random.u8(..),
+                _ => output[at] = [0, 0x7f, 0xff][random.usize(..3)],
+            }
+        }
+        while world.download(random.usize(1..200)) {}
+        world.audible = true;
+        // A damaged zxid can be ahead of the server, which then hangs up until the session has expired.
+        world.reachable = false;
+        world.pass(Duration::from_secs(60));
+        world.reachable = true;
+
+        assert!(reads.iter_mut().all(|read| read.try_recv().is_ok()), "seed {seed}");
+        assert!(watched.try_recv().is_ok() && write.try_recv().is_ok(), "seed {seed}");
+        world.settle();
+        assert_eq!(world.ask(GetData::new("/c")).unwrap().0, "/c", "seed {seed}");
+    }
+}
