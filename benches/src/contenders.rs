@@ -7,12 +7,21 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use self::Feature::*;
+use crate::clients::ours::{Address, CallersArbiter, Handle, Ours, Unmerged};
 use crate::clients::tokio_zookeeper::TokioZookeeper;
 use crate::clients::zookeeper_async::ZookeeperAsync;
 use crate::clients::zookeeper_client::ZookeeperClient;
 use crate::worker::{Client, Runtime, serve};
 
 pub const CONTENDERS: &[Contender] = &[
+    Contender { name: "handle", role: Role::Named, program: on_tokio::<Ours<Handle>>() },
+    Contender { name: "address", role: Role::Named, program: on_tokio::<Ours<Address>>() },
+    Contender {
+        name: "arbiter",
+        role: Role::Named,
+        program: Program::Rust(serve::<Ours<CallersArbiter>>, &[Runtime::Actix]),
+    },
+    Contender { name: "unmerged", role: Role::Named, program: on_tokio::<Ours<Unmerged>>() },
     Contender { name: "batched-by-hand", role: Role::Named, program: on_tokio::<ZookeeperClient<32>>() },
     Contender {
         name: "zookeeper-client",

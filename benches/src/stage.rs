@@ -14,7 +14,8 @@ use crate::clients::zookeeper_client::ZookeeperClient;
 use crate::nodes::{Nodes, value};
 use crate::rows::{SMALL, WRITTEN};
 use crate::stand_in;
-use crate::worker::{Client, Runtime, Target, jobs};
+use crate::worker::jobs::{Call, repeat};
+use crate::worker::{Client, Runtime, Target};
 
 /// Only [`USER`] may read it, so a client that skips authentication fails.
 const PRIVATE: Nodes = Nodes { parent: "/private", count: 1, size: 100 };
@@ -145,9 +146,9 @@ impl Stage {
             let single = connect(&standalone.endpoint).await?;
             let (batched, runtime) = (ZookeeperClient::<32>(single.0.clone()), Runtime::CurrentThread);
             tokio::try_join!(
-                jobs::get(single.clone(), runtime, SMALL, 64, self.warm_up),
-                jobs::get(batched, runtime, SMALL, 512, self.warm_up),
-                jobs::set(single.clone(), runtime, WRITTEN, 16, self.warm_up),
+                repeat(Call::Get, single.clone(), runtime, SMALL, 64, self.warm_up),
+                repeat(Call::Get, batched, runtime, SMALL, 512, self.warm_up),
+                repeat(Call::Set, single.clone(), runtime, WRITTEN, 16, self.warm_up),
             )?;
             single.close().await
         })?;

@@ -54,48 +54,36 @@ pub async fn call<C: Client>(client: &C, path: &str, size: usize) -> Result<u64>
     }
 }
 
-pub async fn get<C: Client>(
+#[derive(Clone, Copy)]
+pub enum Call {
+    Get,
+    Set,
+}
+
+/// Goes round the nodes until the time is up, and returns how many were read or written.
+pub async fn repeat<C: Client>(
+    call: Call,
     client: C,
     runtime: Runtime,
     nodes: Nodes<'_>,
     outstanding: usize,
     time: Duration,
 ) -> Result<u64> {
-    let batch = C::BATCH.min(outstanding);
-    let (tasks, size) = (outstanding / batch, nodes.size);
+    let (size, batch, value) = match call {
+        Call::Get => (nodes.size, C::BATCH.min(outstanding), &[][..]),
+        Call::Set => (nodes.size, 1, WRITTEN.get(..nodes.size).context("the value to write is too large")?),
+    };
     let (paths, timer) = (Arc::new(nodes.paths()), Timer::start(time));
-    let counts = run_tasks(runtime, tasks, |task| {
+    let counts = run_tasks(runtime, outstanding / batch, |task| {
         let (client, paths, timer) = (client.clone(), paths.clone(), timer.clone());
         async move {
             let (mut done, mut next) = (0, task * batch);
             while timer.running() {
-                client.get(&paths[next..next + batch], size).await?;
+                match call {
+                    Call::Get => client.get(&paths[next..next + batch], size).await?,
+                    Call::Set => ensure!(client.set(&paths[next], value).await? == size, "wrong length"),
+                }
                 done += batch as u64;
-                next = (next + outstanding) % paths.len();
-            }
-            Ok(done)
-        }
-    });
-    Ok(counts.await?.iter().sum())
-}
-
-pub async fn set<C: Client>(
-    client: C,
-    runtime: Runtime,
-    nodes: Nodes<'_>,
-    outstanding: usize,
-    time: Duration,
-) -> Result<u64> {
-    let value = WRITTEN.get(..nodes.size).context("the value to write is too large")?;
-    let (paths, timer) = (Arc::new(nodes.paths()), Timer::start(time));
-    let counts = run_tasks(runtime, outstanding, |mut next| {
-        let (client, paths, timer) = (client.clone(), paths.clone(), timer.clone());
-        async move {
-            let mut done = 0;
-            while timer.running() {
-                let path = &paths[next];
-                ensure!(client.set(path, value).await? == value.len(), "wrong length for {path}");
-                done += 1;
                 next = (next + outstanding) % paths.len();
             }
             Ok(done)

@@ -71,10 +71,8 @@ impl<C: Client> Worker<C> {
             [job @ ("get" | "set"), parent, count, size, outstanding, millis] => {
                 let nodes = Nodes { parent, count: count.parse()?, size: size.parse()? };
                 let (outstanding, time) = (outstanding.parse()?, Duration::from_millis(millis.parse()?));
-                match job {
-                    "get" => jobs::get(client, runtime, nodes, outstanding, time).await,
-                    _ => jobs::set(client, runtime, nodes, outstanding, time).await,
-                }
+                let call = if job == "get" { jobs::Call::Get } else { jobs::Call::Set };
+                jobs::repeat(call, client, runtime, nodes, outstanding, time).await
             }
             ["watch", parent, count, size, outstanding] => {
                 let nodes = Nodes { parent, count: count.parse()?, size: size.parse()? };
