@@ -12,7 +12,7 @@ fn an_ensemble_replicates_fails_over_and_reconfigures() {
     let mut session = Session::open(followers[0].address());
     session.create("/kept", PERSISTENT);
     session.create("/mine", EPHEMERAL);
-    expire_session(old_leader.address(), session.id, &session.password).unwrap();
+    expire_session(followers[1].address(), session.id, &session.password).unwrap();
     session.assert_closed();
 
     old_leader.kill();

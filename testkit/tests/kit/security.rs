@@ -59,6 +59,8 @@ fn mutual_tls_1_3_through_an_intermediate_and_a_proxy() {
     assert_eq!(session.stream.conn.protocol_version(), Some(ProtocolVersion::TLSv1_3));
     assert!(String::from_utf8_lossy(&session.call(opcode::WHO_AM_I, &[]).body).contains("CN=alice"));
     assert!(open_tls(server.tls_address(), &authority, None).is_err());
+    expire_session(server.address(), session.id, &session.password).unwrap();
+    session.assert_closed();
 }
 
 #[test]
