@@ -1,5 +1,27 @@
-//! Work on whole subtrees.
+//! Work on whole subtrees: walk, delete, copy and write them, and set their ACLs. Also read-modify-write and JSON
+//! for single nodes.
+//!
+//! Writes are batched into `multi` requests, so a job as a whole is not atomic. The server's own `/zookeeper`
+//! subtree is never written.
 
+mod acl;
+mod batch;
+mod copy;
+mod delete;
+mod error;
 mod parents;
+mod progress;
+mod system;
+mod value;
+mod walk;
+mod write;
 
+pub use acl::{SetAclTree, set_acl};
+pub use copy::{CopyTree, copy};
+pub use delete::{DeleteTree, delete};
+pub use error::{Incomplete, TreeError};
 pub use parents::{Creation, Parents, create_with_parents};
+pub use progress::Progress;
+pub use value::{create_json, from_json, get_json, set_json, update, update_json};
+pub use walk::{Entry, Walk, walk};
+pub use write::{Node, WriteTree, write};

@@ -46,7 +46,7 @@ pub async fn create_with_parents<C: Creation>(zk: &Client, create: C, parents: P
 }
 
 /// Goes up first, since an ancestor that exists may lie where we are not allowed to create.
-async fn create_ancestors(zk: &Client, deepest: &str, parents: Parents) -> Result<()> {
+pub(super) async fn create_ancestors(zk: &Client, deepest: &str, parents: Parents) -> Result<()> {
     let mut missing = Vec::new();
     let mut ancestor = deepest;
     while let Err(error) = ensure(zk, ancestor, parents).await {

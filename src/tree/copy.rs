@@ -1,0 +1,116 @@
+//! Copies a subtree, within a cluster or to another.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures_util::{StreamExt, TryStreamExt};
+
+use super::{
+    Incomplete, Node, Progress, TreeError,
+    progress::{Observer, job},
+    system::server_path,
+    walk,
+    write::{Options, WriteTree, write_options},
+};
+use crate::{Client, path};
+
+/// Copies `from` and all below it, with data and ACLs, so that `to` becomes the copy of `from`.
+///
+/// `source` and `target` may be the same client. Ephemeral nodes are left out and counted; container and TTL nodes
+/// become persistent ones, as the server does not show the difference. The nodes are written as by
+/// [`write`](super::write). It refuses ends of which one lies inside the other.
+pub fn copy<'a>(
+    source: &Client,
+    from: impl Into<String>,
+    target: &Client,
+    to: impl Into<String>,
+) -> CopyTree<'a> {
+    CopyTree {
+        from: End { zk: source.clone(), path: from.into() },
+        to: End { zk: target.clone(), path: to.into() },
+        acls: true,
+        options: Options::default(),
+        observer: Box::new(drop),
+    }
+}
+
+/// A copy, which starts when it is awaited; see [`copy`].
+#[must_use = "it does nothing until it is awaited"]
+pub struct CopyTree<'a> {
+    from: End,
+    to: End,
+    acls: bool,
+    options: Options,
+    observer: Observer<'a>,
+}
+
+struct End {
+    zk: Client,
+    path: String,
+}
+
+job!(CopyTree);
+write_options!(CopyTree);
+
+impl CopyTree<'_> {
+    /// Gives new nodes the target handle's default ACL, and leaves the ACLs of existing ones. It is many times
+    /// faster, as reading ACLs takes a request a node.
+    pub fn without_acls(self) -> Self {
+        Self { acls: false, ..self }
+    }
+
+    async fn run(self) -> Result<Progress, Incomplete> {
+        let Self { from, to, acls, options, mut observer } = self;
+        Progress::default().conclude(refuse_overlap(&from, &to).await)?;
+        let ephemeral = AtomicU64::new(0);
+        let counted = |done| Progress { ephemeral: ephemeral.load(Ordering::Relaxed), ..done };
+        let entries = walk(&from.zk, &from.path).with_data();
+        let nodes = if acls { entries.with_acls() } else { entries }.try_filter_map(|entry| {
+            let is_ephemeral = entry.stat.is_some_and(|stat| stat.is_ephemeral());
+            ephemeral.fetch_add(is_ephemeral.into(), Ordering::Relaxed);
+            let path = match path::strip_root(&entry.path, &from.path) {
+                Some("/") | None => to.path.clone(),
+                Some(below) => path::join(&to.path, &below[1..]),
+            };
+            std::future::ready(Ok((!is_ephemeral).then_some(Node { path, data: entry.data, acl: entry.acl })))
+        });
+        let observer = Box::new(|done| observer(counted(done)));
+        let result = WriteTree { zk: to.zk.clone(), nodes: nodes.boxed(), options, observer }.await;
+        result.map(counted).map_err(|stop| Incomplete { done: counted(stop.done), ..stop })
+    }
+}
+
+/// Two clients may lead to one cluster by any names, so the ends are compared by a node that both can see.
+async fn refuse_overlap(from: &End, to: &End) -> Result<(), TreeError> {
+    // These also check the paths.
+    from.zk.chroot(&from.path)?;
+    to.zk.chroot(&to.path)?;
+    let mut ends = [from, to].map(|end| server_path(&end.zk, &end.path));
+    ends.sort_by_key(String::len);
+    let [outer, inner] = &ends;
+    if outer == inner || path::strip_root(inner, outer).is_none() {
+        return Ok(());
+    }
+    let visible = [outer.as_str(), from.zk.root(), to.zk.root()].into_iter().max_by_key(|path| path.len());
+    let witness = match visible.unwrap_or(outer) {
+        // The server's root looks the same everywhere.
+        "/" if from.path != "/" => from.path.clone(),
+        "/" => match walk(&from.zk, "/").max_depth(1).skip(1).boxed().try_next().await? {
+            Some(child) => child.path,
+            None => return Ok(()),
+        },
+        path => path.to_owned(),
+    };
+    match birth(&from.zk, &witness).await? {
+        Some(seen) if birth(&to.zk, &witness).await? == Some(seen) => {
+            Err(TreeError::Overlap { from: from.path.clone(), to: to.path.clone() })
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn birth(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, TreeError> {
+    let Some(local) = path::strip_root(server_path, zk.root()) else { return Ok(None) };
+    // A read-only server refuses it, and can still be the source.
+    let _ = zk.sync(local).await;
+    Ok(zk.exists(local).await?.map(|stat| (stat.czxid, stat.ctime)))
+}

@@ -1,0 +1,94 @@
+//! The data of one node: read-modify-write, and JSON.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::TreeError;
+use crate::{Client, ErrorKind, Stat, messages::SetData};
+
+/// Replaces a node's data with what `change` makes of it, and starts over if someone else wrote first.
+///
+/// `change` gets `None` for a missing node, which is then created, and returns `None` to leave all as it is. The
+/// result is what was written. A write whose outcome is unknown is not repeated, so no change applies twice.
+pub async fn update<D: AsRef<[u8]>>(
+    zk: &Client,
+    path: &str,
+    mut change: impl FnMut(Option<&[u8]>) -> Option<D>,
+) -> Result<Option<D>, TreeError> {
+    try_update(zk, path, |data| Ok(change(data).map(|new| (new.as_ref().to_vec(), new)))).await
+}
+
+/// [`update`] for a node that holds JSON. Data that does not parse is an error, and stays as it is.
+pub async fn update_json<T: Serialize + DeserializeOwned>(
+    zk: &Client,
+    path: &str,
+    mut change: impl FnMut(Option<T>) -> Option<T>,
+) -> Result<Option<T>, TreeError> {
+    try_update(zk, path, |data| {
+        let old = data.map(|data| from_json(path, data)).transpose()?;
+        change(old).map(|new| Ok((to_json(path, &new)?, new))).transpose()
+    })
+    .await
+}
+
+async fn try_update<T>(
+    zk: &Client,
+    path: &str,
+    mut change: impl FnMut(Option<&[u8]>) -> Result<Option<(Vec<u8>, T)>, TreeError>,
+) -> Result<Option<T>, TreeError> {
+    loop {
+        let old = match zk.get(path).await {
+            Err(error) if error.kind() == ErrorKind::NoNode => None,
+            result => Some(result?),
+        };
+        let Some((data, value)) = change(old.as_ref().map(|(data, _)| &data[..]))? else { return Ok(None) };
+        let (written, lost_race): (_, &[_]) = match old.map(|(_, stat)| stat.version) {
+            None => (zk.create(path, data).await.map(drop), &[ErrorKind::NodeExists]),
+            Some(-1) => return Err(TreeError::VersionWrapped(path.to_owned())),
+            Some(version) => (
+                zk.send(SetData::new(path, data).version(version)).await.map(drop),
+                &[ErrorKind::BadVersion, ErrorKind::NoNode],
+            ),
+        };
+        match written {
+            Ok(()) => return Ok(Some(value)),
+            Err(error) if lost_race.contains(&error.kind()) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+/// Reads a node's data as JSON, with its stat.
+pub async fn get_json<T: DeserializeOwned>(zk: &Client, path: &str) -> Result<(T, Stat), TreeError> {
+    let (data, stat) = zk.get(path).await?;
+    Ok((from_json(path, &data)?, stat))
+}
+
+/// Replaces a node's data with `value` as JSON, whatever its version. Like any call, it is queued at once.
+pub fn set_json<T: Serialize + ?Sized>(
+    zk: &Client,
+    path: &str,
+    value: &T,
+) -> impl Future<Output = Result<Stat, TreeError>> + use<T> {
+    let reply = to_json(path, value).map(|data| zk.set(path, data));
+    async move { Ok(reply?.await?) }
+}
+
+/// Creates a persistent node that holds `value` as JSON. Like any call, it is queued at once.
+pub fn create_json<T: Serialize + ?Sized>(
+    zk: &Client,
+    path: &str,
+    value: &T,
+) -> impl Future<Output = Result<String, TreeError>> + use<T> {
+    let reply = to_json(path, value).map(|data| zk.create(path, data));
+    async move { Ok(reply?.await?) }
+}
+
+/// Parses the `data` of the node at `path`. It may start with a byte order mark, as an uploaded file can.
+pub fn from_json<T: DeserializeOwned>(path: &str, data: &[u8]) -> Result<T, TreeError> {
+    serde_json::from_slice(data.strip_prefix("\u{feff}".as_bytes()).unwrap_or(data))
+        .map_err(|error| TreeError::Json { path: path.to_owned(), error })
+}
+
+fn to_json<T: Serialize + ?Sized>(path: &str, value: &T) -> Result<Vec<u8>, TreeError> {
+    serde_json::to_vec(value).map_err(|error| TreeError::Json { path: path.to_owned(), error })
+}

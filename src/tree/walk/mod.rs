@@ -1,0 +1,124 @@
+//! Reads a subtree as a stream.
+
+mod lookahead;
+mod visit;
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+
+use self::lookahead::Lookahead;
+use super::TreeError;
+use crate::{Acl, Client, Stat};
+
+/// Walks `path` and all below it: each node before its children, and siblings in the order of their names' bytes.
+///
+/// It is no snapshot: a node that is there for the whole walk comes exactly once, and one that comes or goes
+/// meanwhile at most once. A node that cannot be read is an `Err` in its place, and the walk goes on after its
+/// subtree. Any other error, such as a missing `path` or a deadline, is the last item.
+pub fn walk(zk: &Client, path: impl Into<String>) -> Walk {
+    let options = Options { data: false, acls: false, max_depth: usize::MAX, system: false };
+    Walk { options, lookahead: Lookahead::new(zk.clone(), path.into()) }
+}
+
+/// A stream of the nodes of a subtree; see [`walk`]. Set its options before the first poll.
+#[must_use = "streams do nothing unless polled"]
+pub struct Walk {
+    options: Options,
+    lookahead: Lookahead,
+}
+
+#[derive(Clone, Copy)]
+struct Options {
+    data: bool,
+    acls: bool,
+    max_depth: usize,
+    system: bool,
+}
+
+impl Walk {
+    /// Also reads each node's data and stat.
+    pub fn with_data(mut self) -> Self {
+        self.options.data = true;
+        self
+    }
+
+    /// Also reads each node's ACL and stat. That takes a request a node, so it is many times slower.
+    pub fn with_acls(mut self) -> Self {
+        self.options.acls = true;
+        self
+    }
+
+    /// Goes at most this many levels down: 0 is the node alone, 1 adds its children.
+    pub fn max_depth(mut self, depth: usize) -> Self {
+        self.options.max_depth = depth;
+        self
+    }
+
+    /// Also enters `/zookeeper`, which a walk from the server's root otherwise leaves out.
+    pub fn with_system_nodes(mut self) -> Self {
+        self.options.system = true;
+        self
+    }
+}
+
+impl Stream for Walk {
+    type Item = Result<Entry, TreeError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let options = self.options;
+        self.lookahead.poll_next(options, cx)
+    }
+}
+
+/// One node of a [`Walk`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its path.
+    pub path: String,
+    /// How far it lies below the start, which has depth 0.
+    pub depth: usize,
+    /// Whether it was the last in its parent's list. True for the start.
+    pub is_last: bool,
+    /// Its data. `None` for null data, and without [`Walk::with_data`].
+    pub data: Option<Bytes>,
+    /// Its stat, with [`Walk::with_data`] or [`Walk::with_acls`].
+    pub stat: Option<Stat>,
+    /// Its ACL, with [`Walk::with_acls`].
+    pub acl: Option<Vec<Acl>>,
+}
+
+/// The paths of a subtree, each after all that lies below it.
+pub(super) struct ChildrenFirst {
+    walk: Walk,
+    /// The path of the latest entry, and the lengths of it and its ancestors that have not been returned.
+    branch: String,
+    lengths: Vec<usize>,
+    upcoming: Option<Entry>,
+}
+
+impl ChildrenFirst {
+    pub fn new(zk: &Client, path: &str) -> Self {
+        Self { walk: walk(zk, path), branch: String::new(), lengths: Vec::new(), upcoming: None }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<String>, TreeError> {
+        loop {
+            if self.upcoming.is_none() {
+                self.upcoming = self.walk.next().await.transpose()?;
+            }
+            match self.upcoming.take_if(|entry| entry.depth >= self.lengths.len()) {
+                Some(entry) => {
+                    self.lengths.push(entry.path.len());
+                    self.branch = entry.path;
+                }
+                None => return Ok(self.lengths.pop().map(|length| self.branch[..length].to_owned())),
+            }
+        }
+    }
+}

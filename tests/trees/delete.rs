@@ -1,0 +1,85 @@
+use actix_zookeeper::{Acl, ErrorKind, Perms, messages::SetAcl, tree};
+use actix_zookeeper_testkit::{Verdict, opcode};
+
+use crate::{common::*, support::*};
+
+#[tokio::test]
+async fn it_deletes_in_batches_and_reports_progress() {
+    let zk = sandbox().await;
+    let all = paths("/t", &[3, 4, 250]);
+    plant(&zk, &all).await;
+    plant(&zk, &["/t2"]).await;
+    assert_eq!(tree::delete(&zk, "/t").dry_run(true).await.unwrap().nodes, all.len() as u64);
+
+    let (zk, proxy) = proxied(&zk).await;
+    let (recording, mut seen) = (proxy.record(), Vec::new());
+    let done = tree::delete(&zk, "/t").on_progress(|done| seen.push(done.nodes)).await.unwrap();
+    assert_eq!(done.nodes, all.len() as u64);
+    assert!(seen.len() > 2 && seen.is_sorted() && seen.last() == Some(&done.nodes));
+    let writes =
+        recording.opcodes().into_iter().filter(|code| [opcode::MULTI, opcode::DELETE].contains(code));
+    assert!(writes.count() < 20);
+    assert_eq!(zk.children("/").await.unwrap(), ["t2"]);
+    assert_eq!(tree::delete(&zk, "/t").await.unwrap_err().cause.kind(), Some(ErrorKind::NoNode));
+}
+
+#[tokio::test]
+async fn the_root_can_stay() {
+    let zk = sandbox().await;
+    plant(&zk, &paths("/t", &[2, 2])).await;
+    assert_eq!(tree::delete(&zk, "/t").keep_root().await.unwrap().nodes, 6);
+    assert_eq!(contents(&zk, "/t").await.len(), 1);
+}
+
+#[tokio::test]
+async fn long_paths_stay_below_the_request_limit() {
+    let zk = sandbox().await;
+    let root = format!("/{}", "x".repeat(3000));
+    plant(&zk, &paths(&root, &[500])).await;
+    let zk = zk.chroot(&root).unwrap();
+    assert_eq!(tree::delete(&zk, "/").await.unwrap().nodes, 500);
+}
+
+#[tokio::test]
+async fn nodes_may_come_and_go_meanwhile() {
+    let other = sandbox().await;
+    plant(&other, &paths("/t", &[3, 3])).await;
+    let (zk, proxy) = proxied(&other).await;
+    let trap = proxy.once(|frame| frame.opcode == Some(opcode::MULTI), Verdict::Hold);
+    let meddle = async {
+        sprung(&trap).await;
+        other.delete("/t/n00000/n00001").await.unwrap();
+        plant(&other, &["/t/n00001/n00001/new", "/t/newer"]).await;
+        proxy.release();
+    };
+    let (done, ()) = tokio::join!(tree::delete(&zk, "/t").into_future(), meddle);
+    assert_eq!(done.unwrap().nodes, 13 - 1 + 2);
+    assert_eq!(other.exists("/t").await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_lost_request_or_reply_is_made_good() {
+    let direct = sandbox().await;
+    let (zk, proxy) = proxied(&direct).await;
+    for reply in [false, true] {
+        let all = paths("/t", &[2, 800]);
+        plant(&direct, &all).await;
+        let trap = lose(&proxy, opcode::MULTI, 1, reply);
+        let done = soon(tree::delete(&zk, "/t").into_future()).await.unwrap();
+        assert!(trap.has_sprung());
+        assert_eq!((done.nodes, done.uncertain), (all.len() as u64, 0));
+        assert_eq!(direct.exists("/t").await.unwrap(), None);
+    }
+}
+
+#[tokio::test]
+async fn a_failure_says_what_was_done() {
+    let zk = sandbox().await;
+    let all = paths("/t", &[3, 900]);
+    plant(&zk, &all).await;
+    zk.send(SetAcl::new("/t/n00001", [Acl::world(Perms::READ)])).await.unwrap();
+    let stop = tree::delete(&zk, "/t").await.unwrap_err();
+    assert_eq!(stop.cause.kind(), Some(ErrorKind::NoAuth));
+    assert!(stop.to_string().contains("/t/n00001/n00000"), "{stop}");
+    assert_eq!(stop.done.nodes as usize, all.len() - contents(&zk, "/t").await.len());
+}

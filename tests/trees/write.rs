@@ -1,0 +1,173 @@
+use actix_zookeeper::{
+    Acl, Bytes, Client, ErrorKind, Perms,
+    messages::Create,
+    tree::{self, Node, TreeError},
+};
+use actix_zookeeper_testkit::opcode;
+use futures_util::{StreamExt, stream};
+
+use crate::{common::*, support::*};
+
+async fn assert_acls(owner: &Client, paths: &[String], acl: &[Acl]) {
+    for shown in futures_util::future::join_all(paths.iter().map(|path| acl_of(owner, path))).await {
+        assert_eq!(shown, acl);
+    }
+}
+
+#[tokio::test]
+async fn it_stops_at_a_node_in_the_way_unless_it_may_overwrite() {
+    let zk = sandbox().await;
+    let all = paths("/t", &[2, 600]);
+    zk.create("/t", "old").await.unwrap();
+    zk.send(Create::new("/t/n00001", "old").acl([Acl::world(Perms::all() - Perms::DELETE)])).await.unwrap();
+    let before = contents(&zk, "/").await;
+    let write = || tree::write(&zk, nodes(&all, Some(vec![Acl::open()])));
+
+    for dry_run in [true, false] {
+        let stop = write().dry_run(dry_run).await.unwrap_err();
+        assert_eq!(stop.to_string(), r#""/t" already exists; 0 nodes done"#);
+    }
+    let planned = write().overwrite(true).dry_run(true).await.unwrap();
+    assert_eq!(contents(&zk, "/").await, before);
+
+    let done = write().overwrite(true).await.unwrap();
+    assert_eq!((done.nodes, done.existing, done), (all.len() as u64, 2, planned));
+    let written = contents(&zk, "/").await;
+    assert!(all.iter().all(|path| written[path] == path));
+    assert_eq!(acl_of(&zk, "/t/n00001").await, [Acl::open()]);
+
+    assert_eq!(write().overwrite(true).await.unwrap().existing, all.len() as u64);
+    let stat = zk.exists("/t/n00001").await.unwrap().unwrap();
+    assert_eq!((stat.version, stat.aversion), (1, 1));
+}
+
+#[tokio::test]
+async fn a_root_is_passed_over_only_if_it_is_as_it_should_be() {
+    let zk = sandbox().await;
+    let root = |acl| Node { path: "/".into(), data: None, acl: Some(acl) };
+    let write = |acl| tree::write(&zk, stream::iter([root(acl), node("/a", None), node("/b", None)]).map(Ok));
+    assert!(matches!(write(only("ann")).await.unwrap_err().cause, TreeError::Exists(path) if path == "/"));
+    zk.create("/b", "mine").await.unwrap();
+    let stop = write(vec![Acl::open()]).await.unwrap_err();
+    assert_eq!(stop.to_string(), r#""/b" already exists; 2 nodes done, 1 there before"#);
+    assert_eq!(zk.get("/b").await.unwrap().0, "mine");
+}
+
+#[tokio::test]
+async fn acls_that_lock_the_writer_out_end_up_exact_and_are_never_open() {
+    let ann = sandbox().await;
+    log_in(&ann, "ann").await;
+    for (root, user) in [("/anonymous", None), ("/bob", Some("bob"))] {
+        let (zk, proxy) = proxied(&ann).await;
+        if let Some(user) = user {
+            log_in(&zk, user).await;
+        }
+        let (all, recording) = (paths(root, &[3, 3, 150]), proxy.record());
+        assert_eq!(tree::write(&zk, nodes(&all, Some(only("ann")))).await.unwrap().nodes, all.len() as u64);
+        assert_acls(&ann, &all, &only("ann")).await;
+        assert!(!recording.frames().iter().any(|frame| frame.contains("anyone")));
+    }
+}
+
+#[tokio::test]
+async fn overwriting_can_lock_the_writer_out_too() {
+    let zk = sandbox().await;
+    let all = paths("/t", &[2, 2]);
+    plant(&zk, &all[..3]).await;
+    zk.set("/t", "old").await.unwrap();
+    tree::write(&zk, nodes(&all, Some(only("ann")))).overwrite(true).await.unwrap();
+    log_in(&zk, "ann").await;
+    assert_acls(&zk, &all, &only("ann")).await;
+    assert_eq!(zk.get("/t").await.unwrap().0, "/t");
+}
+
+#[tokio::test]
+async fn acls_are_exact_after_bad_input_and_after_a_drop() {
+    let zk = sandbox().await;
+    let ann = neighbour(&zk).await;
+    log_in(&ann, "ann").await;
+    let all = paths("/t", &[1, 1, 1]);
+    let broken =
+        nodes(&all, Some(only("ann"))).chain(stream::iter([Err(TreeError::Input("cut short".into()))]));
+    assert_eq!(tree::write(&zk, broken).await.unwrap_err().to_string(), "cut short; 4 nodes done");
+    assert_acls(&ann, &all, &only("ann")).await;
+
+    let endless = nodes(&paths("/u", &[1500]), Some(only("ann"))).chain(stream::pending());
+    tokio::select! {
+        _ = tree::write(&zk, endless).into_future() => unreachable!(),
+        () = until(async || ann.exists("/u/n00000").await.unwrap().is_some()) => {}
+    }
+    until(async || acl_of(&ann, "/u").await == only("ann")).await;
+}
+
+#[tokio::test]
+async fn a_lost_request_or_reply_is_made_good() {
+    let ann = sandbox().await;
+    log_in(&ann, "ann").await;
+    let (zk, proxy) = proxied(&ann).await;
+    for (opcode, number) in
+        [(opcode::CREATE, 1), (opcode::MULTI, 1), (opcode::MULTI, 2), (opcode::SET_ACL, 1)]
+    {
+        for reply in [false, true] {
+            let all = paths(&format!("/t-{opcode}-{number}-{reply}"), &[2, 510]);
+            let trap = lose(&proxy, opcode, number, reply);
+            let done = soon(tree::write(&zk, nodes(&all, Some(only("ann")))).into_future()).await.unwrap();
+            assert!(trap.has_sprung());
+            assert_eq!((done.nodes, done.existing, done.uncertain), (all.len() as u64, 0, 0));
+            assert_eq!(contents(&ann, &all[0]).await.len(), all.len());
+            assert_acls(&ann, &[0, 1, 2, 512, 1022].map(|index| all[index].clone()), &only("ann")).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_lost_request_does_not_make_someone_elses_node_ours() {
+    let other = sandbox().await;
+    let (zk, proxy) = proxied(&other).await;
+    let trap =
+        proxy.once(|frame| frame.opcode == Some(opcode::CREATE), actix_zookeeper_testkit::Verdict::Drop);
+    let meddle = async {
+        sprung(&trap).await;
+        other.create("/t", "theirs").await.unwrap();
+        proxy.cut();
+    };
+    let (result, ()) = tokio::join!(tree::write(&zk, nodes(&paths("/t", &[2]), None)).into_future(), meddle);
+    assert!(matches!(result.unwrap_err().cause, TreeError::Exists(_)));
+    assert_eq!(contents(&other, "/t").await.into_values().collect::<Vec<_>>(), ["theirs"]);
+}
+
+#[tokio::test]
+async fn the_largest_data_that_a_node_can_hold_is_written() {
+    let zk = sandbox().await;
+    zk.create("/probe", "").await.unwrap();
+    let most = zk.config().limits.request_size - 20 - zk.root().len() - "/t/big".len();
+    zk.set("/probe", vec![1; most]).await.unwrap();
+    let sized =
+        |path: &str, size| Node { data: Some(Bytes::from(vec![1; size])), ..node(path, Some(only("ann"))) };
+    let all =
+        [node("/t", None), sized("/t/mid", most - 120), sized("/t/big", most), sized("/t/too", most + 1)];
+    let stop = tree::write(&zk, stream::iter(all).map(Ok)).await.unwrap_err();
+    assert!(matches!(stop.cause.kind(), Some(ErrorKind::RequestTooLarge { .. })), "{stop}");
+    log_in(&zk, "ann").await;
+    let sizes: Vec<_> = contents(&zk, "/t").await.values().map(Bytes::len).collect();
+    assert_eq!((sizes, stop.done.nodes), (vec![2, most, most - 120], 3));
+    assert_eq!(acl_of(&zk, "/t/big").await, only("ann"));
+}
+
+#[tokio::test]
+async fn missing_parents_and_bad_acls_are_errors() {
+    let zk = sandbox().await;
+    let all = paths("/x/y/t", &[2]);
+    for dry_run in [true, false] {
+        let stop = tree::write(&zk, nodes(&all, None)).dry_run(dry_run).await.unwrap_err();
+        assert_eq!(stop.cause.kind(), Some(ErrorKind::NoNode));
+    }
+    assert_eq!(tree::write(&zk, nodes(&all, None)).create_parents(true).await.unwrap().nodes, 3);
+    for acl in [vec![], vec![Acl::new("nonsense", "a", Perms::READ)]] {
+        for root in ["/bad", "/x"] {
+            let stop = tree::write(&zk, nodes(&paths(root, &[1]), Some(acl.clone()))).overwrite(true).await;
+            assert_eq!(stop.unwrap_err().cause.kind(), Some(ErrorKind::InvalidAcl));
+        }
+    }
+    assert_eq!((zk.exists("/bad").await.unwrap(), acl_of(&zk, "/x").await), (None, vec![Acl::open()]));
+}
