@@ -8,7 +8,9 @@ use std::{
     time::Duration,
 };
 
-use actix_zookeeper::{Client, Config, SessionEvent, SessionState, Status, messages::SaveSession, watch::SessionEvents};
+use actix_zookeeper::{
+    Client, Config, SessionEvent, SessionState, Status, messages::SaveSession, watch::SessionEvents,
+};
 use actix_zookeeper_testkit::{Server, expire_session};
 use futures_util::{Stream, StreamExt};
 
