@@ -29,7 +29,16 @@ impl AuthConfig {
 
     /// The credential as it is now. It blocks.
     pub(crate) fn read_credential(&self) -> Result<SecretSlice<u8>, ConfigError> {
-        self.credential.read_non_empty("auth.credential")
+        self.read_as("auth.credential")
+    }
+
+    fn read_as(&self, key: &str) -> Result<SecretSlice<u8>, ConfigError> {
+        let credential = self.credential.read_non_empty(key)?;
+        // The server would accept it, and then show the whole of it as the user's name.
+        if self.scheme == "digest" && !credential.expose_secret().contains(&b':') {
+            return Err(ConfigError::new(key, "a digest credential is written user:password"));
+        }
+        Ok(credential)
     }
 
     pub(super) fn validate(&self, index: usize) -> Result<(), ConfigError> {
@@ -41,13 +50,7 @@ impl AuthConfig {
                 "must be one word, such as \"digest\"",
             ));
         }
-        let key = format!("auth[{index}].credential");
-        let credential = self.credential.read_non_empty(&key)?;
-        // The server would accept it, and then show the whole of it as the user's name.
-        if self.scheme == "digest" && !credential.expose_secret().contains(&b':') {
-            return Err(ConfigError::new(key, "a digest credential is written user:password"));
-        }
-        Ok(())
+        self.read_as(&format!("auth[{index}].credential")).map(drop)
     }
 }
 
