@@ -11,6 +11,7 @@ mod error;
 mod host_provider;
 pub mod messages;
 pub mod path;
+pub mod recipes;
 pub mod sasl;
 mod supervision;
 pub mod tree;

@@ -3,6 +3,8 @@
 // Each binary uses its own part.
 #![allow(dead_code)]
 
+pub mod java;
+
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
     time::Duration,

@@ -1,0 +1,67 @@
+use std::{
+    fmt,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use futures_util::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
+use tokio::sync::watch;
+
+use super::task::Task;
+
+/// A stream of states: the present one first, and then each new one.
+///
+/// A consumer that falls behind skips to the newest state, and never misses the last. The items are actix messages,
+/// so [`deliver_to`](crate::DeliverTo::deliver_to) and `add_stream` both take it.
+#[must_use = "streams do nothing unless polled"]
+pub struct Changes<T> {
+    states: stream::Fuse<BoxStream<'static, T>>,
+    _source: Option<Task>,
+}
+
+impl<T: Clone + Send + Sync + 'static> Changes<T> {
+    /// Ends after the first state that `is_last`, or when the sender is gone.
+    pub(super) fn new(mut states: watch::Receiver<T>, is_last: fn(&T) -> bool) -> Self {
+        states.mark_changed();
+        let states = stream::unfold(Some(states), move |states| async move {
+            let mut states = states?;
+            states.changed().await.ok()?;
+            let state = states.borrow_and_update().clone();
+            let rest = (!is_last(&state)).then_some(states);
+            Some((state, rest))
+        });
+        Self { states: states.boxed().fuse(), _source: None }
+    }
+
+    /// The states that `source` publishes, from its first on. It is stopped when the stream is dropped.
+    pub(super) fn fed_by(source: Task, states: watch::Receiver<Option<T>>) -> Self {
+        let states = Changes::new(states, |_| false).filter_map(std::future::ready);
+        Self { states: states.boxed().fuse(), _source: Some(source) }
+    }
+}
+
+impl<T> Stream for Changes<T> {
+    type Item = T;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        self.states.poll_next_unpin(cx)
+    }
+}
+
+impl<T> fmt::Debug for Changes<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Changes").finish_non_exhaustive()
+    }
+}
+
+/// Wakes the consumers only if `state` is news.
+pub(super) fn publish<T: PartialEq>(states: &watch::Sender<T>, state: T) {
+    states.send_if_modified(|present| {
+        let differs = *present != state;
+        *present = state;
+        differs
+    });
+}

@@ -1,0 +1,158 @@
+use std::time::Duration;
+
+use futures_util::{StreamExt, future::try_join_all};
+use uuid::Uuid;
+
+use super::{
+    RecipeError, RecipeResult,
+    claim::Claim,
+    error::check_path,
+    retry::{across_sessions, children, has_successor, if_present, retry},
+    task::within,
+};
+use crate::{
+    Client, ErrorKind, EventKind, Result, Stat, WatchEvent,
+    messages::{Create, Exists, GetData},
+    path,
+    tree::{Parents, create_with_parents},
+};
+
+const READY: &str = "ready";
+
+/// Has a number of members start together and finish together. It shares its nodes with Curator's
+/// `DistributedDoubleBarrier`.
+///
+/// Give each round a path of its own: one who enters while others are still leaving counts as a latecomer to their round.
+#[derive(Clone, Debug)]
+pub struct DoubleBarrier {
+    zk: Client,
+    path: String,
+    members: usize,
+}
+
+/// A member that is inside a [`DoubleBarrier`]. Dropping it leaves without waiting for the others.
+#[derive(Debug)]
+#[must_use = "dropping it leaves the barrier"]
+pub struct Entered {
+    barrier: DoubleBarrier,
+    claim: Claim,
+}
+
+impl DoubleBarrier {
+    /// The barrier at `path`, which opens for this many `members`. Nothing is sent yet.
+    pub fn new(zk: &Client, path: impl Into<String>, members: usize) -> Self {
+        Self { zk: zk.clone(), path: path.into(), members }
+    }
+
+    /// Waits until enough members have come. If it fails or is dropped, we no longer count.
+    pub async fn enter(&self, timeout: Duration) -> RecipeResult<Entered> {
+        check_path(&self.path)?;
+        if self.members == 0 {
+            return Err(RecipeError::invalid(&self.path, "a double barrier needs at least 1 member"));
+        }
+        let barrier = self.clone();
+        within(&self.zk, &self.path, timeout, async move {
+            let claim = across_sessions(&barrier.zk, |zk| barrier.enter_in(zk)).await?;
+            Ok(Entered { barrier, claim })
+        })
+        .await
+    }
+
+    async fn enter_in(&self, zk: Client) -> RecipeResult<Claim> {
+        let claim = Claim::new(&zk, path::join(&self.path, &Uuid::new_v4().to_string()));
+        let ready = path::join(&self.path, READY);
+        loop {
+            create(&zk, Create::new(&claim.path, "").ephemeral()).await?;
+            let (signal, mut signalled) = retry(&zk, || zk.send(Exists::new(&ready).watch())).await?;
+            let members = self.present(&zk).await?;
+            if members.len() >= self.members {
+                // Writing an old `ready` makes it count for this round.
+                if !create(&zk, Create::new(&ready, "")).await?
+                    && !self.is_open(&zk, signal, &members).await?
+                {
+                    if_present(&zk, || zk.set(&ready, "")).await?;
+                }
+                return Ok(claim);
+            }
+            if self.is_open(&zk, signal, &members).await? {
+                return Ok(claim);
+            }
+            // A member whose node is deleted would wait without being counted.
+            let own = if_present(&zk, || zk.send(GetData::new(&claim.path).watch())).await?;
+            let Some((_, mut removed)) = own else { continue };
+            tokio::select! {
+                biased;
+                event = signalled.next() => {
+                    if matches!(event, Some(WatchEvent::Node(event)) if event.kind == EventKind::Created) {
+                        return Ok(claim);
+                    }
+                }
+                _ = removed.next() => {}
+            }
+        }
+    }
+
+    /// A `ready` that is older than every member was left by a round that crashed, and must let nobody in.
+    async fn is_open(&self, zk: &Client, signal: Option<Stat>, members: &[String]) -> Result<bool> {
+        let Some(signal) = signal else { return Ok(false) };
+        let stats = try_join_all(members.iter().map(|member| retry(zk, move || zk.exists(member)))).await?;
+        Ok(stats.iter().flatten().any(|member| member.czxid < signal.mzxid))
+    }
+
+    /// The members' paths, sorted.
+    async fn present(&self, zk: &Client) -> Result<Vec<String>> {
+        let mut names = children(zk, &self.path).await?;
+        names.sort_unstable();
+        Ok(names.iter().filter(|name| *name != READY).map(|name| path::join(&self.path, name)).collect())
+    }
+}
+
+/// Returns whether the node was missing.
+async fn create(zk: &Client, node: Create) -> Result<bool> {
+    match retry(zk, || create_with_parents(zk, node.clone(), Parents::Container)).await {
+        Err(error) if error.kind() == ErrorKind::NodeExists => Ok(false),
+        result => result.map(|_| true),
+    }
+}
+
+impl Entered {
+    /// Waits until every member has left or lost its session. If it fails or is dropped, we have left all the same.
+    pub async fn leave(self, timeout: Duration) -> RecipeResult<()> {
+        let Self { barrier, mut claim } = self;
+        let (zk, path) = (barrier.zk.clone(), barrier.path.clone());
+        within(&zk, &path, timeout, async move {
+            loop {
+                match leave_in(&barrier, &barrier.zk.session(), &mut claim).await {
+                    Err(error) if has_successor(&barrier.zk, &error) => {}
+                    result => return result,
+                }
+            }
+        })
+        .await
+    }
+}
+
+/// The lowest member stays to the end and watches the highest; the others go and watch the lowest. So only the last
+/// departure wakes more than one.
+async fn leave_in(barrier: &DoubleBarrier, zk: &Client, claim: &mut Claim) -> RecipeResult<()> {
+    // A server that lags may not have a latecomer yet.
+    retry(zk, || zk.sync(&barrier.path)).await?;
+    loop {
+        let members = barrier.present(zk).await?;
+        let awaited = match &members[..] {
+            [lowest, .., highest] if *lowest == claim.path => highest,
+            members => {
+                claim.removed().await?;
+                match members.first() {
+                    Some(lowest) if *lowest != claim.path => lowest,
+                    _ => break,
+                }
+            }
+        };
+        if let Some((_, mut watch)) = if_present(zk, || zk.send(GetData::new(awaited).watch())).await? {
+            watch.next().await;
+        }
+    }
+    if_present(zk, || zk.delete(path::join(&barrier.path, READY))).await?;
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! Leader election.
+
+mod candidate;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+pub use candidate::{Candidate, Leadership};
+use futures_util::future::join_all;
+
+use super::{
+    Changes, Guard, Observed, RecipeResult,
+    error::check_path,
+    observe::{Reading, children_watched, observe},
+    queue::{LOCK_MARKERS, Queue},
+    retry::{across_sessions, children, if_present, retry},
+    task::promptly,
+};
+use crate::{Client, Stat, messages::GetData, path};
+
+/// Someone who leads or waits to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Participant {
+    /// The id that it gave. Bytes that are not UTF-8 are replaced.
+    pub id: String,
+    /// Its node.
+    pub path: String,
+    /// The fencing token that it has or will have.
+    pub token: i64,
+}
+
+impl Participant {
+    fn new(path: String, (id, stat): (Bytes, Stat)) -> Self {
+        Self { id: String::from_utf8_lossy(&id).into_owned(), path, token: stat.czxid }
+    }
+}
+
+/// An election that the longest-standing participant wins. One can take part in it, or only look on.
+///
+/// Curator has two layouts, which do not exclude each other: choose the one that the other participants use.
+#[derive(Clone, Debug)]
+pub struct Election(Queue);
+
+impl Election {
+    /// The election at `path`, with the nodes of Curator's `LeaderLatch`.
+    pub fn latch(zk: &Client, path: impl Into<String>) -> Self {
+        Self(Queue::new(zk, path.into(), "latch-", &["latch-"]))
+    }
+
+    /// The election at `path`, with the nodes of Curator's `LeaderSelector`, which are those of a mutex.
+    pub fn selector(zk: &Client, path: impl Into<String>) -> Self {
+        Self(Queue::new(zk, path.into(), "lock-", LOCK_MARKERS))
+    }
+
+    /// Waits to lead for one term, as [`Mutex::lock`](super::Mutex::lock) does for the lock. Others see us as `id`.
+    pub async fn campaign(&self, id: &str, timeout: Duration) -> RecipeResult<Guard> {
+        self.standing_as(id).acquire(timeout).await
+    }
+
+    /// Takes part until the candidate is dropped, and stands again after every term. Others see us as `id`.
+    pub fn join(&self, id: &str) -> Candidate {
+        Candidate::new(self.standing_as(id))
+    }
+
+    fn standing_as(&self, id: &str) -> Queue {
+        Queue { data: Bytes::copy_from_slice(id.as_bytes()), ..self.0.clone() }
+    }
+
+    /// Who is first in line, if anyone is. That one may not have heard so yet, or may be cut off.
+    pub async fn leader(&self) -> RecipeResult<Option<Participant>> {
+        self.ask(|this, zk| async move {
+            loop {
+                let Some(first) = this.line(&children(&zk, &this.0.path).await?).next() else {
+                    return Ok(None);
+                };
+                if let Some(node) = if_present(&zk, || zk.get(&first)).await? {
+                    return Ok(Some(Participant::new(first, node)));
+                }
+            }
+        })
+        .await
+    }
+
+    /// Everyone in line, the leader first.
+    pub async fn participants(&self) -> RecipeResult<Vec<Participant>> {
+        self.ask(|this, zk| async move {
+            let zk = &zk;
+            let reads = this.line(&children(zk, &this.0.path).await?).map(|path| async move {
+                Ok(if_present(zk, || zk.get(&path)).await?.map(|node| Participant::new(path, node)))
+            });
+            join_all(reads).await.into_iter().filter_map(Result::transpose).collect()
+        })
+        .await
+    }
+
+    /// The [`leader`](Self::leader) now and whenever it changes.
+    pub fn leaders(&self) -> Changes<Observed<Option<Participant>>> {
+        let this = self.clone();
+        observe(&self.0.zk, move |zk| this.clone().watch_leader(zk))
+    }
+
+    /// While someone leads, only that node is watched, so those who come and go behind it wake nobody.
+    async fn watch_leader(self, zk: Client) -> Reading<Option<Participant>> {
+        check_path(&self.0.path)?;
+        loop {
+            let (names, vacancy) = children_watched(&zk, &self.0.path).await?;
+            let Some(first) = self.line(&names).next() else {
+                return Ok((Observed::Current(None), vec![vacancy]));
+            };
+            if let Some((node, watch)) = if_present(&zk, || zk.send(GetData::new(&first).watch())).await? {
+                return Ok((Observed::Current(Some(Participant::new(first, node))), vec![watch]));
+            }
+        }
+    }
+
+    /// Puts `question` to a server that has caught up with the leader.
+    async fn ask<T, F>(&self, question: fn(Self, Client) -> F) -> RecipeResult<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = RecipeResult<T>> + Send + 'static,
+    {
+        let this = self.clone();
+        promptly(&self.0.zk, &self.0.path, async move {
+            let this = &this;
+            across_sessions(&this.0.zk, |zk| async move {
+                retry(&zk, || zk.sync(&this.0.path)).await?;
+                question(this.clone(), zk).await
+            })
+            .await
+        })
+        .await
+    }
+
+    fn line(&self, names: &[String]) -> std::vec::IntoIter<String> {
+        let mut contenders: Vec<_> = self.0.contenders(names).collect();
+        contenders.sort_unstable();
+        let paths: Vec<_> = contenders.into_iter().map(|(_, name)| path::join(&self.0.path, name)).collect();
+        paths.into_iter()
+    }
+}

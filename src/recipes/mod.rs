@@ -1,0 +1,37 @@
+//! Locks, elections and other ways to coordinate, which share their nodes with Apache Curator's.
+//!
+//! They need ZooKeeper 3.5 or later. Every wait takes a deadline, and a future that fails or is dropped leaves no node
+//! behind. A [`Guard`] carries a fencing token, and says when it is in doubt or lost.
+
+mod barrier;
+mod changes;
+mod claim;
+mod counter;
+mod double_barrier;
+mod election;
+mod error;
+mod guard;
+mod hold;
+mod monitor;
+mod mutex;
+mod observe;
+mod persistent_node;
+mod queue;
+mod read_write_lock;
+mod retry;
+mod semaphore;
+mod task;
+
+pub use barrier::Barrier;
+pub use changes::Changes;
+pub use counter::{AtomicLong, Count, Counted, Counter, SharedCount};
+pub use double_barrier::{DoubleBarrier, Entered};
+pub use election::{Candidate, Election, Leadership, Participant};
+pub use error::{RecipeError, RecipeResult};
+pub use guard::Guard;
+pub use hold::{Hold, HoldState, Loss};
+pub use mutex::Mutex;
+pub use observe::Observed;
+pub use persistent_node::{NodeState, PersistentNode, PersistentNodeBuilder};
+pub use read_write_lock::{ReadWriteLock, WriteGuard};
+pub use semaphore::Semaphore;

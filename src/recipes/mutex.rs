@@ -1,0 +1,67 @@
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{
+    Guard, RecipeResult,
+    queue::{LOCK_MARKERS, Queue},
+};
+use crate::{Client, tree::Parents};
+
+/// A fair lock across processes, which shares its nodes with Curator's `InterProcessMutex`.
+///
+/// It is not re-entrant: every call of [`lock`](Self::lock) is a contender of its own.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # use actix_zookeeper::{Client, recipes::{Mutex, RecipeResult}};
+/// # async fn migrate(token: i64) {}
+/// # async fn example(zk: Client) -> RecipeResult<()> {
+/// let guard = Mutex::new(&zk, "/locks/schema").lock(Duration::from_secs(60)).await?;
+/// tokio::select! {
+///     () = migrate(guard.token()) => {}
+///     state = guard.interrupted() => eprintln!("stopped early: {state:?}"),
+/// }
+/// guard.release().await
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Mutex(Queue);
+
+impl Mutex {
+    /// The lock at `path`. Nothing is sent until it is taken.
+    pub fn new(zk: &Client, path: impl Into<String>) -> Self {
+        Self(Queue::new(zk, path.into(), "lock-", LOCK_MARKERS))
+    }
+
+    /// Stores `data` in our node, to tell others who we are. It is empty by default.
+    pub fn data(mut self, data: impl AsRef<[u8]>) -> Self {
+        self.0.data = Bytes::copy_from_slice(data.as_ref());
+        self
+    }
+
+    /// Puts `marker` before our node's number. Curator waits for `lock-`, the default, and kazoo for `__lock__`.
+    pub fn marker(mut self, marker: impl Into<String>) -> Self {
+        self.0.marker = marker.into();
+        self.0.rivals.push(self.0.marker.clone());
+        self
+    }
+
+    /// What the lock's path and its ancestors are created as. kazoo needs them [persistent](Parents::Persistent).
+    pub fn parents(mut self, parents: Parents) -> Self {
+        self.0.parents = parents;
+        self
+    }
+
+    /// Waits for the lock, through lost links and expired sessions. `Duration::MAX` waits for ever.
+    ///
+    /// If it fails or is dropped, its node is removed.
+    pub async fn lock(&self, timeout: Duration) -> RecipeResult<Guard> {
+        self.0.acquire(timeout).await
+    }
+
+    /// Takes the lock only if nobody holds it or waits for it.
+    pub async fn try_lock(&self) -> RecipeResult<Option<Guard>> {
+        self.0.try_acquire().await
+    }
+}

@@ -1,0 +1,117 @@
+//! Keeps reading something with one-shot watches, across links and sessions.
+
+use std::convert::Infallible;
+
+use actix::Message;
+use bytes::Bytes;
+use futures_util::{StreamExt, future::select_all};
+use tokio::sync::watch;
+
+use super::{
+    Changes, RecipeError, RecipeResult,
+    changes::publish,
+    retry::{across_sessions, if_present, retry},
+    task::Task,
+};
+use crate::{
+    Client, Reply, Result, SessionState, Stat, Watch,
+    messages::{Exists, GetChildren, GetData},
+};
+
+/// What is known about something that others can change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Observed<T> {
+    /// As the server has just told it.
+    Current(T),
+    /// No server with a quorum is answering, so the last value may be out of date. A current one follows.
+    Disconnected,
+    /// It cannot be read. The stream ends, unless it is a counter's node that holds something else for now.
+    Failed(RecipeError),
+}
+
+impl<T: 'static> Message for Observed<T> {
+    type Result = ();
+}
+
+/// A reading, and the watches that fire when it may have changed.
+pub(super) type Reading<T> = RecipeResult<(Observed<T>, Vec<Watch>)>;
+
+pub(super) fn observe<T, F>(
+    zk: &Client,
+    read: impl Fn(Client) -> F + Send + Sync + 'static,
+) -> Changes<Observed<T>>
+where
+    T: Clone + PartialEq + Send + Sync + 'static,
+    F: Future<Output = Reading<T>> + Send,
+{
+    let (publisher, states) = watch::channel(None);
+    let client = zk.clone();
+    let source = Task::spawn(zk, async move {
+        let tell = |observed| publish(&publisher, Some(observed));
+        let Err(error) = across_sessions(&client, |zk| observe_session(zk, &read, &tell)).await;
+        tell(Observed::Failed(error));
+    });
+    Changes::fed_by(source, states)
+}
+
+async fn observe_session<T, F: Future<Output = Reading<T>>>(
+    zk: Client,
+    read: &impl Fn(Client) -> F,
+    tell: &impl Fn(Observed<T>),
+) -> RecipeResult<Infallible> {
+    let mut events = zk.events().await?;
+    loop {
+        while events.next_ready().is_some() {}
+        let status = zk.status();
+        if status.state != SessionState::Connected {
+            tell(Observed::Disconnected);
+            if status.is_final {
+                zk.connected().await?;
+            }
+            events.next().await;
+            continue;
+        }
+        let follow = async {
+            let (observed, mut watches) = read(zk.clone()).await?;
+            tell(observed);
+            any_event(&mut watches).await;
+            RecipeResult::Ok(())
+        };
+        tokio::select! {
+            biased;
+            _ = events.next() => {}
+            followed = follow => followed?,
+        }
+    }
+}
+
+/// There must be a watch.
+pub(super) async fn any_event(watches: &mut [Watch]) {
+    select_all(watches.iter_mut().map(StreamExt::next)).await;
+}
+
+/// Reads a node, and watches for its change, deletion or creation.
+pub(super) async fn data_watched(zk: &Client, path: &str) -> Result<(Option<(Bytes, Stat)>, Watch)> {
+    watched(zk, path, || zk.send(GetData::new(path).watch())).await
+}
+
+/// Lists a node that may be missing, and watches for a change of the list.
+pub(super) async fn children_watched(zk: &Client, path: &str) -> Result<(Vec<String>, Watch)> {
+    let (names, watch) = watched(zk, path, || zk.send(GetChildren::new(path).watch())).await?;
+    Ok((names.unwrap_or_default(), watch))
+}
+
+async fn watched<T>(
+    zk: &Client,
+    path: &str,
+    read: impl Fn() -> Reply<(T, Watch)>,
+) -> Result<(Option<T>, Watch)> {
+    loop {
+        if let Some((value, watch)) = if_present(zk, &read).await? {
+            return Ok((Some(value), watch));
+        }
+        if let (None, watch) = retry(zk, || zk.send(Exists::new(path).watch())).await? {
+            return Ok((None, watch));
+        }
+    }
+}

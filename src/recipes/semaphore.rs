@@ -1,0 +1,111 @@
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{
+    Guard, RecipeError, RecipeResult,
+    claim::{Claim, Ticket},
+    counter::decode,
+    error::check_path,
+    observe::{any_event, children_watched, data_watched},
+    queue::{LOCK_MARKERS, Queue},
+    retry::across_sessions,
+    task::within,
+};
+use crate::{Client, Watch, path, tree::Parents};
+
+/// Lets a limited number of holders in at once, in the order that they came. It shares its nodes with Curator's
+/// `InterProcessSemaphoreV2`.
+#[derive(Clone, Debug)]
+pub struct Semaphore {
+    path: String,
+    /// Only the first in this line watches the leases, so waiters wake one at a time.
+    door: Queue,
+    limit: Limit,
+    data: Bytes,
+}
+
+#[derive(Clone, Debug)]
+enum Limit {
+    Fixed(usize),
+    Shared { path: String },
+}
+
+impl Semaphore {
+    /// The semaphore at `path`. The limit is stored nowhere, so all who use the path must give the same.
+    pub fn new(zk: &Client, path: impl Into<String>, limit: usize) -> Self {
+        Self::limited(zk, path.into(), Limit::Fixed(limit))
+    }
+
+    /// Takes the limit from the [`SharedCount`](super::SharedCount) at `count_path`. Raising it lets waiters in;
+    /// lowering it takes no lease away. While the count is missing, nobody gets in.
+    pub fn with_shared_limit(zk: &Client, path: impl Into<String>, count_path: impl Into<String>) -> Self {
+        Self::limited(zk, path.into(), Limit::Shared { path: count_path.into() })
+    }
+
+    fn limited(zk: &Client, path: String, limit: Limit) -> Self {
+        let door = Queue::new(zk, path::join(&path, "locks"), "lock-", LOCK_MARKERS);
+        Self { path, door, limit, data: Bytes::new() }
+    }
+
+    /// Stores `data` in our leases, to tell others who we are. It is empty by default.
+    pub fn data(self, data: impl AsRef<[u8]>) -> Self {
+        Self { data: Bytes::copy_from_slice(data.as_ref()), ..self }
+    }
+
+    /// Waits for a lease, as [`Mutex::lock`](super::Mutex::lock) does for the lock.
+    ///
+    /// Holders overlap, so the token fences only if the limit is 1.
+    pub async fn acquire(&self, timeout: Duration) -> RecipeResult<Guard> {
+        check_path(&self.path)?;
+        if let Limit::Fixed(0) = self.limit {
+            return Err(RecipeError::invalid(&self.path, "a semaphore's limit must be at least 1"));
+        }
+        let this = self.clone();
+        within(&self.door.zk, &self.path, timeout, async move {
+            across_sessions(&this.door.zk, |zk| this.acquire_in(zk)).await
+        })
+        .await
+    }
+
+    async fn acquire_in(&self, zk: Client) -> RecipeResult<Guard> {
+        let _door = self.door.reach_front(&zk).await?;
+        let leases = path::join(&self.path, "leases");
+        loop {
+            let mut lease = Claim::sequential(&zk, &leases, "lease-", &self.data, Parents::Container).await?;
+            if self.until_room(&leases, &mut lease).await? {
+                return Ok(Guard::of(lease));
+            }
+        }
+    }
+
+    /// Returns false if someone has deleted the lease meanwhile.
+    async fn until_room(&self, leases: &str, lease: &mut Ticket) -> RecipeResult<bool> {
+        let zk = &lease.claim.zk;
+        if let (Limit::Fixed(limit), Some(names)) = (&self.limit, lease.siblings.take())
+            && names.len() <= *limit
+        {
+            return Ok(true);
+        }
+        loop {
+            let (limit, limit_watch) = self.limit(zk).await?;
+            let (names, watch) = children_watched(zk, leases).await?;
+            let is_ours = lease.claim.is_among(&names);
+            if !is_ours || names.len() <= limit {
+                return Ok(is_ours);
+            }
+            any_event(&mut limit_watch.into_iter().chain([watch]).collect::<Vec<_>>()).await;
+        }
+    }
+
+    async fn limit(&self, zk: &Client) -> RecipeResult<(usize, Option<Watch>)> {
+        match &self.limit {
+            Limit::Fixed(limit) => Ok((*limit, None)),
+            Limit::Shared { path } => {
+                let (node, watch) = data_watched(zk, path).await?;
+                let count: i32 = decode(path, &node.unwrap_or_default().0)?;
+                Ok((count.try_into().unwrap_or(0), Some(watch)))
+            }
+        }
+    }
+}

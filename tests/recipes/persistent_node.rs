@@ -1,0 +1,126 @@
+use std::time::Duration;
+
+use actix_zookeeper::{
+    Acl, Client, ErrorKind, Perms,
+    messages::SetAcl,
+    path,
+    recipes::{Changes, NodeState, PersistentNode, RecipeError},
+};
+use actix_zookeeper_testkit::Server;
+use futures_util::StreamExt;
+
+use crate::{
+    common::{PATIENCE, expire, neighbour, next, sandbox, soon, until},
+    rig::{Rig, line, until_children, until_item},
+};
+
+async fn start(zk: &Client, path: &str, data: &str) -> PersistentNode {
+    PersistentNode::builder(zk, path, data).start(PATIENCE).await.unwrap()
+}
+
+/// Waits for an incarnation that is younger than `czxid`.
+async fn reborn(changes: &mut Changes<NodeState>, czxid: i64) -> i64 {
+    loop {
+        match next(changes).await {
+            NodeState::Present { czxid: new, .. } if new > czxid => return new,
+            _ => {}
+        }
+    }
+}
+
+#[tokio::test]
+async fn it_returns_with_its_latest_data_after_deletion_and_expiry() {
+    let zk = sandbox().await;
+    let other = neighbour(&zk).await;
+    let node = start(&zk, "/a/b", "one").await;
+    let mut changes = node.changes();
+    let first = reborn(&mut changes, 0).await;
+    node.set_data("two").await.unwrap();
+    assert_eq!(other.get("/a/b").await.unwrap().0, "two");
+
+    other.delete("/a/b").await.unwrap();
+    let second = reborn(&mut changes, first).await;
+    expire(&zk, Server::shared()).await;
+    let third = reborn(&mut changes, second).await;
+    let (data, stat) = other.get("/a/b").await.unwrap();
+    assert_eq!(
+        (&data[..], stat.czxid, Some(stat.ephemeral_owner)),
+        (&b"two"[..], third, zk.status().session_id)
+    );
+
+    node.close().await.unwrap();
+    assert_eq!(other.exists("/a/b").await.unwrap(), None);
+    assert_eq!(soon(changes.collect::<Vec<_>>()).await, [NodeState::Closed]);
+}
+
+#[tokio::test]
+async fn an_outage_is_announced_and_data_set_in_it_arrives() {
+    let rig = Rig::new().await;
+    let node = start(&rig.zk, "/node", "one").await;
+    let before = node.state();
+    rig.unplug();
+    until_item(&mut node.changes(), |state| *state == NodeState::Pending).await;
+    let (written, ()) = tokio::join!(node.set_data("two"), async { rig.proxy.accept().unwrap() });
+    written.unwrap();
+    assert_eq!(rig.other.get("/node").await.unwrap().0, "two");
+    assert_eq!(node.state(), before);
+}
+
+#[tokio::test]
+async fn a_sequential_node_keeps_its_first_name() {
+    let zk = sandbox().await;
+    let node = PersistentNode::builder(&zk, "/dir/n-", "").sequential().start(PATIENCE).await.unwrap();
+    assert!(node.path().starts_with("/dir/_c_") && node.path().ends_with("-n-0000000000"), "{}", node.path());
+    let first = reborn(&mut node.changes(), 0).await;
+    expire(&zk, Server::shared()).await;
+    reborn(&mut node.changes(), first).await;
+    assert_eq!(line(&zk, "/dir").await, [path::name(node.path())]);
+    drop(node);
+    until_children(&zk, "/dir", 0).await;
+}
+
+#[tokio::test]
+async fn another_owners_node_is_neither_changed_nor_deleted() {
+    let zk = sandbox().await;
+    let first = start(&zk, "/node", "first").await;
+    let owner = zk.status().session_id.unwrap();
+    for rival in [zk.clone(), neighbour(&zk).await] {
+        let occupied = Err(RecipeError::Occupied { path: "/node".into(), owner });
+        let attempt = || PersistentNode::builder(&rival, "/node", "second").start(Duration::from_millis(50));
+        until(async || attempt().await.map(drop) == occupied).await;
+    }
+    assert_eq!(zk.get("/node").await.unwrap().0, "first");
+    drop(first);
+    let _second = start(&zk, "/node", "second").await;
+    assert_eq!(zk.get("/node").await.unwrap().0, "second");
+}
+
+#[tokio::test]
+async fn replace_takes_the_path_once_and_the_old_owner_waits() {
+    let zk = sandbox().await;
+    let old = PersistentNode::builder(&zk, "/node", "old").replace().start(PATIENCE).await.unwrap();
+    let successor = neighbour(&zk).await;
+    let new = PersistentNode::builder(&successor, "/node", "new").replace().start(PATIENCE).await.unwrap();
+    let occupied = NodeState::Occupied { owner: successor.status().session_id.unwrap() };
+    until_item(&mut old.changes(), |state| *state == occupied).await;
+    old.close().await.unwrap();
+    assert_eq!(zk.get(new.path()).await.unwrap().0, "new");
+}
+
+#[tokio::test]
+async fn refused_data_costs_nothing_and_a_refused_create_is_final() {
+    let zk = sandbox().await;
+    let node = start(&zk, "/dir/node", "small").await;
+    let error = node.set_data(vec![0; 2 << 20]).await.unwrap_err();
+    assert!(matches!(error.call_kind(), Some(ErrorKind::RequestTooLarge { .. })), "{error}");
+    assert_eq!(zk.get("/dir/node").await.unwrap().0, "small");
+
+    let no_create = Acl::world(Perms::READ | Perms::DELETE);
+    zk.send(SetAcl::new("/dir", [no_create])).await.unwrap();
+    zk.delete("/dir/node").await.unwrap();
+    let Some(NodeState::Failed(error)) = soon(node.changes().collect::<Vec<_>>()).await.pop() else {
+        panic!()
+    };
+    assert_eq!(error.call_kind(), Some(ErrorKind::NoAuth));
+    assert_eq!(node.set_data("x").await, Err(error));
+}
