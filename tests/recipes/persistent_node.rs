@@ -110,6 +110,8 @@ async fn replace_takes_the_path_once_and_the_old_owner_waits() {
 #[tokio::test]
 async fn refused_data_costs_nothing_and_a_refused_create_is_final() {
     let zk = sandbox().await;
+    // Not a container, which the server could remove together with its ACL.
+    zk.create("/dir", "").await.unwrap();
     let node = start(&zk, "/dir/node", "small").await;
     let error = node.set_data(vec![0; 2 << 20]).await.unwrap_err();
     assert!(matches!(error.call_kind(), Some(ErrorKind::RequestTooLarge { .. })), "{error}");
