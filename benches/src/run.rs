@@ -1,6 +1,7 @@
 //! Runs a row: warms each contender up, then measures them in turn, round after round.
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::io::{Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -107,10 +108,20 @@ impl<'a> Run<'a> {
         let processes = outcomes.iter().filter_map(|outcome| self.processes.get(&outcome.variant.label()));
         let ids: Vec<_> = processes.map(|process| process.id().to_string()).collect();
         let Some(arguments) = self.options.perf.as_ref().filter(|_| !ids.is_empty()) else { return Ok(None) };
-        let mut perf = Command::new("perf");
-        perf.args(arguments.split_whitespace())
+        let mut perf = Command::new("perf")
+            .args(arguments.split_whitespace())
             .args(["-p", &ids.join(","), "--", "cat"])
-            .stdin(Stdio::piped());
-        perf.spawn().map(Some).context("cannot start perf")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start perf")?;
+        // The echo shows that perf has attached.
+        if let (Some(input), Some(output)) = (&mut perf.stdin, &mut perf.stdout) {
+            input
+                .write_all(b"\n")
+                .and_then(|()| output.read_exact(&mut [0]))
+                .context("perf did not attach")?;
+        }
+        Ok(Some(perf))
     }
 }

@@ -17,9 +17,11 @@ const GET_DATA: i32 = 4;
 const SET_DATA: i32 = 5;
 const PING: i32 = 11;
 const REMOVE_WATCHES: i32 = 18;
+const MULTI_READ: i32 = 22;
 const ADD_WATCH: i32 = 106;
 const CLOSE_SESSION: i32 = -11;
 const UNIMPLEMENTED: i32 = -6;
+const END_OF_MULTI: &[u8] = b"\xff\xff\xff\xff\x01\xff\xff\xff\xff";
 
 /// Serves on a free loopback port until the process ends.
 pub fn start() -> io::Result<SocketAddr> {
@@ -94,6 +96,8 @@ impl Session {
                 self.burst = data_changed(path).repeat(BURST);
                 reply(out, xid, 0, |out| out.put_i32(0));
             }
+            // Only an empty one, which is how a client asks whether the server is 3.6 or later.
+            MULTI_READ if request == END_OF_MULTI => reply(out, xid, 0, |out| out.put_slice(END_OF_MULTI)),
             PING | REMOVE_WATCHES | CLOSE_SESSION => reply(out, xid, 0, |_| {}),
             _ => reply(out, xid, UNIMPLEMENTED, |_| {}),
         }
