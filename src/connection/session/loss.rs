@@ -159,7 +159,7 @@ impl Session {
             Break::Lost(why) => self.handle_failure(server, why),
             Break::Garbled(error) => self.handle_failure(server, error.to_string()),
             Break::Refused(error) => self.stop(SessionState::AuthFailed, error, now),
-            Break::Reconnect | Break::Leave | Break::SessionGone if link.retiring => self.retired = None,
+            Break::SessionGone if link.retiring => self.retired = None,
             Break::SessionGone => self.expire("the server has ended it", now),
             Break::Reconnect | Break::Leave => {}
         }
