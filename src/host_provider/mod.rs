@@ -3,11 +3,17 @@
 mod resolver;
 mod rotation;
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    panic::AssertUnwindSafe,
+    pin::Pin,
+    sync::Arc,
+    task::{self, Poll},
+    time::Duration,
+};
 
 use actix::{
-    Actor, ActorContext, ActorFutureExt, Addr, Context, Handler, Message, MessageResult, ResponseActFuture,
-    Supervised, Supervisor, WrapFuture,
+    Actor, ActorContext, ActorFuture, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message,
+    MessageResult, ResponseActFuture, Supervised, Supervisor, WrapFuture,
 };
 use futures_util::FutureExt;
 pub use resolver::{Resolver, SystemResolver};
@@ -43,6 +49,29 @@ const NAME: &str = "HostProvider";
 
 impl Actor for HostProvider {
     type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        ctx.spawn(StopWhenUnused);
+    }
+}
+
+/// A lookup that hangs would keep the actor alive after its last address is gone.
+struct StopWhenUnused;
+
+impl ActorFuture<HostProvider> for StopWhenUnused {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        _: &mut HostProvider,
+        ctx: &mut Context<HostProvider>,
+        _: &mut task::Context<'_>,
+    ) -> Poll<()> {
+        if !ctx.connected() {
+            ctx.stop();
+        }
+        Poll::Pending
+    }
 }
 
 // A restart costs the attempts in progress, so the pause between rounds limits its rate.
