@@ -95,6 +95,9 @@ impl ClientBuilder {
     fn into_setup(self) -> Result<Setup> {
         let Self { config, transport, resolver, mechanism, resume } = self;
         config.validate()?;
+        if resume.as_ref().is_some_and(|saved| saved.session_id() == 0) {
+            return Err(unusable("the session to resume has the id 0, which asks a server for a new one"));
+        }
         // Letting either win would turn the other off in silence.
         let transport = match transport {
             Some(_) if config.tls.is_some() => return Err(unusable("both [tls] and a transport are given")),

@@ -50,7 +50,8 @@ pub(super) enum Order {
 
 pub(super) enum Control {
     Stop(Farewell),
-    Save(ReplyTo<SavedSession>),
+    Detach(Option<Arc<Scope>>, ReplyTo<SavedSession>),
+    Save(Option<Arc<Scope>>, ReplyTo<SavedSession>),
     SetServers(ConnectString, ReplyTo<()>),
     Subscribe(Subscribe, Option<Arc<Scope>>, ReplyTo<SessionEvents>),
     Count(ReplyTo<Counters>),
@@ -85,16 +86,16 @@ impl Request for Close {
 impl Request for Detach {
     type Output = SavedSession;
 
-    fn into_command(self, _: Option<Arc<Scope>>, caller: ReplyTo<SavedSession>) -> Command {
-        Control::Stop(Farewell::Detach(caller)).into()
+    fn into_command(self, scope: Option<Arc<Scope>>, caller: ReplyTo<SavedSession>) -> Command {
+        Control::Detach(scope, caller).into()
     }
 }
 
 impl Request for SaveSession {
     type Output = SavedSession;
 
-    fn into_command(self, _: Option<Arc<Scope>>, caller: ReplyTo<SavedSession>) -> Command {
-        Control::Save(caller).into()
+    fn into_command(self, scope: Option<Arc<Scope>>, caller: ReplyTo<SavedSession>) -> Command {
+        Control::Save(scope, caller).into()
     }
 }
 

@@ -6,6 +6,7 @@ use super::{
     call::ReplyTo,
     command::Control,
     driver::{Driver, News},
+    session::Farewell,
 };
 use crate::{
     ConnectString, Error, ErrorKind, Result, host_provider::Replace, messages::Counters,
@@ -22,7 +23,13 @@ impl Driver {
     pub(super) fn control(&mut self, control: Control, now: Instant) {
         match control {
             Control::Stop(waiter) => self.session.close(waiter, now),
-            Control::Save(caller) => {
+            Control::Detach(Some(scope), caller) | Control::Save(Some(scope), caller)
+                if self.session.has_outlived(&scope) =>
+            {
+                answer(caller, Err(Error::not_sent(ErrorKind::SessionExpired).during("save session", None)))
+            }
+            Control::Detach(_, caller) => self.session.close(Farewell::Detach(caller), now),
+            Control::Save(_, caller) => {
                 answer(caller, self.session.save().map_err(|error| error.during("save session", None)))
             }
             Control::SetServers(servers, caller) => self.set_servers(servers, caller),
@@ -48,14 +55,19 @@ impl Driver {
         async move { Counters { watches: watches.await.unwrap_or(0), ..counters } }
     }
 
-    fn set_servers(&mut self, servers: ConnectString, caller: ReplyTo<()>) {
-        let refusal =
-            |why| Err(Error::not_sent(ErrorKind::BadArguments).because(why).during("set servers", None));
-        if servers.hosts.is_empty() {
-            return answer(caller, refusal("the list is empty"));
-        }
+    fn check_servers(&self, servers: &ConnectString) -> Result<()> {
+        let refusal = |why: &str| Error::not_sent(ErrorKind::BadArguments).because(why);
+        self.session.check_running()?;
+        servers.validate().map_err(|fault| refusal(fault.cause()))?;
         if servers.chroot.is_some() && servers.chroot != self.setup.config.servers.chroot {
-            return answer(caller, refusal("the chroot of a client cannot change"));
+            return Err(refusal("the chroot of a client cannot change"));
+        }
+        Ok(())
+    }
+
+    fn set_servers(&mut self, servers: ConnectString, caller: ReplyTo<()>) {
+        if let Err(error) = self.check_servers(&servers) {
+            return answer(caller, Err(error.during("set servers", None)));
         }
         tracing::info!(%servers, "new server list");
         let leave = self.provider.send(Replace(servers.hosts));

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use super::{Action, Life, Session};
 use crate::{
-    Error, ErrorKind,
+    Error, ErrorKind, Result,
     connection::call::{Call, Job},
+    messages::Scope,
     watcher_registry::Update,
 };
 
@@ -45,10 +46,22 @@ impl Session {
         }
     }
 
+    /// Whether `scope` is pinned to a session that has ended.
+    pub fn has_outlived(&self, scope: &Scope) -> bool {
+        scope.generation.is_some_and(|pinned| pinned < self.status.generation)
+    }
+
+    /// Fails with the cause once the client has stopped.
+    pub fn check_running(&self) -> Result<()> {
+        match &self.life {
+            Life::Stopped { cause, .. } => Err(cause.clone()),
+            _ => Ok(()),
+        }
+    }
+
     fn objection(&self, call: &Call) -> Option<Error> {
         let limits = &self.config.limits;
-        let outlived =
-            call.job.scope(&self.scope).generation.is_some_and(|pinned| pinned < self.status.generation);
+        let outlived = self.has_outlived(call.job.scope(&self.scope));
         let full = |setting: &str, limit: usize| {
             Some(Error::not_sent(ErrorKind::QueueFull).because(format!("limits.{setting} is {limit}")))
         };

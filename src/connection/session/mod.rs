@@ -232,12 +232,12 @@ impl Session {
     }
 
     pub fn save(&self) -> Result<SavedSession> {
-        match (&self.life, &self.identity) {
-            (Life::Stopped { cause, .. }, _) => Err(cause.clone()),
-            (_, Some(identity)) => {
+        self.check_running()?;
+        match &self.identity {
+            Some(identity) => {
                 Ok(SavedSession::new(identity.id, &*identity.password, self.timeout, self.last_zxid))
             }
-            (_, None) => Err(Error::not_sent(ErrorKind::ConnectionLoss).because("there is no session yet")),
+            None => Err(Error::not_sent(ErrorKind::ConnectionLoss).because("there is no session yet")),
         }
     }
 
