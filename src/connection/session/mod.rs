@@ -94,6 +94,8 @@ pub(super) struct Session {
     /// As granted; until then, as configured.
     timeout: Duration,
     last_zxid: i64,
+    /// The newest zxid seen that names a transaction; see [`opening::begins_epoch`].
+    last_transaction: i64,
     /// Whether the session's server is known not to be behind `last_zxid`.
     caught_up: bool,
     /// When the client began, until it has a first session.
@@ -137,6 +139,7 @@ impl Session {
             skip_retired: false,
             timeout: config.session_timeout,
             last_zxid: resume.map_or(0, SavedSession::last_zxid),
+            last_transaction: 0,
             caught_up: true,
             starting_since: Some(now),
             heard: now,

@@ -28,9 +28,22 @@ pub(crate) enum LoginStep {
     },
 }
 
+/// A new leader reports such a zxid until its first transaction, while its followers, which have the same data,
+/// go on reporting the last one before. So it cannot show that a server is behind.
+pub(super) fn begins_epoch(zxid: i64) -> bool {
+    zxid > 0 && zxid as u32 == 0
+}
+
 impl Session {
+    /// Whether the server can be left to refuse the handshake if it is behind. If not, the link begins with a sync.
+    fn trusts_handshake(&self) -> bool {
+        self.caught_up && !begins_epoch(self.last_zxid)
+    }
+
     /// A stream is open, and the server has `share` to answer on it.
     pub fn handle_stream(&mut self, endpoint: Endpoint, share: Duration, now: Instant) {
+        // A server that is behind hangs up, and after a wipe all are. A new session checks by itself.
+        let last_zxid = if self.identity.is_some() && self.trusts_handshake() { self.last_zxid } else { 0 };
         let link = &mut self.link;
         link.stage = Stage::Handshake;
         link.handshake_deadline = now + share;
@@ -40,8 +53,7 @@ impl Session {
             self.retired.is_some() && self.identity.is_none() && !std::mem::take(&mut self.skip_retired);
         let identity = if link.retiring { &self.retired } else { &self.identity };
         let request = ConnectRequest {
-            // A server that is behind hangs up, and after a wipe all are. A new session checks by itself.
-            last_zxid: if self.identity.is_some() && self.caught_up { self.last_zxid } else { 0 },
+            last_zxid,
             timeout: self.config.session_timeout,
             session: identity.as_ref().map(|identity| (identity.id, &*identity.password)),
             allow_read_only: self.config.allow_read_only && !link.retiring,
@@ -117,7 +129,7 @@ impl Session {
         for credential in credentials {
             self.send(opcode::AUTH, Purpose::Credential, now, |out| credential.encode(out));
         }
-        match (self.link.retiring, self.caught_up, self.link.read_only) {
+        match (self.link.retiring, self.trusts_handshake(), self.link.read_only) {
             (true, ..) => self.send_close(now),
             (_, false, false) => self.send(opcode::SYNC, Purpose::CatchUp, now, |out| out.str("/")),
             (_, false, true) => self.send(opcode::PING, Purpose::CatchUp, now, |_| {}),
@@ -127,14 +139,19 @@ impl Session {
 
     /// After a sync the server has all that the leader has, so if it is still behind, the data is gone.
     pub(super) fn handle_catch_up(&mut self, zxid: i64) -> Flow {
-        if zxid < self.last_zxid {
+        let behind = zxid < if begins_epoch(self.last_zxid) { self.last_transaction } else { self.last_zxid };
+        if behind {
             if self.link.read_only {
                 return Err(Break::Lost("is read-only, and behind what this client has seen".into()));
             }
             tracing::error!(seen = self.last_zxid, found = zxid, "the ensemble's data was wiped or restored");
             self.outbox.push(Update::Announce(Box::new(SessionEvent::DataReset)));
+            self.last_transaction = 0;
         }
-        self.last_zxid = zxid.max(0);
+        // A resumed session restores its watches from the zxid that it had.
+        if behind || !self.caught_up {
+            self.last_zxid = zxid.max(0);
+        }
         self.caught_up = true;
         Ok(())
     }

@@ -7,6 +7,7 @@ use super::{
     link::{Incoming, Purpose, Sent},
     loss::{Break, Flow},
     merge::Splitter,
+    opening::begins_epoch,
 };
 use crate::{
     Error, ErrorKind,
@@ -124,6 +125,9 @@ impl Session {
         *average = (*average * 7 + sample) / 8;
         if !self.link.read_only && !self.link.retiring && (header.code == 0 || header.zxid > 0) {
             self.confirmed = Some(sent.at);
+        }
+        if self.link.stage >= Stage::Probing && !begins_epoch(header.zxid) {
+            self.last_transaction = self.last_transaction.max(header.zxid);
         }
         // Only a call's reply proves that every watch is set and has had its events up to this zxid.
         if matches!(sent.purpose, Purpose::Call | Purpose::Merged(_)) {
