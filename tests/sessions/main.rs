@@ -1,0 +1,18 @@
+//! Connecting, sessions and their ends, through the public API on real servers.
+
+mod closing;
+#[path = "../common/mod.rs"]
+mod common;
+mod connecting;
+mod deadlines;
+mod expiry;
+mod failover;
+// It counts descriptors and threads in /proc.
+#[cfg(target_os = "linux")]
+mod leaks;
+mod limits;
+mod ordering;
+mod read_only;
+mod saved;
+mod server_lists;
+mod support;
