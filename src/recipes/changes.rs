@@ -57,11 +57,37 @@ impl<T> fmt::Debug for Changes<T> {
     }
 }
 
-/// Wakes the consumers only if `state` is news.
-pub(super) fn publish<T: PartialEq>(states: &watch::Sender<T>, state: T) {
-    states.send_if_modified(|present| {
-        let differs = *present != state;
-        *present = state;
-        differs
-    });
+/// The source of [`Changes`]. Its consumers get a last state even if its task ends with the client's arbiter.
+pub(super) struct Publisher<T: PartialEq> {
+    states: watch::Sender<T>,
+    last: Option<T>,
+}
+
+impl<T: PartialEq> Publisher<T> {
+    pub fn new(first: T, if_cut_short: T) -> (Self, watch::Receiver<T>) {
+        let (states, receiver) = watch::channel(first);
+        (Self { states, last: Some(if_cut_short) }, receiver)
+    }
+
+    /// Wakes the consumers only if `state` is news.
+    pub fn publish(&self, state: T) {
+        self.states.send_if_modified(|present| {
+            let differs = *present != state;
+            *present = state;
+            differs
+        });
+    }
+
+    pub fn finish(&mut self, last: T) {
+        self.last = None;
+        self.publish(last);
+    }
+}
+
+impl<T: PartialEq> Drop for Publisher<T> {
+    fn drop(&mut self) {
+        if let Some(last) = self.last.take() {
+            self.publish(last);
+        }
+    }
 }

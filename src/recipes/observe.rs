@@ -5,11 +5,10 @@ use std::convert::Infallible;
 use actix::Message;
 use bytes::Bytes;
 use futures_util::{StreamExt, future::select_all};
-use tokio::sync::watch;
 
 use super::{
     Changes, RecipeError, RecipeResult,
-    changes::publish,
+    changes::Publisher,
     retry::{across_sessions, if_present, retry},
     task::Task,
 };
@@ -44,12 +43,12 @@ where
     T: Clone + PartialEq + Send + Sync + 'static,
     F: Future<Output = Reading<T>> + Send,
 {
-    let (publisher, states) = watch::channel(None);
+    let (mut publisher, states) = Publisher::new(None, Some(Observed::Failed(RecipeError::closed())));
     let client = zk.clone();
     let source = Task::spawn(zk, async move {
-        let tell = |observed| publish(&publisher, Some(observed));
+        let tell = |observed| publisher.publish(Some(observed));
         let Err(error) = across_sessions(&client, |zk| observe_session(zk, &read, &tell)).await;
-        tell(Observed::Failed(error));
+        publisher.finish(Some(Observed::Failed(error)));
     });
     Changes::fed_by(source, states)
 }

@@ -119,10 +119,10 @@ impl Queue {
 }
 
 /// The server writes the number as `%010d`, so a negative one may take eleven characters.
-fn number_of(name: &str, markers: &[String]) -> Option<i32> {
+pub(super) fn number_of(name: &str, markers: &[impl AsRef<str>]) -> Option<i32> {
     [10, 11].into_iter().find_map(|width| {
         let (start, number) = name.split_at_checked(name.len().checked_sub(width)?)?;
-        markers.iter().any(|marker| start.ends_with(marker)).then(|| number.parse().ok())?
+        markers.iter().any(|marker| start.ends_with(marker.as_ref())).then(|| number.parse().ok())?
     })
 }
 
@@ -132,7 +132,6 @@ mod tests {
 
     #[test]
     fn only_a_marker_and_a_number_make_a_contender() {
-        let markers: Vec<_> = LOCK_MARKERS.iter().map(|&marker| marker.to_owned()).collect();
         for (name, number) in [
             ("_c_x-lock-0000000007", Some(7)),
             ("abc__lock__0000000012", Some(12)),
@@ -145,7 +144,7 @@ mod tests {
             ("日本語日本語", None),
             ("", None),
         ] {
-            assert_eq!(number_of(name, &markers), number, "{name}");
+            assert_eq!(number_of(name, LOCK_MARKERS), number, "{name}");
         }
     }
 }

@@ -8,11 +8,13 @@ use super::{
     counter::decode,
     error::check_path,
     observe::{any_event, children_watched, data_watched},
-    queue::{LOCK_MARKERS, Queue},
+    queue::{LOCK_MARKERS, Queue, number_of},
     retry::across_sessions,
     task::within,
 };
 use crate::{Client, Watch, path, tree::Parents};
+
+const LEASE: &str = "lease-";
 
 /// Lets a limited number of holders in at once, in the order that they came. It shares its nodes with Curator's
 /// `InterProcessSemaphoreV2`.
@@ -72,7 +74,7 @@ impl Semaphore {
         let _door = self.door.reach_front(&zk).await?;
         let leases = path::join(&self.path, "leases");
         loop {
-            let mut lease = Claim::sequential(&zk, &leases, "lease-", &self.data, Parents::Container).await?;
+            let mut lease = Claim::sequential(&zk, &leases, LEASE, &self.data, Parents::Container).await?;
             if self.until_room(&leases, &mut lease).await? {
                 return Ok(Guard::of(lease));
             }
@@ -81,9 +83,13 @@ impl Semaphore {
 
     /// Returns false if someone has deleted the lease meanwhile.
     async fn until_room(&self, leases: &str, lease: &mut Ticket) -> RecipeResult<bool> {
-        let zk = &lease.claim.zk;
+        let (zk, own) = (&lease.claim.zk, lease.number);
+        // Later leases do not count, so two waiters that both got past the door cannot block each other.
+        let ahead = |names: &[String]| {
+            names.iter().filter_map(|name| number_of(name, &[LEASE])).filter(|number| *number < own).count()
+        };
         if let (Limit::Fixed(limit), Some(names)) = (&self.limit, lease.siblings.take())
-            && names.len() <= *limit
+            && ahead(&names) < *limit
         {
             return Ok(true);
         }
@@ -91,7 +97,7 @@ impl Semaphore {
             let (limit, limit_watch) = self.limit(zk).await?;
             let (names, watch) = children_watched(zk, leases).await?;
             let is_ours = lease.claim.is_among(&names);
-            if !is_ours || names.len() <= limit {
+            if !is_ours || ahead(&names) < limit {
                 return Ok(is_ours);
             }
             any_event(&mut limit_watch.into_iter().chain([watch]).collect::<Vec<_>>()).await;

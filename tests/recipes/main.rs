@@ -1,7 +1,16 @@
 //! The coordination recipes against real servers, and against Curator and kazoo on the same paths.
 
+mod barriers;
 #[path = "../common/mod.rs"]
 mod common;
+mod counter;
+mod curator;
+mod election;
+mod every_step;
+mod guard;
+mod kazoo;
 mod mutex;
 mod persistent_node;
+mod read_write_lock;
 mod rig;
+mod semaphore;

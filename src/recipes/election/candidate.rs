@@ -10,7 +10,7 @@ use tokio::{
 use crate::{
     Client,
     recipes::{
-        Changes, Guard, Hold, HoldState, Loss, RecipeError, RecipeResult, changes::publish, queue::Queue,
+        Changes, Guard, Hold, HoldState, Loss, RecipeError, RecipeResult, changes::Publisher, queue::Queue,
         task::promptly,
     },
 };
@@ -44,7 +44,8 @@ pub struct Candidate {
 impl Candidate {
     pub(super) fn new(queue: Queue) -> Self {
         let (zk, path) = (queue.zk.clone(), queue.path.clone());
-        let (publisher, states) = watch::channel(Leadership::Follower);
+        let (mut publisher, states) =
+            Publisher::new(Leadership::Follower, Leadership::Failed(RecipeError::closed()));
         let (alive, dropped) = oneshot::channel();
         let task = zk.spawn(async move {
             let mut term = None;
@@ -53,7 +54,7 @@ impl Candidate {
                 _ = dropped => Leadership::Follower,
                 Err(error) = stand(&queue, &mut term, &publisher) => Leadership::Failed(error),
             };
-            publish(&publisher, last);
+            publisher.finish(last);
             match term {
                 Some(guard) => guard.release().await,
                 None => Ok(()),
@@ -87,14 +88,14 @@ impl Candidate {
 async fn stand(
     queue: &Queue,
     term: &mut Option<Guard>,
-    states: &watch::Sender<Leadership>,
+    states: &Publisher<Leadership>,
 ) -> RecipeResult<Infallible> {
     loop {
         let guard = term.insert(queue.win().await?);
         let mut changes = guard.changes();
         while let Some(state) = changes.next().await {
             let held = state == HoldState::Held;
-            publish(states, if held { Leadership::Leader(guard.hold()) } else { Leadership::Follower });
+            states.publish(if held { Leadership::Leader(guard.hold()) } else { Leadership::Follower });
             // Another term would end the same way.
             if state == HoldState::Lost(Loss::Unwatchable) {
                 return Err(guard.lost_by(Loss::Unwatchable));

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 
 use super::{NodeState, PersistentNodeBuilder};
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     path,
     recipes::{
         RecipeError, RecipeResult,
-        changes::publish,
+        changes::Publisher,
         claim::Claim,
         retry::{Backoff, caught_up, has_successor, if_present, may_pass},
     },
@@ -43,7 +43,7 @@ pub(super) struct Keeper {
     node: PersistentNodeBuilder,
     session: Client,
     own: Own,
-    states: watch::Sender<NodeState>,
+    states: Publisher<NodeState>,
     inbox: mpsc::UnboundedReceiver<Update>,
     /// Oldest first. Only the newest is written.
     unwritten: Vec<Update>,
@@ -52,7 +52,7 @@ pub(super) struct Keeper {
 impl Keeper {
     pub fn new(
         node: PersistentNodeBuilder,
-        states: watch::Sender<NodeState>,
+        states: Publisher<NodeState>,
         inbox: mpsc::UnboundedReceiver<Update>,
     ) -> Self {
         Self { session: node.zk.session(), node, own: Own::Nothing, states, inbox, unwritten: Vec::new() }
@@ -64,7 +64,7 @@ impl Keeper {
             _ = dropped => NodeState::Closed,
             error = self.keep() => NodeState::Failed(error),
         };
-        publish(&self.states, last);
+        self.states.finish(last);
         match self.remove().await {
             Err(error) if !self.session.status().is_final => {
                 tracing::warn!(%error, "a node stays until its session ends");
@@ -81,7 +81,7 @@ impl Keeper {
             if !has_successor(&self.node.zk, &error) {
                 return error;
             }
-            publish(&self.states, NodeState::Pending);
+            self.states.publish(NodeState::Pending);
             backoff.pause().await;
             (self.session, self.own) = (self.node.zk.session(), Own::Nothing);
         }
@@ -96,7 +96,7 @@ impl Keeper {
         let mut backoff = Backoff::default();
         loop {
             if !zk.status().state.is_connected() {
-                publish(&self.states, NodeState::Pending);
+                self.states.publish(NodeState::Pending);
                 zk.connected().await?;
             }
             while events.next_ready().is_some() {}
@@ -146,7 +146,7 @@ impl Keeper {
             None => self.create().await?,
             Some(stat) if self.is_own(&stat) => {
                 (self.own, self.node.replace) = (Own::Created { czxid: stat.czxid }, false);
-                publish(&self.states, NodeState::Present { path: path.clone(), czxid: stat.czxid });
+                self.states.publish(NodeState::Present { path: path.clone(), czxid: stat.czxid });
                 let Some(update) = self.unwritten.last() else { return Ok(Some(watch)) };
                 let written = zk.send(SetData::new(path, &update.data).version(stat.version)).await;
                 self.settle(written.map(drop))?;
@@ -157,7 +157,7 @@ impl Keeper {
             },
             Some(stat) => {
                 self.own = Own::Nothing;
-                publish(&self.states, NodeState::Occupied { owner: stat.ephemeral_owner });
+                self.states.publish(NodeState::Occupied { owner: stat.ephemeral_owner });
                 return Ok(Some(watch));
             }
         }
@@ -165,7 +165,7 @@ impl Keeper {
     }
 
     async fn create(&mut self) -> Result<()> {
-        publish(&self.states, NodeState::Pending);
+        self.states.publish(NodeState::Pending);
         let data = self.unwritten.last().map_or(&self.node.data, |update| &update.data);
         let create = Create::new(&self.node.path, data).ephemeral().with_stat();
         self.own = Own::Perhaps;

@@ -14,6 +14,7 @@ use tokio::{
 use self::keeper::{Keeper, Update};
 use super::{
     Changes, RecipeError, RecipeResult,
+    changes::Publisher,
     error::check_path,
     task::{promptly, within},
 };
@@ -82,7 +83,8 @@ impl PersistentNodeBuilder {
     pub async fn start(self, timeout: Duration) -> RecipeResult<PersistentNode> {
         check_path(&self.path)?;
         let (zk, path) = (self.zk.clone(), self.path.clone());
-        let (publisher, states) = watch::channel(NodeState::Pending);
+        let (publisher, states) =
+            Publisher::new(NodeState::Pending, NodeState::Failed(RecipeError::closed()));
         let (updates, inbox) = mpsc::unbounded_channel();
         let (alive, dropped) = oneshot::channel();
         let keeper = zk.spawn(Keeper::new(self, publisher, inbox).run(dropped));

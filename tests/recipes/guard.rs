@@ -1,0 +1,220 @@
+//! What a holder is told.
+
+use std::time::Duration;
+
+use actix::{Actor, Context, Handler};
+use actix_zookeeper::{
+    Acl, Client, DeliverTo, ErrorKind, Perms,
+    messages::{Create, Delete, Multi},
+    recipes::{Election, Guard, HoldState, Loss, Mutex, PersistentNode, RecipeError, SharedCount},
+};
+use actix_zookeeper_testkit::{Server, Verdict, opcode};
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::mpsc;
+
+use crate::{
+    common::{PATIENCE, expire, neighbour, next, sandbox, soon, until},
+    rig::{Rig, line, until_children, until_watches},
+};
+
+async fn lock(zk: &Client) -> Guard {
+    Mutex::new(zk, "/lock").lock(PATIENCE).await.unwrap()
+}
+
+fn cause_of(error: RecipeError) -> Loss {
+    let RecipeError::Lost { cause, .. } = error else { panic!("{error}") };
+    cause
+}
+
+#[tokio::test]
+async fn a_deleted_node_is_reported_and_fails_the_check() {
+    let zk = sandbox().await;
+    let guard = lock(&zk).await;
+    let fenced = |path: &str| zk.send(Multi::new().and(guard.check()).and(Create::new(path, "")));
+    fenced("/early").await.unwrap();
+
+    // Curator's request to give the lock up, which must not use up the watch.
+    until_watches(&zk, 1).await;
+    zk.set(guard.path(), "__REVOKE__").await.unwrap();
+    until_watches(&zk, 1).await;
+    assert!(guard.is_held());
+
+    neighbour(&zk).await.delete(guard.path()).await.unwrap();
+    assert_eq!(soon(guard.interrupted()).await, HoldState::Lost(Loss::NodeDeleted));
+    assert_eq!(fenced("/late").await.unwrap_err().kind(), ErrorKind::NoNode);
+    assert_eq!(cause_of(guard.release().await.unwrap_err()), Loss::NodeDeleted);
+}
+
+#[tokio::test]
+async fn a_release_reports_a_deletion_that_it_is_the_first_to_see() {
+    let zk = sandbox().await;
+    let guard = lock(&zk).await;
+    let (deleted, released) = tokio::join!(zk.delete(guard.path()), guard.release());
+    deleted.unwrap();
+    assert_eq!(cause_of(released.unwrap_err()), Loss::NodeDeleted);
+}
+
+#[tokio::test]
+async fn a_lost_link_is_doubt_until_the_leader_confirms_the_node() {
+    let rig = Rig::new().await;
+    let guard = lock(&rig.zk).await;
+    let mut changes = guard.changes();
+    assert_eq!(next(&mut changes).await, HoldState::Held);
+
+    let check = rig.proxy.once(|frame| frame.reply_to == Some(opcode::MULTI), Verdict::Hold);
+    rig.proxy.cut();
+    assert_eq!(next(&mut changes).await, HoldState::InDoubt);
+    until(async || check.has_sprung()).await;
+    assert!(rig.zk.status().state.is_connected());
+    assert_eq!(guard.state(), HoldState::InDoubt);
+
+    until(async || {
+        rig.proxy.release();
+        guard.is_held()
+    })
+    .await;
+    assert_eq!(next(&mut changes).await, HoldState::Held);
+    guard.release().await.unwrap();
+    assert_eq!(soon(changes.collect::<Vec<_>>()).await, [HoldState::Lost(Loss::Released)]);
+}
+
+#[tokio::test]
+async fn what_happened_in_an_outage_ends_the_doubt_as_a_loss() {
+    for cause in [Loss::NodeDeleted, Loss::SessionEnded] {
+        let rig = Rig::new().await;
+        let guard = lock(&rig.zk).await;
+        rig.unplug();
+        assert_eq!(soon(guard.interrupted()).await, HoldState::InDoubt);
+        let changes = guard.changes();
+        match cause {
+            Loss::NodeDeleted => rig.other.delete(guard.path()).await.unwrap(),
+            _ => expire(&rig.zk, Server::shared()).await,
+        }
+        assert!(lock(&rig.other).await.token() > guard.token());
+        rig.proxy.accept().unwrap();
+        let seen = soon(changes.collect::<Vec<_>>()).await;
+        assert_eq!((seen.contains(&HoldState::Held), seen.last()), (false, Some(&HoldState::Lost(cause))));
+    }
+}
+
+#[tokio::test]
+async fn a_node_that_was_replaced_in_an_outage_is_lost() {
+    let rig = Rig::new().await;
+    let guard = lock(&rig.zk).await;
+    rig.unplug();
+    let swap = Multi::new().and(Delete::new(guard.path())).and(Create::new(guard.path(), ""));
+    rig.other.send(swap).await.unwrap();
+    rig.proxy.accept().unwrap();
+    assert_eq!(soon(guard.lost()).await, Loss::NodeDeleted);
+}
+
+#[tokio::test]
+async fn a_frozen_holder_doubts_by_the_clock_before_the_next_gets_in() {
+    let rig = Rig::with(|config| config.session_timeout = Duration::from_secs(3)).await;
+    let (guard, (thaw, frozen)) = (lock(&rig.zk).await, std::sync::mpsc::channel::<()>());
+    // No ping, timer or event is handled from here on.
+    rig.zk.spawn(async move { frozen.recv() });
+    let successor = lock(&rig.other).await;
+    assert!(!guard.is_held());
+    assert!(successor.token() > guard.token());
+    drop(thaw);
+    assert_eq!(soon(guard.lost()).await, Loss::SessionEnded);
+}
+
+#[tokio::test]
+async fn a_guard_dropped_in_an_outage_is_released_after_it() {
+    let rig = Rig::new().await;
+    let guard = lock(&rig.zk).await;
+    let hold = guard.hold();
+    rig.unplug();
+    drop(guard);
+    assert_eq!(hold.state(), HoldState::Lost(Loss::Released));
+    assert_eq!(line(&rig.other, "/lock").await.len(), 1);
+    rig.proxy.accept().unwrap();
+    until_children(&rig.other, "/lock", 0).await;
+    assert_eq!(rig.zk.status().generation, 0);
+}
+
+#[tokio::test]
+async fn closing_the_client_ends_the_hold() {
+    let zk = sandbox().await;
+    let guard = lock(&zk).await;
+    until_watches(&zk, 1).await;
+    let changes = guard.changes();
+    zk.close().await.unwrap();
+    assert_eq!(soon(changes.collect::<Vec<_>>()).await.pop(), Some(HoldState::Lost(Loss::SessionEnded)));
+    assert_eq!(cause_of(guard.release().await.unwrap_err()), Loss::SessionEnded);
+}
+
+#[tokio::test]
+async fn a_node_that_cannot_be_watched_is_not_relied_on() {
+    let zk = sandbox().await;
+    zk.create("/lock", "").await.unwrap();
+    let guard = lock(&zk.with_default_acl([Acl::world(Perms::WRITE)])).await;
+    assert_eq!(soon(guard.lost()).await, Loss::Unwatchable);
+    drop(guard);
+    until_children(&zk, "/lock", 0).await;
+}
+
+#[tokio::test]
+async fn no_recipe_keeps_a_dropped_client_alive() {
+    let other = sandbox().await;
+    let zk = neighbour(&other).await;
+    zk.send(Create::new("/sign-of-life", "").ephemeral()).await.unwrap();
+    let (guard, waiter) = (lock(&zk).await, crate::mutex::contend(&zk, "/lock"));
+    let node = PersistentNode::builder(&zk, "/node", "").start(PATIENCE).await.unwrap();
+    let election = Election::latch(&zk, "/election");
+    let streams = (election.leaders(), SharedCount::new(&zk, "/count").changes());
+    let candidates = [election.join("a"), election.join("b")];
+    until_children(&other, "/election", 2).await;
+    waiter.abort();
+    drop((zk, guard, waiter, node, election, streams, candidates));
+    until(async || other.exists("/sign-of-life").await.unwrap().is_none()).await;
+}
+
+#[tokio::test]
+async fn it_needs_no_runtime() {
+    fn block_on<T>(future: impl Future<Output = T>) -> T {
+        let mut future = std::pin::pin!(future);
+        loop {
+            match future.as_mut().now_or_never() {
+                Some(output) => return output,
+                None => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
+    }
+    let mutex = Mutex::new(&sandbox().await, "/lock");
+    let plain = std::thread::spawn(move || {
+        let guard = block_on(mutex.lock(PATIENCE)).unwrap();
+        assert!(matches!(block_on(mutex.lock(Duration::from_millis(5))), Err(RecipeError::TimedOut { .. })));
+        drop(guard);
+        block_on(block_on(mutex.lock(PATIENCE)).unwrap().release())
+    });
+    plain.join().unwrap().unwrap();
+}
+
+struct Forwarder(mpsc::UnboundedSender<HoldState>);
+
+impl Actor for Forwarder {
+    type Context = Context<Self>;
+}
+
+impl Handler<HoldState> for Forwarder {
+    type Result = ();
+
+    fn handle(&mut self, state: HoldState, _: &mut Context<Self>) {
+        self.0.send(state).unwrap();
+    }
+}
+
+#[test]
+fn changes_reach_an_actor() {
+    actix::System::new().block_on(async {
+        let guard = lock(&sandbox().await).await;
+        let (sender, mut handled) = mpsc::unbounded_channel();
+        guard.changes().deliver_to(Forwarder(sender).start().recipient()).detach();
+        assert_eq!(soon(handled.recv()).await, Some(HoldState::Held));
+        drop(guard);
+        assert_eq!(soon(handled.recv()).await, Some(HoldState::Lost(Loss::Released)));
+    });
+}
