@@ -36,7 +36,7 @@ pub enum Loss {
     /// Its guard was released or dropped.
     #[error("it was released")]
     Released,
-    /// Someone deleted the holder's node.
+    /// The holder's node was deleted. When a session ends, the server may tell this first.
     #[error("its node was deleted")]
     NodeDeleted,
     /// The session expired, or the client was closed.

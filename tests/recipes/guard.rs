@@ -142,8 +142,9 @@ async fn closing_the_client_ends_the_hold() {
     until_watches(&zk, 1).await;
     let changes = guard.changes();
     zk.close().await.unwrap();
-    assert_eq!(soon(changes.collect::<Vec<_>>()).await.pop(), Some(HoldState::Lost(Loss::SessionEnded)));
-    assert_eq!(cause_of(guard.release().await.unwrap_err()), Loss::SessionEnded);
+    let last = soon(changes.collect::<Vec<_>>()).await.pop();
+    assert!(matches!(last, Some(HoldState::Lost(Loss::SessionEnded | Loss::NodeDeleted))), "{last:?}");
+    assert!(matches!(guard.release().await, Err(RecipeError::Lost { .. })));
 }
 
 #[tokio::test]
