@@ -173,7 +173,8 @@ impl Session {
                 self.link.merged_in_flight -= count;
                 (0..count).try_for_each(|_| self.complete(header.code, &[]))?;
             }
-            Purpose::Ping | Purpose::RemoveWatches => {}
+            Purpose::Ping => {}
+            Purpose::RemoveWatches => self.link.watches.removals_in_flight -= 1,
             Purpose::Probe(version) => self.handle_probe(version, header.code, now)?,
             Purpose::SetWatches { standing } if header.code != 0 => {
                 return Err(self.watches_refused(kind, standing));

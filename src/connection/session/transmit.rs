@@ -37,8 +37,7 @@ impl Session {
 
     /// Returns false if nothing can be done until the server answers.
     fn send_next(&mut self, now: Instant) -> bool {
-        // Removals go first, or they would hit the watches of later calls.
-        if self.link.watches.has_chores() {
+        if self.link.watches.is_chore_due(self.waiting.front().map(|call| call.spec.opcode)) {
             return match self.supports(ServerVersion::V3_5, now) {
                 Some(supported) => {
                     self.do_watch_chore(supported, now);

@@ -4,7 +4,7 @@
 //! standing one: the standing one serves it, and stays for as long as it has to.
 
 use std::{
-    collections::{HashMap, VecDeque, hash_map::Entry},
+    collections::{BTreeMap, HashMap, VecDeque, hash_map::Entry},
     sync::Arc,
     time::Instant,
 };
@@ -20,6 +20,8 @@ use crate::{
 const RESTORE_FRAME_BYTES: usize = 128 * 1024;
 /// The header, the zxid and five counts.
 const RESTORE_FRAME_OVERHEAD: usize = 36;
+/// However many watches are dropped at once, a call waits behind no more removals than this.
+const MOST_REMOVALS_IN_FLIGHT: usize = 256;
 
 #[derive(Default)]
 pub(super) struct LinkWatches {
@@ -29,7 +31,9 @@ pub(super) struct LinkWatches {
     arming: HashMap<Arc<str>, Arming>,
     /// Answered watch calls, and the batch that tells the registry.
     settling: VecDeque<(u64, Arc<str>)>,
-    chores: VecDeque<(Arc<str>, Interest)>,
+    /// Paths where the server may hold too much, and what is still wanted there.
+    chores: BTreeMap<Arc<str>, Interest>,
+    pub removals_in_flight: usize,
 }
 
 #[derive(Default)]
@@ -50,6 +54,8 @@ impl LinkWatches {
     pub fn arm(&mut self, path: &Arc<str>, wanted: WatchKind) -> Option<WatchKind> {
         let arming = self.arming.entry(path.clone()).or_default();
         arming.calls += 1;
+        // Done later, it would hit this watch.
+        arming.review |= self.chores.remove(path).is_some();
         arming.standing_in_flight = wanted.is_standing();
         match self.standing.get(path) {
             None => Some(wanted),
@@ -92,12 +98,15 @@ impl LinkWatches {
     pub fn vacated(&mut self, path: Arc<str>, left: Interest) {
         match self.arming.get_mut(&path) {
             Some(arming) => arming.review = true,
-            None => self.chores.push_back((path, left)),
+            None => _ = self.chores.insert(path, left),
         }
     }
 
-    pub fn has_chores(&self) -> bool {
+    /// Whether a chore goes before the next call. One that asks what the server holds waits for them all.
+    pub fn is_chore_due(&self, next_opcode: Option<i32>) -> bool {
         !self.chores.is_empty()
+            && (self.removals_in_flight < MOST_REMOVALS_IN_FLIGHT
+                || next_opcode == Some(opcode::CHECK_WATCHES))
     }
 
     fn note_standing(&mut self, path: Arc<str>, kind: WatchKind) {
@@ -109,7 +118,7 @@ impl Session {
     /// Removes from the server what one path no longer needs. A server that cannot keeps it until it fires.
     pub(super) fn do_watch_chore(&mut self, can_remove: bool, now: Instant) {
         let watches = &mut self.link.watches;
-        let Some((path, left)) = watches.chores.pop_front().filter(|_| can_remove) else { return };
+        let Some((path, left)) = watches.chores.pop_first().filter(|_| can_remove) else { return };
         let unwanted = match watches.standing.get_mut(&path) {
             _ if left.is_empty() => {
                 watches.standing.remove(&path);
@@ -129,6 +138,7 @@ impl Session {
             None if !left.has(WatchKind::Data) && !left.has(WatchKind::Creation) => watcher_type::DATA,
             None => return,
         };
+        self.link.watches.removals_in_flight += 1;
         self.send(opcode::REMOVE_WATCHES, Purpose::RemoveWatches, now, |out| {
             out.str(&path);
             out.int(unwanted);
