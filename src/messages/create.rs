@@ -88,7 +88,7 @@ impl Create {
         if opcode == opcode::CREATE { spec } else { spec.since(ServerVersion::V3_5) }
     }
 
-    fn explain(&self, error: Error) -> Error {
+    pub(super) fn explain(&self, error: Error) -> Error {
         match error.kind() {
             ErrorKind::NoNode => error.because("its parent is missing"),
             ErrorKind::Unimplemented if matches!(self.lifetime, Lifetime::Ttl(_)) => error
@@ -150,7 +150,7 @@ impl Operation for Create {
 
 /// Creates a node and returns its path and stat; see [`Create::with_stat`].
 #[derive(Clone, Debug)]
-pub struct CreateWithStat(Create);
+pub struct CreateWithStat(pub(super) Create);
 
 impl Operation for CreateWithStat {
     type Reply = (String, Stat);

@@ -111,6 +111,15 @@ parts! {
     MultiOp { Create, CreateWithStat, SetData, Delete, Check }
 }
 
+impl MultiOp {
+    fn explain(&self, error: Error) -> Error {
+        match self {
+            Self::Create(create) | Self::CreateWithStat(CreateWithStat(create)) => create.explain(error),
+            _ => error,
+        }
+    }
+}
+
 /// What one operation of a [`Multi`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MultiResult {
@@ -157,7 +166,7 @@ impl Operation for Multi {
                 opcode::ERROR => match reply.int()? {
                     // Rolled back, because of a later one.
                     0 => continue,
-                    code => return Err(operation.blame(index, Error::from_code(code))),
+                    code => return Err(operation.blame(index, operation.explain(Error::from_code(code)))),
                 },
                 _ => return Err(Malformed("a result of a multi has an unknown type").into()),
             });
