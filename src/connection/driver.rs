@@ -138,7 +138,12 @@ impl Driver {
         #[cfg(feature = "metrics")]
         self.errands.extend(self.metrics.poll_due(cx).then(|| self.metrics.publish(self.counters())));
         self.set_timer(cx);
-        if self.session.poll_finished() { Poll::Ready(()) } else { Poll::Pending }
+        if !self.session.poll_finished() {
+            return Poll::Pending;
+        }
+        #[cfg(feature = "metrics")]
+        self.metrics.publish_last(self.session.counters());
+        Poll::Ready(())
     }
 
     fn take_orders(&mut self, inbox: &Inbox, now: Instant) {

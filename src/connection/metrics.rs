@@ -43,31 +43,40 @@ impl Publisher {
         &self,
         counters: impl Future<Output = Counters> + 'static,
     ) -> LocalBoxFuture<'static, News> {
-        let labels = [("client", self.client.to_string())];
+        let client = self.client;
         Box::pin(async move {
-            let now = counters.await;
-            for (name, value) in [
-                ("zookeeper_calls_waiting", now.calls_waiting as f64),
-                ("zookeeper_bytes_waiting", now.bytes_waiting as f64),
-                ("zookeeper_calls_in_flight", now.calls_in_flight as f64),
-                ("zookeeper_watches", now.watches as f64),
-                ("zookeeper_round_trip_seconds", now.round_trip.unwrap_or_default().as_secs_f64()),
-            ] {
-                gauge!(name, &labels).set(value);
-            }
-            for (name, value) in [
-                ("zookeeper_calls_sent_total", now.calls_sent),
-                ("zookeeper_reads_sent_total", now.reads_sent),
-                ("zookeeper_reads_merged_total", now.reads_merged),
-                ("zookeeper_merged_requests_total", now.merged_requests),
-                ("zookeeper_events_total", now.events),
-                ("zookeeper_reconnects_total", now.reconnects),
-                ("zookeeper_expirations_total", now.expirations),
-                ("zookeeper_restarts_total", now.restarts),
-            ] {
-                counter!(name, &labels).absolute(value);
-            }
+            record(client, counters.await);
             News::Nothing
         })
+    }
+
+    /// Or the gauges would show a closed client's last second for ever.
+    pub fn publish_last(&self, counters: Counters) {
+        record(self.client, counters);
+    }
+}
+
+fn record(client: u64, now: Counters) {
+    let labels = [("client", client.to_string())];
+    for (name, value) in [
+        ("zookeeper_calls_waiting", now.calls_waiting as f64),
+        ("zookeeper_bytes_waiting", now.bytes_waiting as f64),
+        ("zookeeper_calls_in_flight", now.calls_in_flight as f64),
+        ("zookeeper_watches", now.watches as f64),
+        ("zookeeper_round_trip_seconds", now.round_trip.unwrap_or_default().as_secs_f64()),
+    ] {
+        gauge!(name, &labels).set(value);
+    }
+    for (name, value) in [
+        ("zookeeper_calls_sent_total", now.calls_sent),
+        ("zookeeper_reads_sent_total", now.reads_sent),
+        ("zookeeper_reads_merged_total", now.reads_merged),
+        ("zookeeper_merged_requests_total", now.merged_requests),
+        ("zookeeper_events_total", now.events),
+        ("zookeeper_reconnects_total", now.reconnects),
+        ("zookeeper_expirations_total", now.expirations),
+        ("zookeeper_restarts_total", now.restarts),
+    ] {
+        counter!(name, &labels).absolute(value);
     }
 }
