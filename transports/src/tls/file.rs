@@ -21,7 +21,7 @@ const PEM_END: &str = "-----END ";
 pub(super) struct Snapshot {
     setting: &'static str,
     pub path: PathBuf,
-    bytes: Zeroizing<Vec<u8>>,
+    pub bytes: Zeroizing<Vec<u8>>,
     password: Option<SecretString>,
 }
 
@@ -91,7 +91,7 @@ impl Snapshot {
     /// The reader sees only markers at the start of a line. It would silently skip a block that follows a
     /// byte order mark, an indent, or another block with no final newline, and it skips encrypted keys.
     fn pem(&self) -> Zeroizing<String> {
-        let mut text = Zeroizing::new(String::from_utf8_lossy(&self.bytes).into_owned());
+        let mut text = Zeroizing::new(String::from_utf8_lossy(&self.bytes).replace('\t', " "));
         for marker in [PEM_BEGIN, PEM_END] {
             text = Zeroizing::new(text.replace(marker, &format!("\n{marker}")));
         }

@@ -52,7 +52,10 @@ fn private_key(file: &Snapshot) -> Result<PrivateKeyDer<'static>, TlsError> {
     if file.contains("Proc-Type: 4,ENCRYPTED") {
         return Err(unsupported());
     }
-    let key = file.items::<PrivateKeyDer>("private key")?.swap_remove(0);
+    let key = match EncryptedPrivateKeyInfoRef::from_der(&file.bytes) {
+        Ok(_) => PrivateKeyDer::Pkcs8(file.bytes.to_vec().into()),
+        Err(_) => file.items("private key")?.swap_remove(0),
+    };
     let Ok(encrypted) = EncryptedPrivateKeyInfoRef::from_der(key.secret_der()) else {
         let undecodable = PrivateKeyDer::try_from(key.secret_der()).is_err();
         return if undecodable && file.contains("ENCRYPTED PRIVATE KEY") {

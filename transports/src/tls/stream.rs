@@ -24,24 +24,30 @@ pub(super) struct ExplainedStream {
     inner: Inner,
     /// Kept until the first byte shows that the server has accepted us.
     witness: Option<Arc<Witness>>,
+    /// The alert is read only once, and whichever side asks later must get the same cause.
+    refused: Option<TlsError>,
 }
 
 impl ExplainedStream {
     pub fn new(inner: Inner, witness: Arc<Witness>) -> Self {
-        Self { inner, witness: Some(witness) }
+        Self { inner, witness: Some(witness), refused: None }
     }
 
-    fn refusal(&self, error: &io::Error) -> Option<TlsError> {
-        self.witness.as_ref()?.refusal_by_alert(error)
-    }
-
-    fn explain_read(&self, error: io::Error) -> io::Error {
-        if error.kind() == io::ErrorKind::UnexpectedEof {
-            return io::Error::new(error.kind(), "the server closed the connection");
+    fn refusal(&mut self, error: &io::Error) -> Option<TlsError> {
+        if self.refused.is_none() {
+            self.refused = self.witness.as_ref()?.refusal_by_alert(error);
         }
-        let explained =
-            self.refusal(&error).or_else(|| rustls_error(&error).cloned().map(TlsError::Protocol));
-        explained.map_or(error, Into::into)
+        self.refused.clone()
+    }
+
+    fn explain_read(&mut self, error: io::Error) -> io::Error {
+        match self.refusal(&error).or_else(|| rustls_error(&error).cloned().map(TlsError::Protocol)) {
+            Some(explained) => explained.into(),
+            None if error.kind() == io::ErrorKind::UnexpectedEof => {
+                io::Error::new(error.kind(), "the server closed the connection")
+            }
+            None => error,
+        }
     }
 
     /// A write can meet the server's close while the alert that gives the reason is still unread.
