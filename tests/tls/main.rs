@@ -1,0 +1,14 @@
+//! TLS, through config files and the public client, against real servers.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod connections;
+mod examples;
+mod failures;
+mod formats;
+mod front;
+mod renewal;
+mod revocation;
+mod settings;
+mod stores;
+mod support;
