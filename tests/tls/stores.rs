@@ -1,5 +1,7 @@
 //! PKCS#12 and JKS stores.
 
+use actix_zookeeper_testkit::{ClientAuth, Server, Tls};
+
 use crate::{formats::command_in, support::*};
 
 const STORES: &str = "trust_store_file = 'trust.p12'\ntrust_store_password = 'trust-me'\n\
@@ -81,4 +83,22 @@ fn the_wrong_store_or_password_is_named() {
     let keys_as_trust = "trust_store_file = 'keys.p12'\ntrust_store_password = 'right'";
     site.assert_refused(keys_as_trust, "tls.trust_store_file", "holds no trusted certificate");
     site.assert_refused("ca_file = 'trust.p12'", "tls.ca_file", "belongs in");
+}
+
+#[tokio::test]
+async fn a_self_signed_rsa_server_from_keytool_can_be_trusted_directly() {
+    let site = Site::new();
+    site.run(
+        "store='-keystore server.p12 -storepass changeit'
+         keytool -genkeypair -keyalg RSA -keysize 2048 -dname CN=localhost -ext san=dns:localhost $store
+         keytool -exportcert -file server.der $store",
+    );
+    let server = Server::builder()
+        .tls(Tls::new(&AUTHORITY).unwrap().client_auth(ClientAuth::Want))
+        .config(format!("ssl.keyStore.location={}", site.path("server.p12").display()))
+        .config("ssl.keyStore.password=changeit")
+        .start()
+        .unwrap();
+    let servers = format!("localhost:{}", server.tls_address().port());
+    assert_serves(&site.connect(servers, "ca_file = 'server.der'").await).await;
 }
