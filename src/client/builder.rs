@@ -62,22 +62,26 @@ impl ClientBuilder {
 
     /// Starts the client without waiting for a server. Calls wait for the first session, under their deadlines.
     pub async fn start(self) -> Result<Client> {
-        let setup = self.into_setup()?;
-        let choice = setup.config.arbiter;
         let (started, client) = oneshot::channel();
         let (needed, finished) = oneshot::channel();
-        let launch = move || drop(started.send(start_actors(setup, needed)));
-        match choice {
+        let launch =
+            move |setup: Result<Setup>| drop(started.send(setup.map(|setup| start_actors(setup, needed))));
+        // The setup reads files and may decrypt a key store, so it never runs on the caller's thread.
+        match self.config.arbiter {
             ArbiterChoice::Caller => {
                 let arbiter = Arbiter::try_current()
                     .ok_or_else(|| unusable("arbiter is \"caller\", and this thread has none"))?;
-                arbiter.spawn_fn(launch);
+                arbiter.spawn(async move {
+                    if let Ok(setup) = tokio::task::spawn_blocking(|| self.into_setup()).await {
+                        launch(setup);
+                    }
+                });
             }
             // A system of its own, since an arbiter needs one and would die with the application's.
             ArbiterChoice::Own => {
                 let run = move || {
                     System::new().block_on(async move {
-                        launch();
+                        launch(self.into_setup());
                         let _ = finished.await;
                     });
                 };
@@ -87,9 +91,9 @@ impl ClientBuilder {
                 })?;
             }
         }
-        client
-            .await
-            .map_err(|_| Error::not_sent(ErrorKind::ConnectFailed).because("the actors' arbiter did not run"))
+        client.await.map_err(|_| {
+            Error::not_sent(ErrorKind::ConnectFailed).because("the actors' arbiter did not run")
+        })?
     }
 
     fn into_setup(self) -> Result<Setup> {

@@ -1,8 +1,18 @@
 //! The `[tls]` table itself, and what is logged.
 
-use std::{fs::File, sync::Arc};
+use std::{
+    fs::File,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
 
-use actix_zookeeper::transports::{Identity, Password, Roots, Tls, TlsOptions};
+use actix_zookeeper::{
+    Client,
+    config::{ArbiterChoice, Secret},
+    transports::{Identity, Password, Roots, Tls, TlsOptions},
+};
+use futures_util::future::join;
 
 use crate::support::*;
 
@@ -71,4 +81,28 @@ fn a_bad_renewal_is_logged_once_and_unchanged_files_are_not_parsed_again() {
     assert!(ours[0].contains("WARN") && ours[0].contains("does not match the certificate"), "{ours:?}");
     assert!(ours[1].contains("using a renewed TLS file"), "{ours:?}");
     assert!(!format!("{log}{tls:?}").contains("sesame"));
+}
+
+#[test]
+fn connecting_reads_no_file_on_the_callers_thread() {
+    for arbiter in [ArbiterChoice::Own, ArbiterChoice::Caller] {
+        let site = Site::new();
+        let mut config = site.config("zk.invalid", MUTUAL);
+        config.arbiter = arbiter;
+        // Reading a pipe blocks until it is written to, which happens once the caller's thread has moved on.
+        site.run("mkfifo pipe");
+        config.tls.as_mut().unwrap().key_password = Some(Secret::file(site.path("pipe")));
+        let (moved_on, signal) = mpsc::channel();
+        let writer = thread::spawn(move || {
+            let was_free = signal.recv_timeout(PATIENCE).is_ok();
+            site.write("pipe", [0xff]);
+            was_free
+        });
+        let (outcome, _) = actix::System::new().block_on(join(Client::connect(config), async {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            moved_on.send(())
+        }));
+        assert!(outcome.unwrap_err().to_string().contains("is not UTF-8"));
+        assert!(writer.join().unwrap(), "{arbiter:?}");
+    }
 }
