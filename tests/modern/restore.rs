@@ -20,10 +20,12 @@ fn restores(recording: &Recording) -> Vec<Frame> {
 }
 
 async fn await_creation(zk: &Client, paths: &[String]) -> Vec<Watch> {
-    let replies: Vec<_> = paths.iter().map(|path| zk.send(Exists::new(path).watch())).collect();
     let mut watches = Vec::new();
-    for reply in replies {
-        watches.push(reply.await.unwrap().1);
+    // In parts, so that no call waits for long on a loaded machine.
+    for part in paths.chunks(10_000) {
+        for reply in part.iter().map(|path| zk.send(Exists::new(path).watch())).collect::<Vec<_>>() {
+            watches.push(reply.await.unwrap().1);
+        }
     }
     watches
 }
