@@ -103,6 +103,7 @@ fn compile(class: &str, source: &str) -> PathBuf {
         fs::write(&file, source).unwrap();
         let mut javac = Command::new("javac");
         javac.args(JVM_OPTIONS.map(|option| format!("-J{option}")));
+        javac.arg("-d").arg(draft.path());
         javac.args(["-encoding", "UTF-8", "-cp", &curator_class_path()]).arg(file);
         let output = javac.output().expect("javac cannot be started; run scripts/setup");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
