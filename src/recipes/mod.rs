@@ -4,9 +4,11 @@
 //! behind. A [`Guard`] carries a fencing token, and says when it is in doubt or lost.
 
 mod barrier;
+mod cache;
 mod changes;
 mod claim;
 mod counter;
+mod discovery;
 mod double_barrier;
 mod election;
 mod error;
@@ -23,8 +25,13 @@ mod semaphore;
 mod task;
 
 pub use barrier::Barrier;
+pub use cache::{Cache, CacheEvent, CacheEvents, CacheState, CachedNode};
 pub use changes::Changes;
 pub use counter::{AtomicLong, Count, Counted, Counter, SharedCount};
+pub use discovery::{
+    Discovery, Registration, Service, ServiceChanges, ServiceInstance, ServiceType, ServiceView, UriPart,
+    UriSpec,
+};
 pub use double_barrier::{DoubleBarrier, Entered};
 pub use election::{Candidate, Election, Leadership, Participant};
 pub use error::{RecipeError, RecipeResult};

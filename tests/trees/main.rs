@@ -4,8 +4,12 @@
 mod common;
 
 mod acl;
+mod cache;
+mod cache_recovery;
 mod copy;
+mod curator;
 mod delete;
+mod discovery;
 mod support;
 mod value;
 mod walk;

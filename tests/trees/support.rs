@@ -6,6 +6,7 @@ use actix_zookeeper::{
     Acl, Bytes, Client, Config,
     messages::{AddAuth, Create, GetAcl, Multi},
     path,
+    recipes::{Cache, CacheEvent, CacheEvents, CacheState},
     tree::{Node, TreeError},
 };
 use actix_zookeeper_testkit::{Frame, Proxy, Server, Trap, Verdict};
@@ -91,4 +92,29 @@ pub fn lose(proxy: &Proxy, opcode: i32, number: usize, reply: bool) -> Trap {
 
 pub async fn sprung(trap: &Trap) {
     soon(crate::common::until(async || trap.has_sprung())).await;
+}
+
+/// The next event as a word and a path.
+pub async fn told(events: &mut CacheEvents) -> String {
+    match crate::common::next(events).await {
+        CacheEvent::Created(node) => format!("created {}", node.path),
+        CacheEvent::Changed { new, .. } => format!("changed {}", new.path),
+        CacheEvent::Deleted(node) => format!("deleted {}", node.path),
+        CacheEvent::Unreadable(error) => format!("unreadable {}", error.path().unwrap()),
+        CacheEvent::State(CacheState::Stopped(_)) => "Stopped".into(),
+        CacheEvent::State(state) => format!("{state:?}"),
+        CacheEvent::Gap => "Gap".into(),
+    }
+}
+
+pub async fn assert_told(events: &mut CacheEvents, expected: &[&str]) {
+    for line in expected {
+        assert_eq!(told(events).await, *line);
+    }
+}
+
+/// A cache's nodes in the form of [`contents`].
+pub fn cached(cache: &Cache) -> BTreeMap<String, Bytes> {
+    let relative = |path: &str| path::strip_root(path, cache.path()).unwrap().to_owned();
+    cache.nodes().iter().map(|node| (relative(&node.path), node.data.clone())).collect()
 }

@@ -1,0 +1,120 @@
+//! One instance of a service, and its JSON.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+use super::UriSpec;
+
+const SPRING_CLASS: &str = "org.springframework.cloud.zookeeper.discovery.ZookeeperInstance";
+const SPRING_STATUS: &str = "instance_status";
+
+/// How long an instance stays.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum ServiceType {
+    /// As long as its program does.
+    #[default]
+    Dynamic,
+    /// Until it is removed, which Curator's discovery server does when it is not refreshed.
+    Static,
+    /// Until it is removed.
+    Permanent,
+    /// As long as its program does, in a numbered node. Such instances are found, but cannot be registered.
+    DynamicSequential,
+}
+
+/// One instance of a service, with the fields of Curator's `ServiceInstance`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ServiceInstance {
+    /// The name of the service.
+    pub name: String,
+    /// Tells it from the service's other instances.
+    pub id: String,
+    /// Its host name or IP address.
+    pub address: Option<String>,
+    /// Its plaintext port.
+    pub port: Option<u16>,
+    /// Its TLS port.
+    pub ssl_port: Option<u16>,
+    /// Anything else. Java readers need an object to have an `@class` that they can load; null suits them all.
+    #[serde(default)]
+    pub payload: Value,
+    /// When it was made, in Unix milliseconds.
+    #[serde(default, rename = "registrationTimeUTC")]
+    pub registration_time: i64,
+    /// How long it stays.
+    #[serde(default, deserialize_with = "default_for_null")]
+    pub service_type: ServiceType,
+    /// How its URI is built.
+    pub uri_spec: Option<UriSpec>,
+    /// Whether it is to be chosen. Only `false` is written, since old Java readers reject the field.
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    pub enabled: bool,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn default_for_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ServiceType, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+impl ServiceInstance {
+    /// A dynamic instance with a random id and no payload.
+    pub fn new(name: impl Into<String>, address: impl Into<String>, port: u16) -> Self {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self {
+            name: name.into(),
+            id: uuid::Uuid::new_v4().to_string(),
+            address: Some(address.into()),
+            port: Some(port),
+            ssl_port: None,
+            payload: Value::Null,
+            registration_time: now.as_millis().try_into().unwrap_or(i64::MAX),
+            service_type: ServiceType::Dynamic,
+            uri_spec: None,
+            enabled: true,
+        }
+    }
+
+    /// Like [`new`](Self::new), with the payload and the URI template that Spring Cloud Zookeeper expects.
+    pub fn spring(name: impl Into<String>, address: impl Into<String>, port: u16) -> Self {
+        let mut instance = Self { uri_spec: Some(UriSpec::default()), ..Self::new(name, address, port) };
+        instance.set_metadata(SPRING_STATUS, "UP");
+        instance
+    }
+
+    /// An entry of Spring Cloud's metadata.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.payload["metadata"][key].as_str()
+    }
+
+    /// Sets an entry of Spring Cloud's metadata. A payload without metadata is replaced by Spring Cloud's.
+    pub fn set_metadata(&mut self, key: &str, value: &str) {
+        if !self.payload["metadata"].is_object() {
+            self.payload =
+                json!({"@class": SPRING_CLASS, "id": self.name, "name": self.name, "metadata": {}});
+        }
+        self.payload["metadata"][key] = value.into();
+    }
+
+    /// Whether it is enabled, and Spring Cloud's `instance_status`, if it has one, is `UP`.
+    pub fn is_available(&self) -> bool {
+        let is_up = |status: &str| status.trim().is_empty() || status.eq_ignore_ascii_case("UP");
+        self.enabled && self.metadata(SPRING_STATUS).is_none_or(is_up)
+    }
+
+    /// Its URI by its template. Without one it is `https` at the TLS port if it has that, and otherwise `http`.
+    pub fn uri(&self) -> String {
+        match (&self.uri_spec, self.ssl_port) {
+            (Some(spec), _) => spec.build(self),
+            (None, None) => UriSpec::default().build(self),
+            (None, Some(_)) => UriSpec::new("{scheme}://{address}:{ssl-port}").build(self),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The cache converges, and tells the differences.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use actix_zookeeper::{
+    Client, ErrorKind,
+    messages::{Create, Delete, Multi, MultiOp, SetData},
+    path,
+    recipes::{Cache, CacheEvent, CacheEvents, CacheState, CachedNode, RecipeError},
+    tree,
+};
+use actix_zookeeper_testkit::{Proxy, Server, opcode};
+use futures_util::{FutureExt, StreamExt};
+
+use crate::{common::*, support::*};
+
+async fn story_until_current(events: &mut CacheEvents) -> Vec<String> {
+    let mut story = Vec::new();
+    while story.last().is_none_or(|line| line != "Current") {
+        story.push(told(events).await);
+    }
+    story
+}
+
+#[tokio::test]
+async fn it_tells_what_changed_while_it_was_away() {
+    for expires in [false, true] {
+        let other = sandbox().await;
+        plant(&other, &["/t", "/t/changed", "/t/gone", "/t/gone/x", "/t/replaced", "/t/same", "/t/z"]).await;
+        let (zk, proxy) = proxied(&other).await;
+        let cache = Cache::tree(&zk, "/t").await.unwrap();
+        let mut events = cache.events();
+        proxy.refuse();
+        if expires {
+            expire(&zk, Server::shared()).await;
+        }
+        proxy.cut();
+        assert_told(&mut events, &["Current", "Stale"]).await;
+
+        other.set("/t/changed", "new").await.unwrap();
+        for path in ["/t/gone", "/t/replaced", "/t/z"] {
+            tree::delete(&other, path).await.unwrap();
+        }
+        plant(&other, &["/t/replaced", "/t/same/new"]).await;
+        assert_eq!((cache.len(), cache.is_current()), (7, false));
+        proxy.accept().unwrap();
+        assert_eq!(
+            story_until_current(&mut events).await,
+            [
+                "changed /t/changed",
+                "deleted /t/gone/x",
+                "deleted /t/gone",
+                "deleted /t/replaced",
+                "created /t/replaced",
+                "created /t/same/new",
+                "deleted /t/z",
+                "Current"
+            ]
+        );
+        assert_eq!(zk.status().generation, u64::from(expires));
+        other.set("/t/same", "").await.unwrap();
+        assert_told(&mut events, &["changed /t/same"]).await;
+    }
+}
+
+#[tokio::test]
+async fn loading_survives_a_cut_at_each_step() {
+    let other = sandbox().await;
+    plant(&other, &paths("/t", &[4, 40])).await;
+    let (zk, proxy) = proxied(&other).await;
+    for opcode in
+        [opcode::ADD_WATCH, opcode::SYNC, opcode::GET_DATA, opcode::GET_CHILDREN, opcode::MULTI_READ]
+    {
+        let trap = lose(&proxy, opcode, 1, true);
+        let cache = Cache::tree(&zk, "/t").await.unwrap();
+        assert!(trap.has_sprung());
+        other.set("/t/n00003/n00039", opcode.to_string()).await.unwrap();
+        cache.sync().await.unwrap();
+        assert_eq!(cached(&cache), contents(&other, "/t").await);
+    }
+}
+
+#[tokio::test]
+async fn a_pinned_cache_stops_with_its_session() {
+    let zk = sandbox().await;
+    let cache = Cache::tree(&zk.session(), "/").await.unwrap();
+    let last = cache.events().collect::<Vec<_>>();
+    expire(&zk, Server::shared()).await;
+    let Some(CacheEvent::State(CacheState::Stopped(cause))) = soon(last).await.pop() else { panic!() };
+    assert_eq!(cause.call_kind(), Some(ErrorKind::SessionExpired));
+}
+
+#[tokio::test]
+async fn loading_gives_up_without_a_server() {
+    let proxy = Proxy::start(Server::shared().address()).unwrap();
+    proxy.refuse();
+    let mut config = config(&proxy.connect_string());
+    config.request_timeout = Duration::from_millis(100);
+    let zk = Client::builder(config).start().await.unwrap();
+    assert!(matches!(soon(Cache::tree(&zk, "/t")).await, Err(RecipeError::TimedOut { .. })));
+}
+
+/// Applies an event, which must fit what came before it.
+fn replay(model: &mut BTreeMap<String, CachedNode>, event: CacheEvent) {
+    match event {
+        CacheEvent::Created(node) => {
+            assert!(node.path == "/t" || model.contains_key(path::parent(&node.path).unwrap()), "{node:?}");
+            assert_eq!(model.insert(node.path.clone(), node), None);
+        }
+        CacheEvent::Changed { old, new } => {
+            assert!(new.czxid == old.czxid && new.mzxid > old.mzxid);
+            assert_eq!(model.insert(new.path.clone(), new), Some(old));
+        }
+        CacheEvent::Deleted(node) => {
+            assert!(!model.keys().any(|path| path::parent(path) == Some(&node.path)), "{node:?}");
+            assert_eq!(model.remove(&node.path), Some(node));
+        }
+        CacheEvent::State(CacheState::Current | CacheState::Stale) => {}
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn under_random_writes_and_cuts_its_events_add_up_to_the_servers_tree() {
+    let writer = sandbox().await;
+    let (zk, proxy) = proxied(&writer).await;
+    proxy.delay(Duration::from_millis(1));
+    let cache = Cache::tree(&zk, "/t").await.unwrap();
+    let (nodes, mut events) = cache.nodes_and_events();
+    let mut model: BTreeMap<_, _> = nodes.into_iter().map(|node| (node.path.clone(), node)).collect();
+    let (all, mut random) = (paths("/t", &[2, 2, 2]), fastrand::Rng::with_seed(3));
+    let write = |write: MultiOp| writer.send(Multi::new().and(write));
+    for round in 0..12 {
+        for _ in 0..10 {
+            let mut writes = Vec::new();
+            for _ in 0..20 {
+                let (path, data) = (&all[random.usize(..all.len())], random.u32(..).to_string());
+                let subtree = || all.iter().filter(|below| path::strip_root(below, path).is_some());
+                match random.u8(..5) {
+                    0 => writes.push(write(SetData::new(path, data).into())),
+                    1 | 2 => writes.extend(subtree().rev().map(|path| write(Delete::new(path).into()))),
+                    _ => writes.extend(subtree().map(|path| write(Create::new(path, &data).into()))),
+                }
+            }
+            // Many are refused, as they are drawn blindly.
+            futures_util::future::join_all(writes).await;
+            if round % 3 == 0 && random.u8(..8) == 0 {
+                proxy.cut();
+            }
+        }
+        let _ = writer.create("/t", "").await;
+        cache.sync().await.unwrap();
+        assert_eq!(cached(&cache), contents(&writer, "/t").await, "round {round}");
+        while let Some(Some(event)) = tokio::task::unconstrained(events.next()).now_or_never() {
+            replay(&mut model, event);
+        }
+        assert!(model.values().eq(&cache.nodes()), "round {round}");
+    }
+    assert!(cache.revision() > 100 && proxy.accepted_connections() > 1);
+}
