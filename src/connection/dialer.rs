@@ -1,7 +1,7 @@
 //! Opens streams to the HostProvider's servers in turn. A slow attempt is not cancelled, but soon has company.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashSet, VecDeque},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -38,6 +38,14 @@ enum Target {
     Address(Endpoint, Duration),
 }
 
+/// What an attempt is about.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Step {
+    Round,
+    Name(Host),
+    Address(Endpoint),
+}
+
 enum Progress {
     Targets(Vec<Target>),
     Done(Dialed),
@@ -48,7 +56,8 @@ pub(super) struct Dialer {
     transport: Arc<dyn Transport>,
     /// The rest of the round.
     targets: VecDeque<Target>,
-    attempts: FuturesUnordered<LocalBoxFuture<'static, Progress>>,
+    attempts: FuturesUnordered<LocalBoxFuture<'static, (Step, Progress)>>,
+    underway: HashSet<Step>,
     /// Until it is over, no further attempt starts unless one ends.
     head_start: Pin<Box<Sleep>>,
     start_next: bool,
@@ -61,6 +70,7 @@ impl Dialer {
             transport,
             targets: VecDeque::new(),
             attempts: FuturesUnordered::new(),
+            underway: HashSet::new(),
             head_start: Box::pin(sleep(Duration::ZERO)),
             start_next: true,
         }
@@ -75,26 +85,38 @@ impl Dialer {
     /// `budget` is the time that all the addresses of a round share.
     pub fn poll_next(&mut self, budget: Duration, cx: &mut Context<'_>) -> Poll<Dialed> {
         loop {
-            if !self.targets.is_empty()
-                && (std::mem::take(&mut self.start_next) || self.head_start.poll_unpin(cx).is_ready())
-                && let Some(target) = self.targets.pop_front()
+            if (!self.targets.is_empty() || !self.underway.contains(&Step::Round))
+                && (self.start_next || self.head_start.poll_unpin(cx).is_ready())
             {
-                self.attempts.push(self.attempt(target, budget));
-                self.head_start.as_mut().reset(Instant::now() + LONGEST_HEAD_START.min(budget / 16));
+                self.start_attempt(budget);
                 continue;
             }
-            if self.attempts.is_empty() {
-                self.attempts.push(self.next_round(budget));
-            }
-            let progress = ready!(self.attempts.poll_next_unpin(cx));
+            let Some((step, progress)) = ready!(self.attempts.poll_next_unpin(cx)) else { continue };
+            self.underway.remove(&step);
             self.start_next = true;
             match progress {
-                Some(Progress::Targets(targets)) => {
+                Progress::Targets(targets) => {
                     targets.into_iter().rev().for_each(|target| self.targets.push_front(target))
                 }
-                Some(Progress::Done(dialed)) => return Poll::Ready(dialed),
-                None => {}
+                Progress::Done(dialed) => return Poll::Ready(dialed),
             }
+        }
+    }
+
+    /// The next round does not wait for the slow attempts of the last, and passes over their targets.
+    fn start_attempt(&mut self, budget: Duration) {
+        let target = self.targets.pop_front();
+        let step = match &target {
+            None => Step::Round,
+            Some(Target::Name(host)) => Step::Name(host.clone()),
+            Some(Target::Address(endpoint, _)) => Step::Address(endpoint.clone()),
+        };
+        if self.underway.insert(step.clone()) {
+            let attempt =
+                target.map_or_else(|| self.next_round(budget), |target| self.attempt(target, budget));
+            self.attempts.push(attempt.map(|progress| (step, progress)).boxed_local());
+            self.start_next = false;
+            self.head_start.as_mut().reset(Instant::now() + LONGEST_HEAD_START.min(budget / 16));
         }
     }
 
