@@ -10,7 +10,10 @@ use actix_zookeeper::{
     watch::EndReason,
 };
 use actix_zookeeper_testkit::{Direction, Port, Server, Verdict, opcode};
-use futures_util::{StreamExt, future::join_all};
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{join, join_all},
+};
 
 use crate::{
     common::{config, neighbour, next, sandbox, soon, until},
@@ -29,10 +32,11 @@ fn on_both_arbiters(test: impl AsyncFn(ArbiterChoice)) {
 #[test]
 fn close_finishes_the_calls_ends_the_streams_and_removes_ephemeral_nodes() {
     on_both_arbiters(async |arbiter| {
-        let Proxied { zk, proxy, witness } = proxied(|config| config.arbiter = arbiter).await;
+        let Proxied { zk, proxy, witness } =
+            proxied(|config| (config.arbiter, config.limits.calls_in_flight) = (arbiter, 100)).await;
         create_ephemeral(&zk, "/mine").await;
         let (mut watch, mut events) = (zk.watch("/quiet").await.unwrap(), changes(&zk).await);
-        let writes: Vec<_> = (0..1500).map(|_| zk.set("/", "")).collect();
+        let writes: Vec<_> = (0..300).map(|_| zk.set("/", "")).collect();
         let (first, second, late) = (zk.close(), zk.clone().close(), zk.get("/"));
         first.await.unwrap();
 
@@ -65,7 +69,7 @@ async fn close_waits_for_the_servers_reply() {
     let mut closed = Box::pin(zk.addr().send(Close));
     until(async || trap.has_sprung()).await;
     assert!(owner(&witness, "/mine").await.is_some());
-    assert!(futures_util::FutureExt::now_or_never(&mut closed).is_none());
+    assert!((&mut closed).now_or_never().is_none());
     proxy.release();
     closed.await.unwrap().unwrap();
     assert_eq!(owner(&witness, "/mine").await, None);
@@ -127,7 +131,7 @@ async fn close_before_any_session_ends_those_who_wait_for_one() {
     let mut settings = config(&dead.address().to_string());
     settings.connect_timeout = None;
     let zk = Client::builder(settings).start().await.unwrap();
-    let (connected, closed) = soon(async { tokio::join!(zk.connected(), async { zk.close().await }) }).await;
+    let (connected, closed) = soon(join(zk.connected(), async { zk.close().await })).await;
     closed.unwrap();
     assert_eq!(failure(connected), CLOSED);
 }

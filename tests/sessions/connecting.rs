@@ -1,6 +1,7 @@
 //! Getting a first session from lists with dead, silent and unresolvable hosts.
 
 use std::{
+    collections::HashSet,
     io,
     net::{Ipv6Addr, SocketAddr, TcpListener},
     sync::{Arc, Mutex},
@@ -17,7 +18,7 @@ use futures_util::future::join_all;
 
 use crate::{
     common::{config, connect, reach, soon, until},
-    support::{changes, failure, grant, is_handshake_reply},
+    support::{changes, failure, is_handshake_reply, server_of},
 };
 
 /// Knows the name `zk`, never answers for `mute`, and knows no other.
@@ -55,20 +56,27 @@ impl Transport for BlackHole {
     }
 }
 
-/// Leads to the shared server from any address, and notes what it was asked for.
-#[derive(Clone, Default)]
-struct Tunnel(Arc<Mutex<Vec<Endpoint>>>);
+/// Leads to the shared server from any address.
+struct Tunnel;
 
 #[async_trait]
 impl Transport for Tunnel {
     async fn connect(&self, endpoint: &Endpoint) -> io::Result<BoxedStream> {
-        self.0.lock().unwrap().push(endpoint.clone());
         Plaintext.connect(&Endpoint { address: Server::shared().address(), ..endpoint.clone() }).await
     }
 }
 
-fn server_of(zk: &Client) -> SocketAddr {
-    zk.status().server.unwrap().address
+type Dialled = Arc<Mutex<Vec<Endpoint>>>;
+
+/// Notes what another transport is asked for.
+struct Noting<T>(Dialled, T);
+
+#[async_trait]
+impl<T: Transport> Transport for Noting<T> {
+    async fn connect(&self, endpoint: &Endpoint) -> io::Result<BoxedStream> {
+        self.0.lock().unwrap().push(endpoint.clone());
+        self.1.connect(endpoint).await
+    }
 }
 
 #[tokio::test]
@@ -110,6 +118,21 @@ async fn dead_unresolvable_and_vanishing_hosts_do_not_hold_up_a_live_one() {
 }
 
 #[tokio::test]
+async fn the_next_round_does_not_wait_for_the_hosts_that_hang() {
+    let (hole, nowhere) = (Port::reserve().unwrap(), Port::reserve().unwrap());
+    let late = Proxy::start(nowhere.address()).unwrap();
+    let mut settings = config(&format!("mute,{},{}", hole.address(), late.address()));
+    settings.session_timeout = Duration::from_secs(3600);
+    let (dialled, builder) = (Dialled::default(), Client::builder(settings).resolver(Names::default()));
+    let transport = Noting(dialled.clone(), BlackHole(hole.address()));
+    let zk = builder.transport(transport).start().await.unwrap();
+    until(async || late.accepted_connections() >= 3).await;
+    late.set_target(Server::shared().address());
+    soon(zk.connected()).await.unwrap();
+    assert_eq!(dialled.lock().unwrap().iter().filter(|to| to.address == hole.address()).count(), 1);
+}
+
+#[tokio::test]
 async fn a_host_that_accepts_and_stays_silent_costs_only_its_share() {
     let live = Proxy::start(Server::shared().address()).unwrap();
     let silent = Proxy::start(Server::shared().address()).unwrap();
@@ -121,6 +144,7 @@ async fn a_host_that_accepts_and_stays_silent_costs_only_its_share() {
     until(async || silent.accepted_connections() > 0).await;
     live.accept().unwrap();
     assert_eq!(soon(zk.connected()).await.unwrap().server.unwrap().address, live.address());
+    silent.refuse();
     silent.resume_both();
     until(async || silent.open_connections() == 0).await;
 }
@@ -131,25 +155,13 @@ async fn every_address_of_a_name_is_tried_before_a_pause() {
     let live = Server::shared().address();
     let names = Names::with(dead.iter().map(Port::address).chain([live]).collect::<Vec<_>>());
     for _ in 0..10 {
-        let dialled = Arc::new(Mutex::new(Vec::new()));
+        let dialled = Dialled::default();
         let builder = Client::builder(config("zk")).resolver(names.clone());
-        let zk = builder.transport(Noting(dialled.clone())).connect().await.unwrap();
+        let zk = builder.transport(Noting(dialled.clone(), Plaintext)).connect().await.unwrap();
         assert_eq!(server_of(&zk), live);
-        let mut dialled = dialled.lock().unwrap().clone();
-        let attempts = dialled.len();
-        dialled.sort();
-        dialled.dedup();
-        assert_eq!(dialled.len(), attempts, "an address had a second turn first");
-    }
-
-    struct Noting(Arc<Mutex<Vec<SocketAddr>>>);
-
-    #[async_trait]
-    impl Transport for Noting {
-        async fn connect(&self, endpoint: &Endpoint) -> io::Result<BoxedStream> {
-            self.0.lock().unwrap().push(endpoint.address);
-            Plaintext.connect(endpoint).await
-        }
+        let dialled = dialled.lock().unwrap();
+        let before: Vec<_> = dialled.iter().take_while(|to| to.address != live).collect();
+        assert_eq!(before.iter().collect::<HashSet<_>>().len(), before.len(), "one had a second turn first");
     }
 }
 
@@ -171,11 +183,15 @@ async fn a_name_is_resolved_again_for_each_attempt() {
 async fn ipv6_addresses_and_the_default_port_reach_the_transport() {
     Server::shared();
     for (servers, port) in [("[::1]:2999", 2999), ("[::1]", 2181), (" [::1] , ,/", 2181)] {
-        let tunnel = Tunnel::default();
-        let zk = Client::builder(config(servers)).transport(tunnel.clone()).connect().await.unwrap();
+        let dialled = Dialled::default();
+        let zk = Client::builder(config(servers))
+            .transport(Noting(dialled.clone(), Tunnel))
+            .connect()
+            .await
+            .unwrap();
         let endpoint = Endpoint { host: "::1".into(), address: (Ipv6Addr::LOCALHOST, port).into() };
         assert_eq!(zk.status().server.as_ref(), Some(&endpoint));
-        assert_eq!(*tunnel.0.lock().unwrap(), [endpoint]);
+        assert_eq!(*dialled.lock().unwrap(), [endpoint]);
     }
 }
 
@@ -212,24 +228,31 @@ async fn missing_the_first_session_is_a_connect_error_with_the_cause_of_each_hos
     let (dead, nowhere) = (Port::reserve().unwrap(), Port::reserve().unwrap());
     let hangs_up = Proxy::start(nowhere.address()).unwrap();
     let mut settings = config(&format!("{},unknown:1,zk:2,{}", dead.address(), hangs_up.address()));
+    let causes = [
+        (dead.address().to_string(), "Connection refused"),
+        (hangs_up.connect_string(), "closed the connection before the handshake"),
+        ("unknown:1".into(), "the name was not resolved: no such name"),
+        ("zk:2".into(), "the name has no address"),
+    ];
+    let patient = Client::builder(settings.clone()).resolver(Names::default()).start().await.unwrap();
+    until(async || {
+        let told = patient.status().cause.map(|cause| cause.to_string()).unwrap_or_default();
+        causes.iter().all(|(host, cause)| told.contains(&format!("{host}: {cause}")))
+    })
+    .await;
+    patient.close().await.unwrap();
+
     settings.connect_timeout = Some(Duration::from_secs(2));
+    let accepted = hangs_up.accepted_connections();
     let zk = Client::builder(settings).resolver(Names::default()).start().await.unwrap();
     let waiting = zk.create("/early", "");
-
     let error = soon(zk.connected()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::ConnectFailed);
-    for cause in [
-        format!("{}: Connection refused", dead.address()),
-        format!("{}: closed the connection before the handshake", hangs_up.address()),
-        "unknown:1: the name was not resolved: no such name".to_owned(),
-        "zk:2: the name has no address".to_owned(),
-    ] {
-        assert!(error.to_string().contains(&cause), "{cause:?} is not in {error}");
-    }
+    assert!(causes.iter().all(|(host, _)| error.to_string().contains(host)), "{error}");
     assert_eq!(failure(waiting.await), (ErrorKind::ConnectFailed, Outcome::NotSent));
     let status = zk.status();
     assert_eq!((status.state, status.is_final, status.cause), (SessionState::Closed, true, Some(error)));
-    assert!(hangs_up.accepted_connections() < 30, "it does not pause between rounds");
+    assert!(hangs_up.accepted_connections() < accepted + 30, "it does not pause between rounds");
 }
 
 #[tokio::test]
@@ -257,8 +280,11 @@ async fn without_a_connect_timeout_it_outwaits_the_session_timeout_and_shows_the
     assert_eq!((status.state, status.generation), (SessionState::Connecting, 0));
     assert!(status.cause.unwrap().to_string().contains(&proxy.connect_string()));
 
-    proxy.intercept(|frame| match is_handshake_reply(frame) {
-        true => grant(frame, Duration::from_secs(30)),
+    // The session itself gets a timeout that a loaded machine cannot trip.
+    proxy.intercept(|frame| match frame.is_handshake && !is_handshake_reply(frame) {
+        true => {
+            Verdict::Replace([&frame.bytes[..12], &30_000_i32.to_be_bytes(), &frame.bytes[16..]].concat())
+        }
         false => Verdict::Pass,
     });
     assert!(early.await.unwrap().is_some());

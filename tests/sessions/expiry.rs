@@ -5,7 +5,7 @@ use std::time::Duration;
 use actix_zookeeper::{
     Client, ErrorKind, Outcome, SessionEvent, SessionState, WatchEvent,
     config::OnExpiry,
-    messages::{Detach, SaveSession},
+    messages::{Detach, SaveSession, SetServers},
     watch::EndReason,
 };
 use actix_zookeeper_testkit::{Proxy, Server, Verdict};
@@ -109,7 +109,7 @@ async fn a_new_server_list_does_not_cancel_the_closing_of_a_session_that_our_clo
     proxy.cut();
     until(async || resuming.has_sprung()).await;
     let servers = Server::shared().connect_string().parse().unwrap();
-    zk.send(actix_zookeeper::messages::SetServers(servers)).await.unwrap();
+    zk.send(SetServers(servers)).await.unwrap();
     reach(&mut events, SessionState::Connected).await;
     assert_eq!(owner(&witness, "/mine").await, None);
 }

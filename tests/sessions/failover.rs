@@ -1,6 +1,9 @@
 //! A session outlives its links and its servers.
 
-use std::{sync::Mutex, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use actix_zookeeper::{
     Client, ErrorKind, Outcome, SessionState,
@@ -108,7 +111,7 @@ async fn an_ensemble_loses_servers_and_the_session_loses_nothing() {
     let session = zk.status().session_id;
 
     // The least and the most writes that may have been applied.
-    let applied = std::sync::Arc::new(Mutex::new((0, 0)));
+    let applied = Arc::new(Mutex::new((0, 0)));
     let writer = zk.spawn({
         let (zk, applied) = (zk.clone(), applied.clone());
         async move {

@@ -10,8 +10,8 @@ use actix_zookeeper::{
 use actix_zookeeper_testkit::{Authority, ClientAuth, Ensemble, Mode, Proxy, Server, Tls};
 
 use crate::{
-    common::{config, connect, next, reach, soon, until},
-    support::{changes, create_ephemeral, failure, next_status, owner},
+    common::{config, next, reach, soon, until},
+    support::{changes, create_ephemeral, failure, next_status, owner, restore, starve},
 };
 
 fn allowing_read_only(servers: &str) -> Config {
@@ -27,14 +27,32 @@ async fn a_lone_member_serves_reads_until_a_writable_one_is_found() {
     let tls = Tls::new(&authority).unwrap().client_auth(ClientAuth::None);
     let ensemble = Ensemble::builder(3).read_only_mode().tls(tls).start().unwrap();
     let [lone, second, third] = ensemble.members() else { unreachable!() };
-    let writer = connect(&lone.connect_string()).await;
+    let mut patient = config(&lone.connect_string());
+    (patient.session_timeout, patient.allow_read_only) = (Duration::from_secs(60), true);
+    let writer = Client::connect(patient).await.unwrap();
     writer.create("/settings", "value").await.unwrap();
     create_ephemeral(&writer, "/writer").await;
     let (writers_session, mut writer_events) = (writer.status().session_id, changes(&writer).await);
+    // The lone member resumes neither a local session nor one with ephemeral nodes.
+    let local = Client::connect(allowing_read_only(&lone.connect_string())).await.unwrap();
+    let proxy = Proxy::start(lone.address()).unwrap();
+    let given_up = Client::connect(allowing_read_only(&proxy.connect_string())).await.unwrap();
+    create_ephemeral(&given_up, "/given-up").await;
+    starve(&proxy);
+    until(async || given_up.status().generation == 1).await;
+    proxy.refuse();
+    proxy.cut();
+    restore(&proxy);
     second.kill();
     third.kill();
     lone.wait_for_mode(Mode::ReadOnly).unwrap();
     reach(&mut writer_events, SessionState::Disconnected).await;
+    proxy.accept().unwrap();
+    for zk in [local, given_up] {
+        until(async || zk.status().state == SessionState::ReadOnly).await;
+        assert_eq!(zk.status().generation, 1);
+        reads_work_and_writes_do_not(&zk).await;
+    }
 
     let mut strict = config(&lone.connect_string());
     strict.connect_timeout = Some(Duration::from_millis(300));

@@ -12,15 +12,13 @@ use futures_util::future::join_all;
 
 use crate::{
     common::{config, connect, next, reach, sandbox, until},
-    support::{Proxied, changes, create_ephemeral, disconnect, failure, next_status, owner, proxied},
+    support::{
+        Proxied, changes, create_ephemeral, disconnect, failure, next_status, owner, proxied, server_of,
+    },
 };
 
 fn list(addresses: impl IntoIterator<Item = SocketAddr>) -> SetServers {
     SetServers(ConnectString { hosts: addresses.into_iter().map(Host::from).collect(), chroot: None })
-}
-
-fn server_of(zk: &Client) -> SocketAddr {
-    zk.status().server.unwrap().address
 }
 
 #[tokio::test]

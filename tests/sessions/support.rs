@@ -1,6 +1,6 @@
 //! Ways to put a client into trouble.
 
-use std::{env, process::Command, sync::mpsc, thread, time::Duration};
+use std::{env, net::SocketAddr, process::Command, sync::mpsc, thread, time::Duration};
 
 use actix_zookeeper::{
     Client, Config, ErrorKind, Outcome, Result, SessionEvent, SessionState, Status, messages::Create,
@@ -31,6 +31,10 @@ pub async fn disconnect(zk: &Client, proxy: &Proxy) {
     proxy.refuse();
     proxy.cut();
     until(async || zk.status().state == SessionState::Disconnected).await;
+}
+
+pub fn server_of(zk: &Client) -> SocketAddr {
+    zk.status().server.unwrap().address
 }
 
 pub fn is_handshake_reply(frame: &Frame) -> bool {
