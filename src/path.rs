@@ -23,7 +23,7 @@ pub enum PathError {
 
 /// Checks `path` against the server's rules. Every call does this before it is sent.
 pub fn validate(path: &str) -> Result<(), PathError> {
-    if path == "/" {
+    if path == "/" || (path.starts_with('/') && !path.ends_with('/') && is_plain(path)) {
         return Ok(());
     }
     validate_prefix(path)?;
@@ -48,6 +48,14 @@ pub(crate) fn validate_prefix(prefix: &str) -> Result<(), PathError> {
         Some(character) => Err(PathError::ForbiddenCharacter(character)),
         None => Ok(()),
     }
+}
+
+/// Printable ASCII with no segment that is empty or starts with a dot: nearly every path, and quick to tell.
+fn is_plain(path: &str) -> bool {
+    let pairs = path.bytes().zip(path.bytes().skip(1));
+    pairs.fold(true, |plain, (before, byte)| {
+        plain & matches!(byte, b' '..=b'~') & !((before == b'/') & matches!(byte, b'/' | b'.'))
+    })
 }
 
 // The server checks UTF-16 units, so its ban on surrogates covers everything above U+FFFF.

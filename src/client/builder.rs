@@ -122,12 +122,13 @@ impl ClientBuilder {
             mechanism,
             resume,
             confirmation: Confirmation::default(),
+            mail: Arc::default(),
         })
     }
 }
 
 fn start_actors(setup: Setup, needed: oneshot::Sender<()>) -> Client {
-    let (config, confirmation) = (setup.config.clone(), setup.confirmation.clone());
+    let (config, confirmation, mail) = (setup.config.clone(), setup.confirmation.clone(), setup.mail.clone());
     let encrypted = setup.transport.is_encrypted();
     let (publisher, status) = watch::channel(Status::default());
     let addr = Connection::supervised(setup, publisher, needed);
@@ -135,6 +136,6 @@ fn start_actors(setup: Setup, needed: oneshot::Sender<()>) -> Client {
         actix::spawn(follow_reconfig(addr.downgrade(), status.clone(), encrypted));
     }
     let runtime = tokio::runtime::Handle::current();
-    let shared = Shared { addr, scope: Scope::new(&config), config, status, confirmation, runtime };
+    let shared = Shared { addr, mail, scope: Scope::new(&config), config, status, confirmation, runtime };
     Client { shared: Arc::new(shared), narrowed: None }
 }

@@ -18,7 +18,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::{
     Acl, Config, Connection, Error, ErrorKind, Request, Result,
-    connection::Confirmation,
+    connection::{Confirmation, Mail},
     messages::{Scope, server_path},
     path,
     watch::{SessionState, Status},
@@ -39,6 +39,7 @@ pub struct Client {
 
 struct Shared {
     addr: Addr<Connection>,
+    mail: Arc<Mail>,
     config: Arc<Config>,
     scope: Scope,
     status: watch::Receiver<Status>,
@@ -60,7 +61,7 @@ impl Client {
     /// Sends any of the [`messages`](crate::messages).
     pub fn send<R: Request>(&self, request: R) -> Reply<R::Output> {
         let (caller, answer) = oneshot::channel();
-        self.shared.addr.do_send(request.into_command(self.narrowed.clone(), Some(caller)));
+        self.shared.mail.send(&self.shared.addr, request.into_command(self.narrowed.clone(), Some(caller)));
         Reply::new(answer, R::when_closed)
     }
 
@@ -69,6 +70,7 @@ impl Client {
     /// It knows the config's chroot, but nothing that was set on this handle. actix drops a message whose reply
     /// future is dropped before it is handled; `do_send` always delivers.
     pub fn addr(&self) -> &Addr<Connection> {
+        self.shared.mail.stop_bundling();
         &self.shared.addr
     }
 

@@ -28,13 +28,15 @@ pub trait Job: Send {
     fn own_timeout(&self) -> Option<Duration>;
     fn encode(&self, out: &mut Encoder<'_>);
     fn mark_sent(&mut self, sent: bool);
-    /// Keeps the result for the caller, and fails only if the reply is malformed.
+    /// Fails only if the reply is malformed. The result is kept for [`answer`](Self::answer), unless it may go out at
+    /// once and has no effect.
     fn decode(
         &mut self,
         code: i32,
         body: &[u8],
         default: &Scope,
         watched: Option<&Arc<str>>,
+        may_answer: bool,
     ) -> Result<Option<Effect>>;
     fn fail(&mut self, error: Error);
     fn answer(&mut self);
@@ -44,7 +46,8 @@ struct TypedJob<O: Operation> {
     operation: O,
     scope: Option<Arc<Scope>>,
     caller: ReplyTo<O::Reply>,
-    result: Option<Result<O::Reply>>,
+    /// Boxed, since most results go straight to the caller and a small job is cheaper.
+    result: Option<Box<Result<O::Reply>>>,
     sent: bool,
 }
 
@@ -87,28 +90,37 @@ impl<O: Operation> Job for TypedJob<O> {
         body: &[u8],
         default: &Scope,
         watched: Option<&Arc<str>>,
+        may_answer: bool,
     ) -> Result<Option<Effect>> {
         let mut reply = Decoder::new(body, self.scope(default).root_for(self.spec()), watched);
         let result = match code {
             0 => self.operation.decode(&mut reply),
             code => self.operation.refused(Error::from_code(code), &mut reply),
         };
-        let outcome = match &result {
-            Err(error) if error.kind() == ErrorKind::Protocol => Err(error.clone()),
-            _ => Ok(reply.effect),
-        };
-        self.result = Some(result);
-        outcome
+        let effect = reply.effect;
+        match result {
+            Err(error) if error.kind() == ErrorKind::Protocol => return Err(error),
+            result if may_answer && effect.is_none() => self.deliver(result),
+            result => self.result = Some(Box::new(result)),
+        }
+        Ok(effect)
     }
 
     fn fail(&mut self, error: Error) {
-        self.result =
-            Some(Err(error.with_outcome(if self.sent { Outcome::Unknown } else { Outcome::NotSent })));
+        let outcome = if self.sent { Outcome::Unknown } else { Outcome::NotSent };
+        self.result = Some(Box::new(Err(error.with_outcome(outcome))));
     }
 
     fn answer(&mut self) {
-        let result = self.result.take();
-        if let (Some(caller), Some(result)) = (self.caller.take(), result) {
+        if let Some(result) = self.result.take() {
+            self.deliver(*result);
+        }
+    }
+}
+
+impl<O: Operation> TypedJob<O> {
+    fn deliver(&mut self, result: Result<O::Reply>) {
+        if let Some(caller) = self.caller.take() {
             let _ = caller.send(result.map_err(|error| error.during(self.spec().name, self.subject())));
         }
     }

@@ -198,7 +198,9 @@ impl Driver {
                     link.writable = Some(search.boxed_local());
                 }
                 (Action::Login(_) | Action::Challenge(_) | Action::SeekWritable, _) => {}
-                (Action::Fence(number), _) => ctx.address().do_send(Command(Order::Fence(number))),
+                (Action::Fence(number), _) => {
+                    self.setup.mail.send(&ctx.address(), Command(Order::Fence(number)))
+                }
                 (Action::Stop, _) => (self.link, self.dialer) = (None, None),
             }
         }

@@ -6,6 +6,7 @@ mod control;
 mod dialer;
 mod driver;
 mod login;
+mod mail;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod session;
@@ -29,6 +30,8 @@ use actix::{
 pub use command::Request;
 use command::{Command, Order};
 use driver::Driver;
+use mail::Bundle;
+pub(crate) use mail::Mail;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
@@ -43,6 +46,9 @@ use crate::{
     watcher_registry::{Reports, WatcherRegistry},
 };
 
+/// An emptied inbox larger than this gives its memory back.
+const KEPT_INBOX: usize = 4096;
+
 /// A session's generation, and when the latest request that it had answered was sent.
 pub(crate) type Confirmation = Arc<Mutex<Option<(u64, Instant)>>>;
 
@@ -54,6 +60,7 @@ pub(crate) struct Setup {
     pub mechanism: Option<Arc<dyn Mechanism>>,
     pub resume: Option<SavedSession>,
     pub confirmation: Confirmation,
+    pub mail: Arc<Mail>,
 }
 
 /// Handlers only fill it. All work is done in one place, where a panic is caught and `now` is read once.
@@ -157,6 +164,20 @@ impl Handler<Command> for Connection {
 
     fn handle(&mut self, Command(order): Command, _: &mut Context<Self>) {
         self.inbox.borrow_mut().push_back(order);
+    }
+}
+
+impl Handler<Bundle> for Connection {
+    type Result = ();
+
+    fn handle(&mut self, mut bundle: Bundle, _: &mut Context<Self>) {
+        let mut inbox = self.inbox.borrow_mut();
+        if inbox.is_empty() {
+            inbox.shrink_to(KEPT_INBOX);
+            *inbox = bundle.open(std::mem::take(&mut *inbox).into()).into();
+        } else {
+            inbox.extend(bundle.open(Vec::new()));
+        }
     }
 }
 

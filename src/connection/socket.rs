@@ -14,61 +14,75 @@ use crate::transports::BoxedStream;
 const READ_ROOM: usize = 64 * 1024;
 /// An emptied input buffer larger than this is given back.
 const KEPT_INPUT: usize = 4 * 1024 * 1024;
-/// After this many reads the other tasks of the arbiter get their turn, the registry among them.
-const READS_PER_TURN: usize = 4;
+/// After reading this much, the other tasks of the arbiter get their turn, the registry among them.
+const BYTES_PER_TURN: usize = 128 * 1024;
 
-/// A stream, and the bytes read from it that the session cannot use yet.
+/// A stream, and the bytes read from it that the session has not used yet.
 pub(super) struct Socket {
     stream: BoxedStream,
     input: BytesMut,
+    /// Whether `input` may hold something that the session can use.
+    fresh: bool,
+    /// Why the stream has ended. The session is told once it has had all the input.
+    end: Option<io::Error>,
     unflushed: bool,
 }
 
 impl Socket {
     pub fn new(stream: BoxedStream) -> Self {
-        Self { stream, input: BytesMut::new(), unflushed: false }
+        Self { stream, input: BytesMut::new(), fresh: false, end: None, unflushed: false }
     }
 
     /// Reads what has come, and writes what is due. Reading goes on while writing is blocked.
     pub fn exchange(&mut self, session: &mut Session, now: Instant, cx: &mut Context<'_>) {
         let link = session.link_number();
-        let mut outcome = self.read(session, now, cx);
-        if outcome.is_ok()
-            && let Err(error) = self.write(session, now, cx)
-        {
-            // The server's last words, such as a TLS alert, say more than a broken pipe.
-            outcome = Err(self.read(session, now, cx).err().flatten().or(Some(error)));
+        // Only a read that comes up empty has the task woken for more.
+        let awaits_input = !self.fresh && self.read(cx);
+        // First, so that the server has work while the replies are handed out.
+        self.send(session, now, cx);
+        if self.fresh {
+            let (held, intake) = (self.input.len(), session.handle_input(&self.input, now));
+            self.input.advance(intake.used);
+            if held > KEPT_INPUT && intake.used > held / 2 {
+                self.input = BytesMut::from(&self.input[..]);
+            }
+            self.fresh = intake.paused;
+            self.send(session, now, cx);
         }
-        if let Err(error) = outcome
+        if self.fresh || !awaits_input {
+            cx.waker().wake_by_ref();
+        }
+        if !self.fresh
             && session.link_number() == link
+            && let Some(error) = self.end.take()
         {
-            session.handle_stream_end(error.filter(|error| !is_hangup(error)), now);
+            session.handle_stream_end(Some(error).filter(|error| !is_hangup(error)), now);
         }
     }
 
-    /// Fails with `None` at the end of the stream.
-    fn read(
-        &mut self,
-        session: &mut Session,
-        now: Instant,
-        cx: &mut Context<'_>,
-    ) -> Result<(), Option<io::Error>> {
-        for _ in 0..READS_PER_TURN {
+    /// Returns whether it has read all that there is for now.
+    fn read(&mut self, cx: &mut Context<'_>) -> bool {
+        let enough = self.input.len() + BYTES_PER_TURN;
+        while self.end.is_none() && self.input.len() < enough {
             self.input.reserve(READ_ROOM);
             match pin!(self.stream.read_buf(&mut self.input)).poll(cx) {
-                Poll::Pending => return Ok(()),
-                Poll::Ready(Ok(0)) => return Err(None),
-                Poll::Ready(Ok(_)) => {}
-                Poll::Ready(Err(error)) => return Err(Some(error)),
-            }
-            let (held, used) = (self.input.len(), session.handle_input(&self.input, now));
-            self.input.advance(used);
-            if held > KEPT_INPUT && used > held / 2 {
-                self.input = BytesMut::from(&self.input[..]);
+                Poll::Pending => return true,
+                Poll::Ready(Ok(0)) => self.end = Some(io::ErrorKind::UnexpectedEof.into()),
+                Poll::Ready(Ok(_)) => self.fresh = true,
+                Poll::Ready(Err(error)) => self.end = Some(error),
             }
         }
-        cx.waker().wake_by_ref();
-        Ok(())
+        false
+    }
+
+    fn send(&mut self, session: &mut Session, now: Instant, cx: &mut Context<'_>) {
+        if self.end.is_none()
+            && let Err(error) = self.write(session, now, cx)
+        {
+            // The server's last words, such as a TLS alert, say more than a broken pipe.
+            self.read(cx);
+            self.end.get_or_insert(error);
+        }
     }
 
     fn write(&mut self, session: &mut Session, now: Instant, cx: &mut Context<'_>) -> io::Result<()> {

@@ -5,6 +5,8 @@ use std::{
 
 use parking_lot::Mutex;
 
+use crate::supervision::in_drop;
+
 /// A buffer with one producer, which never waits, and one consumer.
 #[derive(Debug)]
 pub(super) struct Feed<T>(Mutex<State<T>>);
@@ -16,6 +18,25 @@ struct State<T> {
     ended: bool,
 }
 
+/// Wakes the consumer when it is dropped. Keeping it for a run of items spares the consumer a wake for each.
+pub(crate) struct Wake(Option<Waker>);
+
+impl Wake {
+    pub fn is_needed(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl Drop for Wake {
+    fn drop(&mut self) {
+        match self.0.take() {
+            Some(waker) if std::thread::panicking() => in_drop(|| waker.wake()),
+            Some(waker) => waker.wake(),
+            None => {}
+        }
+    }
+}
+
 /// An emptied buffer larger than this gives its memory back.
 const KEPT_CAPACITY: usize = 4096;
 
@@ -25,36 +46,31 @@ impl<T: PartialEq> Feed<T> {
     }
 
     /// Adds `item` if fewer than `limit` wait. Otherwise `gap` stands for it and for all that follow it unread.
-    pub fn push(&self, item: T, limit: usize, gap: T) {
+    pub fn push(&self, item: T, limit: usize, gap: T) -> Wake {
         self.change(|state| {
             if state.items.len() < limit {
                 state.items.push_back(item);
             } else if state.items.back() != Some(&gap) {
                 state.items.push_back(gap);
             }
-        });
+        })
     }
 
     /// Ends the feed after `last`, for which there is always room.
-    pub fn end(&self, last: T) {
+    pub fn end(&self, last: T) -> Wake {
         self.change(|state| {
             state.items.reserve_exact(1);
             state.items.push_back(last);
             state.ended = true;
-        });
+        })
     }
 
-    fn change(&self, change: impl FnOnce(&mut State<T>)) {
+    fn change(&self, change: impl FnOnce(&mut State<T>)) -> Wake {
         let mut state = self.0.lock();
-        if state.ended {
-            return;
+        if !state.ended {
+            change(&mut state);
         }
-        change(&mut state);
-        let waker = state.waker.take();
-        drop(state);
-        if let Some(waker) = waker {
-            waker.wake();
-        }
+        Wake(state.waker.take())
     }
 
     /// The consumer leaves. Returns whether the feed was still going.
@@ -92,9 +108,9 @@ mod tests {
     #[test]
     fn one_gap_stands_for_each_run_of_lost_items() {
         let feed = Feed::new();
-        (1..=5).for_each(|item| feed.push(item, 2, 0));
+        (1..=5).for_each(|item| drop(feed.push(item, 2, 0)));
         assert_eq!([feed.try_next(), feed.try_next()], [Some(1), Some(2)]);
-        (6..=9).for_each(|item| feed.push(item, 2, 0));
+        (6..=9).for_each(|item| drop(feed.push(item, 2, 0)));
         feed.end(10);
         feed.push(11, 9, 0);
         assert_eq!(std::iter::from_fn(|| feed.try_next()).collect::<Vec<_>>(), [0, 6, 0, 10]);

@@ -9,6 +9,7 @@ mod status;
 
 pub use delivery::{DeliverTo, Delivery};
 pub use event::{EndReason, EventKind, GapCause, NodeEvent, WatchEvent, WatchKind};
+pub(crate) use feed::Wake;
 pub use node_watch::Watch;
 pub(crate) use node_watch::{WatchDropped, WatchOwner, Watcher};
 pub(crate) use session_events::Subscriber;

@@ -11,14 +11,25 @@ use std::{
 use actix::Message;
 use futures_util::Stream;
 
-use super::{EndReason, EventKind, GapCause, NodeEvent, WatchEvent, WatchKind, feed::Feed};
+use super::{
+    EndReason, EventKind, GapCause, NodeEvent, WatchEvent, WatchKind,
+    feed::{Feed, Wake},
+};
 use crate::supervision::in_drop;
 
 /// Whom a dropped watch tells. The box keeps the pointer that each watch holds thin.
 pub(crate) type WatchOwner = Arc<Box<dyn Fn(WatchDropped) + Send + Sync>>;
 
+/// A [`WatchEvent`] as it waits. The watch's own path is filled in by the consumer, whose thread also frees it.
+#[derive(PartialEq)]
+enum Buffered {
+    Node { kind: EventKind, descendant: Option<Box<str>>, zxid: Option<i64> },
+    Gap(GapCause),
+    Ended(EndReason),
+}
+
 struct Shared {
-    feed: Feed<WatchEvent>,
+    feed: Feed<Buffered>,
     server_path: Arc<str>,
     root_length: u32,
     kind: WatchKind,
@@ -65,7 +76,18 @@ impl Watch {
 
     /// The next item, if it is there already. An event is here before any reply that shows its change.
     pub fn next_ready(&mut self) -> Option<WatchEvent> {
-        self.0.feed.try_next()
+        self.0.feed.try_next().map(|item| self.unpack(item))
+    }
+
+    fn unpack(&self, item: Buffered) -> WatchEvent {
+        match item {
+            Buffered::Node { kind, descendant, zxid } => {
+                let path = descendant.map_or_else(|| self.path().to_owned(), String::from);
+                WatchEvent::Node(NodeEvent { kind, path, zxid })
+            }
+            Buffered::Gap(cause) => WatchEvent::Gap(cause),
+            Buffered::Ended(reason) => WatchEvent::Ended(reason),
+        }
     }
 }
 
@@ -73,7 +95,7 @@ impl Stream for Watch {
     type Item = WatchEvent;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<WatchEvent>> {
-        self.0.feed.poll_next(cx)
+        self.0.feed.poll_next(cx).map(|item| item.map(|item| self.unpack(item)))
     }
 }
 
@@ -115,17 +137,23 @@ impl Watcher {
         self.0.slot.store(slot, Ordering::Relaxed);
     }
 
-    pub(crate) fn notify(&self, kind: EventKind, server_path: &str, zxid: Option<i64>, limit: usize) {
-        let event = WatchEvent::Node(NodeEvent { kind, path: self.0.local(server_path).to_owned(), zxid });
+    pub(crate) fn notify(&self, kind: EventKind, server_path: &str, zxid: Option<i64>, limit: usize) -> Wake {
+        let descendant =
+            (server_path.len() > self.0.server_path.len()).then(|| self.0.local(server_path).into());
+        let event = Buffered::Node { kind, descendant, zxid };
         if self.kind().is_standing() { self.push(event, limit) } else { self.0.feed.end(event) }
     }
 
-    pub(crate) fn push(&self, event: WatchEvent, limit: usize) {
-        self.0.feed.push(event, limit, WatchEvent::Gap(GapCause::Overflow));
+    pub(crate) fn mark_gap(&self, cause: GapCause, limit: usize) {
+        self.push(Buffered::Gap(cause), limit);
     }
 
     pub(crate) fn end(&self, reason: EndReason) {
-        self.0.feed.end(WatchEvent::Ended(reason));
+        self.0.feed.end(Buffered::Ended(reason));
+    }
+
+    fn push(&self, event: Buffered, limit: usize) -> Wake {
+        self.0.feed.push(event, limit, Buffered::Gap(GapCause::Overflow))
     }
 }
 

@@ -85,7 +85,7 @@ impl Subscriber {
 
     pub(crate) fn announce(&self, status: &Status, limit: usize) {
         match status.seen_from(self.generation) {
-            status if status.is_final => self.feed.end(SessionEvent::State(status)),
+            status if status.is_final => drop(self.feed.end(SessionEvent::State(status))),
             status => self.push(SessionEvent::State(status), limit),
         }
     }
@@ -104,6 +104,6 @@ impl Subscriber {
 impl Drop for Subscriber {
     fn drop(&mut self) {
         let closed = Status { state: SessionState::Closed, is_final: true, ..Status::default() };
-        in_drop(|| self.feed.end(SessionEvent::State(closed)));
+        in_drop(|| drop(self.feed.end(SessionEvent::State(closed))));
     }
 }

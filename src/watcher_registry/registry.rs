@@ -6,8 +6,8 @@ use super::{Report, Update, tables::Tables};
 use crate::{
     path,
     watch::{
-        EndReason, EventKind, GapCause, SessionEvent, Status, Subscriber, WatchDropped, WatchEvent,
-        WatchKind, WatchOwner,
+        EndReason, EventKind, GapCause, SessionEvent, Status, Subscriber, Wake, WatchDropped, WatchKind,
+        WatchOwner,
     },
 };
 
@@ -24,6 +24,8 @@ pub(crate) struct Registry {
     told_parent: String,
     /// What the server replays for one-shot watches is neither complete nor in order, so standing ones skip it.
     restoring: bool,
+    /// The consumers to wake after the present run of notifications.
+    wakes: Vec<Wake>,
     pub reports: Vec<Report>,
 }
 
@@ -38,6 +40,7 @@ impl Registry {
             lingering: HashSet::new(),
             told_parent: String::new(),
             restoring: false,
+            wakes: Vec::new(),
             reports: Vec::new(),
         }
     }
@@ -56,7 +59,10 @@ impl Registry {
                     self.review(watcher.server_path().clone());
                 }
             }
-            Update::Notify { kind, path, zxid } => self.notify(kind, &path, zxid),
+            Update::Notify(run) => {
+                run.iter().for_each(|(kind, path, zxid)| self.notify(kind, path, zxid));
+                self.wakes.clear();
+            }
             Update::Remove { path, kind } => {
                 for kind in WatchKind::ALL.into_iter().filter(|each| kind.is_none_or(|kind| kind == *each)) {
                     self.tables.take(kind, &path).iter().for_each(|watcher| watcher.end(EndReason::Removed));
@@ -102,6 +108,7 @@ impl Registry {
     /// After a panic nobody knows which watch missed an event, so all end.
     pub fn recover(&mut self) {
         self.reports.push(Report::Restarted);
+        self.wakes.clear();
         self.end(&WatchKind::ALL, EndReason::Restarted);
         self.broadcast(&SessionEvent::Gap(GapCause::Restarted));
         self.announce_status();
@@ -128,7 +135,10 @@ impl Registry {
         self.tables.fire(kind, path, |watcher| {
             if !(self.restoring && watcher.kind().is_standing()) {
                 heard = true;
-                watcher.notify(kind, path, zxid, self.buffer_limit);
+                let wake = watcher.notify(kind, path, zxid, self.buffer_limit);
+                if wake.is_needed() {
+                    self.wakes.push(wake);
+                }
             }
         });
         if !heard {
@@ -157,7 +167,7 @@ impl Registry {
                 subscriber.push(SessionEvent::Gap(GapCause::Reconnected), self.buffer_limit);
             }
         }
-        watchers.for_each(|watcher| watcher.push(WatchEvent::Gap(GapCause::Reconnected), self.buffer_limit));
+        watchers.for_each(|watcher| watcher.mark_gap(GapCause::Reconnected, self.buffer_limit));
     }
 
     fn end(&mut self, kinds: &[WatchKind], reason: EndReason) {

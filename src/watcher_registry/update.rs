@@ -1,6 +1,6 @@
 //! What the Connection and the registry tell each other. Both directions keep their order.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use actix::Message;
 
@@ -9,11 +9,7 @@ use crate::watch::{EndReason, EventKind, SessionEvent, Status, Subscriber, Watch
 /// Something that happened, in wire order.
 pub(crate) enum Update {
     Register(Watcher),
-    Notify {
-        kind: EventKind,
-        path: Box<str>,
-        zxid: Option<i64>,
-    },
+    Notify(Box<Notifications>),
     /// Ends the watches on a path, of one kind or all.
     Remove {
         path: Arc<str>,
@@ -36,6 +32,25 @@ pub(crate) enum Update {
     Barrier,
     /// Ends each batch, and asks for a [`Report::Applied`].
     Acknowledge(u64),
+}
+
+/// Notifications that came in a row. Their paths share one allocation.
+#[derive(Default)]
+pub(crate) struct Notifications {
+    paths: String,
+    events: Vec<(EventKind, Range<usize>, Option<i64>)>,
+}
+
+impl Notifications {
+    pub fn push(&mut self, kind: EventKind, path: &str, zxid: Option<i64>) {
+        let start = self.paths.len();
+        self.paths.push_str(path);
+        self.events.push((kind, start..self.paths.len(), zxid));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (EventKind, &str, Option<i64>)> {
+        self.events.iter().map(|(kind, path, zxid)| (*kind, &self.paths[path.clone()], *zxid))
+    }
 }
 
 pub(crate) struct Batch(pub Vec<Update>);

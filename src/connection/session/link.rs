@@ -1,4 +1,7 @@
-use std::{collections::VecDeque, time::Instant};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use super::{features::Features, merge::Splitter, watches::LinkWatches};
 use crate::{ServerVersion, connection::call::Call, transports::Endpoint};
@@ -73,6 +76,7 @@ pub(super) struct Link {
     pub written: usize,
     pub last_sent: Instant,
     pub last_reply: Instant,
+    pub quickest_reply: Duration,
     pub incoming: Incoming,
     /// The requests in flight, and the calls that they carry.
     pub sent: VecDeque<Sent>,
@@ -97,6 +101,7 @@ impl Link {
             written: 0,
             last_sent: now,
             last_reply: now,
+            quickest_reply: Duration::MAX,
             incoming: Incoming::Frame,
             sent: VecDeque::new(),
             calls: VecDeque::new(),

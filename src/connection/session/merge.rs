@@ -15,16 +15,24 @@ use crate::{
 };
 
 // The server builds each reply whole and without a bound, and past sizes do not predict the next.
-const MOST_READS_IN_BATCH: usize = 32;
+const MOST_READS_IN_BATCH: usize = 64;
 const MOST_MERGED_IN_FLIGHT: usize = 256;
 const WANTED_REPLY_BYTES: usize = 128 * 1024;
+/// With more than this many requests queued at the server, it does not run dry while one more is held back.
+const BACKLOG_REQUESTS: u128 = 1;
 const LARGEST_REQUEST: usize = 64 * 1024;
 
 /// Shrinks batches while values are large.
-#[derive(Default)]
 pub(super) struct BatchSizer {
     /// The size of the largest recent result. It fades with each smaller one.
     peak: usize,
+}
+
+// Nothing is known of the first values, so batches start small.
+impl Default for BatchSizer {
+    fn default() -> Self {
+        Self { peak: WANTED_REPLY_BYTES / 8 }
+    }
 }
 
 impl BatchSizer {
@@ -41,6 +49,11 @@ impl Session {
     /// Sends the read at the head of the queue, with those right behind it. Returns false if it has to wait.
     pub(super) fn send_reads(&mut self, now: Instant) -> bool {
         let count = self.mergeable(now);
+        // A request would only stand in the server's queue. Here later reads can still join it.
+        let can_grow = count == self.waiting.len() && count < self.batch_sizer.limit();
+        if can_grow && self.server_has_backlog() {
+            return false;
+        }
         if count < 2 {
             return self.send_call(Purpose::Call, now);
         }
@@ -63,6 +76,14 @@ impl Session {
         self.counters.reads_merged += count as u64;
         self.counters.merged_requests += 1;
         true
+    }
+
+    /// Of the requests in flight, the share that waits is the share by which replies are later than they can be.
+    /// So a long way to the server is no backlog.
+    fn server_has_backlog(&self) -> bool {
+        let Some(usual) = self.counters.round_trip else { return false };
+        let delay = usual.saturating_sub(self.link.quickest_reply);
+        delay.as_nanos() * self.link.sent.len() as u128 > usual.as_nanos() * BACKLOG_REQUESTS
     }
 
     fn mergeable(&self, now: Instant) -> usize {

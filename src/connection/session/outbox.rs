@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::{
-    Error,
+    Error, EventKind,
     connection::call::{Call, Job},
     watcher_registry::Update,
 };
@@ -20,6 +20,15 @@ pub(super) struct Outbox {
 impl Outbox {
     pub fn push(&mut self, update: Update) {
         self.updates.push(update);
+    }
+
+    pub fn notify(&mut self, kind: EventKind, path: &str, zxid: Option<i64>) {
+        if !matches!(self.updates.last(), Some(Update::Notify(_))) {
+            self.updates.push(Update::Notify(Box::default()));
+        }
+        if let Some(Update::Notify(run)) = self.updates.last_mut() {
+            run.push(kind, path, zxid);
+        }
     }
 
     /// The batch that holds the latest update.

@@ -21,25 +21,39 @@ const LENGTH_SIZE: usize = 4;
 const LARGEST_HANDSHAKE: usize = 256;
 /// For notifications and the replies to the session's own requests. A path can be as long as a request.
 const LARGEST_OTHER_FRAME: usize = 16 * 1024 * 1024;
+const FEWEST_ANSWERS_IN_TURN: usize = 32;
+
+/// How far [`Session::handle_input`] came.
+pub(crate) struct Intake {
+    pub used: usize,
+    /// Whether it stopped to let callers run, and not for want of bytes.
+    pub paused: bool,
+}
 
 impl Session {
-    /// Handles what it can of `input`, and returns how much that was. Offer the rest again when more has come.
-    pub fn handle_input(&mut self, input: &[u8], now: Instant) -> usize {
+    /// Handles the start of `input`. The rest must be offered again.
+    pub fn handle_input(&mut self, input: &[u8], now: Instant) -> Intake {
         if self.link.stage > Stage::Handshake {
             self.heard = now;
         }
+        // While half of the callers make their next calls, the server can work for the other half.
+        let pause_at =
+            self.link.calls.len().checked_sub(FEWEST_ANSWERS_IN_TURN.max(self.link.calls.len() / 2));
         let mut used = 0;
         while used < input.len() {
+            if used > 0 && pause_at == Some(self.link.calls.len()) {
+                return Intake { used, paused: true };
+            }
             match self.receive(&input[used..], now) {
                 Ok(0) => break,
                 Ok(count) => used += count,
                 Err(cause) => {
                     self.end_link(cause, now);
-                    return input.len();
+                    used = input.len();
                 }
             }
         }
-        used
+        Intake { used, paused: false }
     }
 
     fn receive(&mut self, input: &[u8], now: Instant) -> Flow<usize> {
@@ -109,11 +123,7 @@ impl Session {
         // A new link marks a gap, which an event that is passed over would not.
         let kind = EventKind::from_wire(number).ok_or(Malformed("a notification has an unknown type"))?;
         self.counters.events += 1;
-        self.outbox.push(Update::Notify {
-            kind,
-            path: path.into(),
-            zxid: (header.zxid > 0).then_some(header.zxid),
-        });
+        self.outbox.notify(kind, path, (header.zxid > 0).then_some(header.zxid));
         Ok(())
     }
 
@@ -121,6 +131,7 @@ impl Session {
         self.link.sent.pop_front();
         self.link.last_reply = now;
         let sample = now.saturating_duration_since(sent.at);
+        self.link.quickest_reply = self.link.quickest_reply.min(sample);
         let average = self.counters.round_trip.get_or_insert(sample);
         *average = (*average * 7 + sample) / 8;
         if !self.link.read_only && !self.link.retiring && (header.code == 0 || header.zxid > 0) {
@@ -198,7 +209,8 @@ impl Session {
         if call.spec.role == Role::Mergeable {
             self.batch_sizer.observe(body.len());
         }
-        let effect = call.job.decode(code, body, &self.scope, call.watched.as_ref());
+        let effect =
+            call.job.decode(code, body, &self.scope, call.watched.as_ref(), self.outbox.is_settled());
         let effect = effect.map_err(Break::Garbled)?;
         let armed = matches!(effect, Some(Effect::Watch(_)));
         match effect {

@@ -4,10 +4,12 @@
 //! standing one: the standing one serves it, and stays for as long as it has to.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque, hash_map::Entry},
+    collections::{BTreeMap, VecDeque, hash_map::Entry},
     sync::Arc,
     time::Instant,
 };
+
+use foldhash::HashMap;
 
 use super::{Session, Stage, link::Purpose, loss::Break, outbox::Outbox};
 use crate::{

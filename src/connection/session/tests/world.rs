@@ -180,8 +180,11 @@ impl World {
             return peer.closed && self.cut();
         }
         self.unread.extend(peer.output.drain(..most.min(peer.output.len())));
-        let used = self.session.handle_input(&self.unread, self.now);
-        self.unread.drain(..used);
+        while {
+            let intake = self.session.handle_input(&self.unread, self.now);
+            self.unread.drain(..intake.used);
+            intake.paused
+        } {}
         self.drive();
         true
     }
