@@ -134,6 +134,28 @@ async fn a_rotated_password_is_used_and_a_half_written_file_is_waited_out() {
 }
 
 #[tokio::test]
+async fn a_client_that_can_no_longer_log_in_lets_go_of_its_nodes() {
+    let directory = TempDir::new().unwrap();
+    let file = directory.path().join("password");
+    replace(&file, PASSWORD);
+    let proxy = Proxy::start(ENFORCING.address()).unwrap();
+    let login =
+        |password: Secret| with_sasl(&proxy.connect_string(), SaslConfig::digest_md5("bob", password));
+    let mut config = login(Secret::file(&file));
+    config.session_timeout = std::time::Duration::from_secs(3);
+    let zk = Client::connect(config).await.unwrap();
+    let held = zk.send(Create::new("/held-", "").ephemeral().sequential()).await.unwrap();
+
+    std::fs::remove_file(&file).unwrap();
+    reach(&mut cut(&zk, &proxy).await, SessionState::Expired).await;
+    let other = Client::connect(login(PASSWORD.into())).await.unwrap();
+    crate::common::until(async || other.exists(&held).await.unwrap().is_none()).await;
+
+    replace(&file, PASSWORD);
+    assert_eq!(soon(zk.connected()).await.unwrap().generation, 1);
+}
+
+#[tokio::test]
 async fn a_refusal_on_a_later_link_ends_everything() {
     let directory = TempDir::new().unwrap();
     let file = directory.path().join("password");

@@ -74,6 +74,8 @@ pub(super) struct Link {
 
     pub output: Vec<u8>,
     pub written: usize,
+    /// When the session was last heard before this link.
+    pub heard_before: Instant,
     pub last_sent: Instant,
     pub last_reply: Instant,
     pub quickest_reply: Duration,
@@ -99,6 +101,7 @@ impl Link {
             watches: LinkWatches::default(),
             output: Vec::new(),
             written: 0,
+            heard_before: now,
             last_sent: now,
             last_reply: now,
             quickest_reply: Duration::MAX,

@@ -137,6 +137,11 @@ impl Session {
             Break::Reconnect | Break::Leave | Break::SessionGone => lost("the client left it"),
         };
         let link = self.drop_link(now);
+        // Each handshake renews the session on the server. A client that cannot log in must not hold its locks for ever.
+        if link.stage == Stage::Login {
+            self.heard = link.heard_before;
+            self.retired.take_if(|_| link.retiring);
+        }
         let first = match &cause {
             Break::Reconnect => link.endpoint.clone(),
             Break::Leave => link.leaving_for.clone().flatten(),

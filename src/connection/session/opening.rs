@@ -49,6 +49,7 @@ impl Session {
         link.handshake_deadline = now + share;
         link.features = self.features.recall(&endpoint, now);
         link.endpoint = Some(endpoint);
+        link.heard_before = self.heard;
         link.retiring =
             self.retired.is_some() && self.identity.is_none() && !std::mem::take(&mut self.skip_retired);
         let identity = if link.retiring { &self.retired } else { &self.identity };

@@ -73,8 +73,9 @@ impl Session {
     }
 
     fn expiry_deadline(&self) -> Option<Instant> {
-        let at_risk =
-            self.identity.is_some() && self.starting_since.is_none() && self.link.stage <= Stage::Handshake;
+        let at_risk = self.identity.as_ref().is_some_and(|identity| identity.announced)
+            && self.starting_since.is_none()
+            && self.link.stage <= Stage::Handshake;
         at_risk.then(|| self.heard + self.timeout * 4 / 3)
     }
 
