@@ -152,7 +152,7 @@ async fn the_registry_survives_watches_whose_wakers_panic() {
 
     assert_eq!(busy.survives().await, "Ended(Restarted)");
     let last: Vec<_> = watches.iter_mut().flat_map(seen).collect();
-    assert_eq!(last, ["DataChanged /", "Ended(Restarted)", "Ended(Restarted)"]);
+    assert_eq!(last, ["DataChanged /"; 3]);
     assert_eq!(busy.restarts().await, 1);
     let announced: Vec<_> = std::iter::from_fn(|| events.next_ready()).collect();
     assert!(format!("{announced:?}").contains("Gap(Restarted)"), "{announced:?}");
