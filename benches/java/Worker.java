@@ -21,6 +21,7 @@ public final class Worker {
     private static final int SESSION_TIMEOUT_MS = 30_000;
     private static final int FIRST_NAME = 100_000;
 
+    private final CuratorLocks locks = new CuratorLocks();
     private ZooKeeper zk;
     private volatile String failure;
     private volatile boolean running;
@@ -52,7 +53,13 @@ public final class Worker {
                 return new Pipeline(words).run();
             case "events":
                 return events(words[1], Integer.parseInt(words[2]), Long.parseLong(words[3]));
+            case "sessions":
+                locks.open(words[1], Integer.parseInt(words[2]), SESSION_TIMEOUT_MS);
+                return 0;
+            case "lock":
+                return locks.contend(words[1], Long.parseLong(words[2]));
             case "close":
+                locks.close();
                 zk.close();
                 return 0;
             default:

@@ -26,14 +26,14 @@ pub const CONTENDERS: &[Contender] = &[
     Contender {
         name: "zookeeper-client",
         // A restore that takes several requests makes it reconnect until its session expires.
-        role: Role::Peer(&[Failover, PersistentWatches, Security]),
+        role: Role::Peer(&[Failover, Locks, PersistentWatches, Security]),
         program: on_tokio::<ZookeeperClient<1>>(),
     },
     Contender { name: "zookeeper-async", role: Role::Peer(&[]), program: on_tokio::<ZookeeperAsync>() },
     Contender { name: "tokio-zookeeper", role: Role::Peer(&[]), program: on_tokio::<TokioZookeeper>() },
     Contender {
         name: "java",
-        role: Role::Peer(&[Failover, PersistentWatches, Security, WatchRestore]),
+        role: Role::Peer(&[Failover, Locks, PersistentWatches, Security, WatchRestore]),
         program: Program::Java,
     },
     Contender { name: "c", role: Role::Peer(&[Failover, WatchRestore]), program: Program::C },
@@ -56,6 +56,8 @@ pub enum Role {
 #[derive(PartialEq)]
 pub enum Feature {
     Failover,
+    /// For Java, through Curator.
+    Locks,
     PersistentWatches,
     /// TLS and DIGEST-MD5.
     Security,

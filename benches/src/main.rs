@@ -2,6 +2,7 @@
 
 mod clients;
 mod contenders;
+mod locks;
 mod nodes;
 mod process;
 mod report;

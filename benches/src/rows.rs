@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use self::Bar::*;
 use crate::contenders::Feature;
+use crate::locks;
 use crate::nodes::Nodes;
 use crate::trials::{self, Sample, Trial};
 
@@ -115,6 +116,26 @@ pub const ROWS: &[Row] = &[
         bar: TimesThese(5.0, &["java"]),
         measure: trials::failover,
         rehearse: Some(|trial| trials::connect(trial, &trial.stage.ensemble()?.endpoint)),
+        ..ROW
+    },
+    Row {
+        name: "lock-2",
+        title: "Hand-overs of one lock among 2 sessions; java is Curator",
+        unit: Unit::Rate("hand-overs/s"),
+        needs: &[Feature::Locks],
+        ours: &["handle", "arbiter"],
+        bar: Times(1.0),
+        measure: |trial| locks::hand_overs(trial, 2),
+        ..ROW
+    },
+    Row {
+        name: "lock-8",
+        title: "Hand-overs of one lock among 8 sessions; java is Curator",
+        unit: Unit::Rate("hand-overs/s"),
+        needs: &[Feature::Locks],
+        ours: &["handle", "arbiter"],
+        bar: Times(1.0),
+        measure: |trial| locks::hand_overs(trial, 8),
         ..ROW
     },
     Row {

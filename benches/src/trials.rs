@@ -38,7 +38,7 @@ impl Trial<'_> {
         self.timed(endpoint, &format!("{job}\t{}\t{outstanding}", nodes.words()))
     }
 
-    fn timed(&mut self, endpoint: &Endpoint, command: &str) -> Result<Sample> {
+    pub fn timed(&mut self, endpoint: &Endpoint, command: &str) -> Result<Sample> {
         self.open(endpoint)?;
         let work = self.process.run(&format!("{command}\t{}", self.time.as_millis()))?;
         self.close()?;

@@ -8,6 +8,7 @@ use actix_zookeeper::{Config, EventKind, Watch, WatchEvent};
 use anyhow::{Result, bail};
 use futures_util::StreamExt;
 
+use crate::locks::Contest;
 use crate::nodes::check_value;
 use crate::worker::{Client, Events, SESSION_TIMEOUT, Target};
 
@@ -102,6 +103,15 @@ impl<S: Style> Client for Ours<S> {
             other => bail!("wrong event {other:?}"),
         });
         Ok(events.boxed())
+    }
+
+    async fn contend(&self, contest: &Contest, session: usize) -> Result<()> {
+        let mutex = actix_zookeeper::recipes::Mutex::new(&self.0, &contest.path);
+        while contest.goes_on() {
+            let _guard = mutex.lock(SESSION_TIMEOUT).await?;
+            contest.take_turn(session)?;
+        }
+        Ok(())
     }
 
     async fn close(self) -> Result<()> {

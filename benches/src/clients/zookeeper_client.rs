@@ -4,8 +4,12 @@ use std::fs::read_to_string;
 
 use anyhow::{Result, bail, ensure};
 use futures_util::{StreamExt, stream};
-use zookeeper_client::{AddWatchMode, EventType, MultiReadResult, OneshotWatcher, SaslOptions, TlsOptions};
+use zookeeper_client::{
+    Acls, AddWatchMode, CreateMode, EventType, LockOptions, LockPrefix, MultiReadResult, OneshotWatcher,
+    SaslOptions, TlsOptions,
+};
 
+use crate::locks::Contest;
 use crate::nodes::check_value;
 use crate::worker::{Client, Events, SESSION_TIMEOUT, Target};
 
@@ -71,6 +75,17 @@ impl<const BATCH: usize> Client for ZookeeperClient<BATCH> {
             Some((checked, (watch, path)))
         });
         Ok(events.boxed())
+    }
+
+    async fn contend(&self, contest: &Contest, session: usize) -> Result<()> {
+        let parents = CreateMode::Container.with_acls(Acls::anyone_all());
+        let options = LockOptions::new(Acls::anyone_all()).with_ancestor_options(parents)?;
+        while contest.goes_on() {
+            let prefix = LockPrefix::new_curator(&contest.path, "lock-")?;
+            let _guard = self.0.lock(prefix, &[], options.clone()).await?;
+            contest.take_turn(session)?;
+        }
+        Ok(())
     }
 
     async fn close(self) -> Result<()> {

@@ -5,6 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use futures_util::stream::BoxStream;
 
+use crate::locks::Contest;
+
 pub const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The arguments of `connect`.
@@ -42,6 +44,11 @@ pub trait Client: Clone + Send + Sync + 'static {
 
     async fn watch_persistently(&self, _path: &str) -> Result<Events> {
         bail!("this client has no persistent watches")
+    }
+
+    /// Takes the lock, takes a turn and lets go, for as long as the contest goes on.
+    fn contend(&self, _contest: &Contest, _session: usize) -> impl Future<Output = Result<()>> + Send {
+        async { bail!("this client has no locks") }
     }
 
     async fn close(self) -> Result<()>;

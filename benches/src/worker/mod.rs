@@ -11,6 +11,7 @@ use tokio::runtime::Builder;
 use tokio::task::JoinHandle;
 
 pub use self::client::{Client, Events, SESSION_TIMEOUT, Target};
+use crate::locks;
 use crate::nodes::Nodes;
 
 /// Where the calling tasks run.
@@ -22,7 +23,7 @@ pub enum Runtime {
 }
 
 impl Runtime {
-    fn spawn<T: Send + 'static>(self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    pub fn spawn<T: Send + 'static>(self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
         match self {
             Self::Actix => actix::spawn(task),
             Self::CurrentThread | Self::MultiThread => tokio::spawn(task),
@@ -41,7 +42,7 @@ pub fn serve<C: Client>(runtime: Runtime) -> Result<()> {
 }
 
 async fn answer_commands<C: Client>(runtime: Runtime) -> Result<()> {
-    let mut worker = Worker::<C> { runtime, client: None, watches: Vec::new() };
+    let mut worker = Worker::<C> { runtime, client: None, watches: Vec::new(), sessions: Vec::new() };
     let mut lines = BufReader::new(stdin()).lines();
     while let Some(line) = lines.next_line().await? {
         match worker.run(&line.split('\t').collect::<Vec<_>>()).await {
@@ -56,6 +57,7 @@ struct Worker<C: Client> {
     runtime: Runtime,
     client: Option<C>,
     watches: Vec<Vec<C::Watch>>,
+    sessions: Vec<C>,
 }
 
 impl<C: Client> Worker<C> {
@@ -63,6 +65,10 @@ impl<C: Client> Worker<C> {
     async fn run(&mut self, words: &[&str]) -> Result<u64> {
         if let ["connect", servers, options @ ..] = words {
             self.client = Some(C::connect(&Target { servers, options }).await?);
+            return Ok(0);
+        }
+        if let ["sessions", servers, count] = words {
+            self.sessions = locks::open(servers, count.parse()?).await?;
             return Ok(0);
         }
         let (client, runtime) = (self.client.clone().context("not connected")?, self.runtime);
@@ -83,7 +89,13 @@ impl<C: Client> Worker<C> {
                 jobs::events(client, runtime, path, burst.parse()?, Duration::from_millis(millis.parse()?))
                     .await
             }
+            ["lock", path, millis] => {
+                locks::contend(&self.sessions, runtime, path, Duration::from_millis(millis.parse()?)).await
+            }
             ["close"] => {
+                for session in self.sessions.drain(..) {
+                    session.close().await?;
+                }
                 self.client = None;
                 client.close().await?;
                 self.watches.clear();
