@@ -41,8 +41,6 @@ pub(super) struct Ticket {
     pub claim: Claim,
     pub stat: Stat,
     pub number: i32,
-    /// The children of its parent, itself among them, if they came in the same round trip.
-    pub siblings: Option<Vec<String>>,
 }
 
 /// What a deletion came upon.
@@ -75,20 +73,18 @@ impl Claim {
         let prefix = path::join(directory, &protected(name));
         let mut claim = Self::new(zk, prefix.clone());
         let mut backoff = Backoff::default();
-        let (path, stat, siblings) = loop {
+        let (path, stat) = loop {
             claim.trace = Trace::Prefix;
             let create = Create::new(&prefix, data).ephemeral().sequential().with_stat();
-            // The block is lazy, which puts the listing behind the create.
-            let listing = async { zk.children(directory).await.ok() };
-            let error = match join(create_with_parents(zk, create, parents), listing).await {
-                (Ok((path, stat)), siblings) => break (path, stat, siblings),
-                (Err(error), _) => error,
+            let error = match create_with_parents(zk, create, parents).await {
+                Ok(created) => break created,
+                Err(error) => error,
             };
             if error.outcome() == Outcome::Unknown
                 && let Some(path) = find(zk, &prefix).await?
                 && let Some(stat) = retry(zk, || zk.exists(&path)).await?
             {
-                break (path, stat, None);
+                break (path, stat);
             }
             claim.trace = Trace::Nothing;
             backoff.after(zk, error).await?;
@@ -99,8 +95,23 @@ impl Claim {
         let Some(number) = number.filter(|number| (0..i32::MAX).contains(number)) else {
             return Err(RecipeError::SequenceExhausted { path: directory.to_owned() });
         };
-        let siblings = siblings.filter(|names| claim.is_among(names));
-        Ok(Ticket { claim, stat, number, siblings })
+        Ok(Ticket { claim, stat, number })
+    }
+
+    /// [`sequential`](Self::sequential), and the children of `directory` if they came in the same round trip.
+    pub async fn sequential_among(
+        zk: &Client,
+        directory: &str,
+        name: &str,
+        data: &[u8],
+        parents: Parents,
+    ) -> RecipeResult<(Ticket, Option<Vec<String>>)> {
+        // The block is lazy, which puts the listing behind the create.
+        let listing = async { zk.children(directory).await.ok() };
+        let (ticket, names) = join(Self::sequential(zk, directory, name, data, parents), listing).await;
+        let ticket = ticket?;
+        let names = names.filter(|names| ticket.claim.is_among(names));
+        Ok((ticket, names))
     }
 
     pub fn is_among(&self, names: &[String]) -> bool {

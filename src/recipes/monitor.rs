@@ -1,5 +1,7 @@
 //! Follows a holder's node and session, and keeps its [`Hold`] true.
 
+use std::time::Duration;
+
 use futures_util::StreamExt;
 
 use super::{Hold, HoldState, Loss, retry::retry};
@@ -8,6 +10,10 @@ use crate::{
     messages::{GetData, Multi},
     watch::SessionEvents,
 };
+
+/// A hold that is shorter than this costs the server no watch. Its release still finds a deleted node, and
+/// [`Hold::state`] looks at the session by itself.
+const BRIEF_HOLD: Duration = Duration::from_millis(2);
 
 /// However the monitor ends, even with its arbiter, the holder hears of it.
 struct Verdict(Hold, Loss);
@@ -22,6 +28,10 @@ pub(super) fn monitor(zk: Client, hold: Hold) -> impl Future<Output = ()> {
     let verdict = Verdict(hold, Loss::SessionEnded);
     async move {
         let mut verdict = verdict;
+        tokio::time::sleep(BRIEF_HOLD).await;
+        if let HoldState::Lost(_) = verdict.0.state() {
+            return;
+        }
         let ended = tokio::select! {
             ended = follow_node(&zk, &verdict.0) => ended,
             ended = follow_session(&zk, &verdict.0) => ended,

@@ -1,9 +1,10 @@
 //! Queueing behind a predecessor, which every lock and election comes down to.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, future::join};
+use parking_lot::Mutex;
 
 use super::{
     Guard, RecipeResult,
@@ -28,6 +29,8 @@ pub(super) struct Queue {
     pub rivals: Vec<String>,
     pub data: Bytes,
     pub parents: Parents,
+    /// Who was last in line when we last won. On a busy lock, that is who we queue behind next.
+    pub last_in_line: Arc<Mutex<Option<(i32, String)>>>,
 }
 
 impl Queue {
@@ -39,6 +42,7 @@ impl Queue {
             rivals: rivals.iter().map(|&rival| rival.to_owned()).collect(),
             data: Bytes::new(),
             parents: Parents::Container,
+            last_in_line: Arc::default(),
         }
     }
 
@@ -56,55 +60,68 @@ impl Queue {
     /// Leaves again unless nobody is ahead.
     pub async fn try_acquire(&self) -> RecipeResult<Option<Guard>> {
         let queue = self.clone();
-        let attempt = async move {
-            let queue = &queue;
-            across_sessions(&queue.zk, |zk| async move {
-                let (mut ticket, ahead) = queue.enter(&zk).await?;
-                match ahead {
-                    None => Ok(Some(Guard::of(ticket))),
-                    // Waited for, so that our node cannot turn away whoever tries next.
-                    Some(_) => ticket.claim.removed().await.map(|_| None),
-                }
-            })
-            .await
-        };
-        promptly(&self.zk, &self.path, attempt).await
+        promptly(&self.zk, &self.path, async move { across_sessions(&queue.zk, |zk| queue.try_in(zk)).await }).await
     }
 
+    async fn try_in(&self, zk: Client) -> RecipeResult<Option<Guard>> {
+        loop {
+            let (mut ticket, listed) = self.enter(&zk).await?;
+            let Some(names) = self.look(&ticket, listed).await? else { continue };
+            return match self.predecessor(&names, ticket.number) {
+                None => Ok(Some(Guard::of(ticket))),
+                // Waited for, so that our node cannot turn away whoever tries next.
+                Some(_) => ticket.claim.removed().await.map(|_| None),
+            };
+        }
+    }
+
+    /// Only a listing that has our node, and no rival before it, ends the wait. A watch just says when to list.
     pub async fn reach_front(&self, zk: &Client) -> RecipeResult<Ticket> {
-        let (mut ticket, mut ahead) = self.enter(zk).await?;
-        while let Some(predecessor) = ahead {
-            // Unlike `exists`, this leaves no watch on a node that is gone already.
-            let watched = if_present(zk, || zk.send(GetData::new(&predecessor).watch())).await?;
-            if let Some((_, mut watch)) = watched {
-                watch.next().await;
+        loop {
+            let guess = self.last_in_line.lock().take();
+            let (ticket, mut listed) = match guess {
+                Some(last) => (self.wait_behind(zk, last).await?, None),
+                None => self.enter(zk).await?,
+            };
+            while let Some(names) = self.look(&ticket, listed.take()).await? {
+                let Some(predecessor) = self.predecessor(&names, ticket.number) else {
+                    let last = self.contenders(&names).max().filter(|(number, _)| *number > ticket.number);
+                    *self.last_in_line.lock() = last.map(|(number, name)| (number, path::join(&self.path, name)));
+                    return Ok(ticket);
+                };
+                // Unlike `exists`, this leaves no watch on a node that is gone already.
+                if let Some((_, mut watch)) = if_present(zk, || zk.send(GetData::new(&predecessor).watch())).await? {
+                    watch.next().await;
+                }
             }
-            let names = children(zk, &self.path).await?;
-            if ticket.claim.is_among(&names) {
-                ahead = self.predecessor(&names, ticket.number);
-            } else {
-                ticket.claim.forget();
-                (ticket, ahead) = self.enter(zk).await?;
-            }
+        }
+    }
+
+    async fn enter(&self, zk: &Client) -> RecipeResult<(Ticket, Option<Vec<String>>)> {
+        check_name(&self.path, "marker", &self.marker)?;
+        Claim::sequential_among(zk, &self.path, &self.marker, &self.data, self.parents).await
+    }
+
+    /// Enters and watches `last` in one round trip, and waits if that turns out to be our predecessor.
+    async fn wait_behind(&self, zk: &Client, (number, last): (i32, String)) -> RecipeResult<Ticket> {
+        let entry = Claim::sequential(zk, &self.path, &self.marker, &self.data, self.parents);
+        let (ticket, watched) = join(entry, async { zk.send(GetData::new(last).watch()).await }).await;
+        let ticket = ticket?;
+        if let Ok((_, mut watch)) = watched
+            && ticket.number - 1 == number
+        {
+            watch.next().await;
         }
         Ok(ticket)
     }
 
-    /// Joins at the back. Returns the node to wait for, if there is one.
-    async fn enter(&self, zk: &Client) -> RecipeResult<(Ticket, Option<String>)> {
-        check_name(&self.path, "marker", &self.marker)?;
-        loop {
-            let mut ticket =
-                Claim::sequential(zk, &self.path, &self.marker, &self.data, self.parents).await?;
-            let names = match ticket.siblings.take() {
-                Some(names) => names,
-                None => children(zk, &self.path).await?,
-            };
-            if ticket.claim.is_among(&names) {
-                let ahead = self.predecessor(&names, ticket.number);
-                return Ok((ticket, ahead));
-            }
-        }
+    /// The children of the path, or `None` if someone has deleted our node.
+    async fn look(&self, ticket: &Ticket, listed: Option<Vec<String>>) -> RecipeResult<Option<Vec<String>>> {
+        let names = match listed {
+            Some(names) => names,
+            None => children(&ticket.claim.zk, &self.path).await?,
+        };
+        Ok(ticket.claim.is_among(&names).then_some(names))
     }
 
     fn predecessor(&self, names: &[String], own: i32) -> Option<String> {

@@ -74,21 +74,21 @@ impl Semaphore {
         let _door = self.door.reach_front(&zk).await?;
         let leases = path::join(&self.path, "leases");
         loop {
-            let mut lease = Claim::sequential(&zk, &leases, LEASE, &self.data, Parents::Container).await?;
-            if self.until_room(&leases, &mut lease).await? {
+            let (lease, names) = Claim::sequential_among(&zk, &leases, LEASE, &self.data, Parents::Container).await?;
+            if self.until_room(&leases, &lease, names).await? {
                 return Ok(Guard::of(lease));
             }
         }
     }
 
     /// Returns false if someone has deleted the lease meanwhile.
-    async fn until_room(&self, leases: &str, lease: &mut Ticket) -> RecipeResult<bool> {
+    async fn until_room(&self, leases: &str, lease: &Ticket, listed: Option<Vec<String>>) -> RecipeResult<bool> {
         let (zk, own) = (&lease.claim.zk, lease.number);
         // Later leases do not count, so two waiters that both got past the door cannot block each other.
         let ahead = |names: &[String]| {
             names.iter().filter_map(|name| number_of(name, &[LEASE])).filter(|number| *number < own).count()
         };
-        if let (Limit::Fixed(limit), Some(names)) = (&self.limit, lease.siblings.take())
+        if let (Limit::Fixed(limit), Some(names)) = (&self.limit, listed)
             && ahead(&names) < *limit
         {
             return Ok(true);

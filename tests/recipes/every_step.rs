@@ -10,7 +10,7 @@ use actix_zookeeper::{
     },
 };
 use actix_zookeeper_testkit::{Frame, Trap, Verdict, opcode};
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{FutureExt, future::{BoxFuture, join}};
 
 use crate::{
     common::{PATIENCE, soon, until},
@@ -44,6 +44,15 @@ fn guarding(guard: RecipeResult<Guard>) -> Release {
 }
 
 const MUTEX: Acquire = acquire!(|zk, path| guarding(Mutex::new(&zk, path).lock(PATIENCE).await));
+/// The second time, it is behind a node that it has seen before.
+const MUTEX_TWICE: Acquire = acquire!(|zk, path| {
+    let (mutex, rival) = (Mutex::new(&zk, &path), Mutex::new(&zk, path));
+    let twice = async {
+        drop(mutex.lock(PATIENCE).await.unwrap());
+        mutex.lock(PATIENCE).await
+    };
+    guarding(join(twice, rival.lock(PATIENCE).map(|guard| drop(guard.unwrap()))).await.0)
+});
 const TRY_LOCK: Acquire =
     acquire!(|zk, path| guarding(Mutex::new(&zk, path).try_lock().await.map(Option::unwrap)));
 const READ: Acquire = acquire!(|zk, path| guarding(ReadWriteLock::new(&zk, path).read(PATIENCE).await));
@@ -181,6 +190,7 @@ macro_rules! sweeps {
 sweeps! {
     mutex_on_a_new_path: MUTEX, None, 1;
     mutex_behind_a_holder: MUTEX, Some(MUTEX), 1;
+    mutex_twice: MUTEX_TWICE, Some(MUTEX), 1;
     try_lock: TRY_LOCK, None, 1;
     reader_behind_a_writer: READ, Some(WRITE), 1;
     writer_behind_a_reader_and_its_downgrade: DOWNGRADE, Some(READ), 1;

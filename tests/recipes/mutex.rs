@@ -189,3 +189,57 @@ async fn what_cannot_work_fails_at_once_and_says_why() {
     zk.close().await.unwrap();
     assert_eq!(fail(Mutex::new(&zk, "/lock")).await.call_kind(), Some(ErrorKind::Closed));
 }
+
+/// Leaves a mutex holding the lock that it won with a waiter behind it.
+async fn won_before_a_waiter(rig: &Rig) -> (Mutex, Guard, JoinHandle<RecipeResult<Guard>>) {
+    let (mutex, first) = (Mutex::new(&rig.zk, "/lock"), contend(&rig.other, "/lock").await.unwrap().unwrap());
+    let (guard, waiter) = tokio::join!(mutex.lock(PATIENCE), async {
+        until_children(&rig.other, "/lock", 2).await;
+        let waiter = contend(&rig.other, "/lock");
+        until_children(&rig.other, "/lock", 3).await;
+        drop(first);
+        Some(waiter)
+    });
+    (mutex, guard.unwrap(), waiter.unwrap())
+}
+
+#[tokio::test]
+async fn on_a_busy_lock_a_turn_takes_a_single_listing() {
+    let rig = Rig::new().await;
+    let (mutex, guard, waiter) = won_before_a_waiter(&rig).await;
+    guard.release().await.unwrap();
+    let holder = waiter.await.unwrap().unwrap();
+    until_watches(&rig.zk, 0).await;
+    let recording = rig.proxy.record();
+    let listings = || recording.opcodes().into_iter().filter(|code| *code == opcode::GET_CHILDREN).count();
+    let (guard, ()) = tokio::join!(mutex.lock(PATIENCE), async {
+        until_watches(&rig.zk, 1).await;
+        assert_eq!(listings(), 0);
+        drop(holder);
+    });
+    assert_eq!((guard.unwrap().is_held(), listings()), (true, 1));
+}
+
+#[tokio::test]
+async fn a_wrong_guess_at_the_predecessor_lets_nobody_in() {
+    for guessed_has_gone in [false, true] {
+        let rig = Rig::new().await;
+        let (mutex, guard, guessed) = won_before_a_waiter(&rig).await;
+        let between = contend(&rig.other, "/lock");
+        until_children(&rig.other, "/lock", 3).await;
+        guard.release().await.unwrap();
+        let guessed = Some(guessed.await.unwrap().unwrap()).filter(|_| !guessed_has_gone);
+        until_children(&rig.other, "/lock", 2 - usize::from(guessed_has_gone)).await;
+
+        let recording = rig.proxy.record();
+        let again = tokio::spawn(async move { mutex.lock(PATIENCE).await.unwrap() });
+        let predecessor = line(&rig.other, "/lock").await.into_iter().find(|name| name.ends_with("03")).unwrap();
+        let watches = |frame: &Frame| frame.opcode == Some(opcode::GET_DATA) && frame.contains(&predecessor);
+        until(async || recording.frames().iter().any(watches)).await;
+        drop(guessed);
+        let between = between.await.unwrap().unwrap();
+        assert!(!again.is_finished());
+        drop(between);
+        assert!(again.await.unwrap().is_held());
+    }
+}
