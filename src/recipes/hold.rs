@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    sync::Arc,
+    sync::{Arc, OnceLock, Weak},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -10,7 +10,7 @@ use actix::Message;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::Changes;
+use super::{Changes, pulse::Pulse};
 use crate::{Client, SessionState, messages::Check};
 
 /// Whether a lock, a lease or leadership can be relied on.
@@ -18,7 +18,7 @@ use crate::{Client, SessionState, messages::Check};
 pub enum HoldState {
     /// Nothing speaks against it.
     Held,
-    /// The link is down or has been silent for too long, so someone else may hold it soon or already. Stop working.
+    /// The link is down or the leader has been silent for too long, so someone else may soon hold it. Stop working.
     /// It becomes `Held` again only if it turns out to have lasted throughout.
     InDoubt,
     /// It has ended. This is final.
@@ -58,12 +58,13 @@ struct Shared {
     state: watch::Sender<HoldState>,
     /// Both clocks when the hold was last proven. Only the wall clock runs while the machine is suspended.
     proven: Mutex<(Instant, SystemTime)>,
+    pulse: OnceLock<Weak<Pulse>>,
 }
 
 impl Hold {
     pub(super) fn new(zk: Client, path: String, token: i64) -> Self {
         let (state, proven) = (watch::Sender::new(HoldState::Held), (Instant::now(), SystemTime::now()));
-        Self(Arc::new(Shared { zk, path, token, state, proven: Mutex::new(proven) }))
+        Self(Arc::new(Shared { zk, path, token, state, proven: Mutex::new(proven), pulse: OnceLock::new() }))
     }
 
     /// The fencing token: the zxid that created the holder's node. It is higher for each later holder, so a resource
@@ -130,16 +131,28 @@ impl Hold {
         }
     }
 
-    /// How much longer the server's last answer vouches for the session.
+    /// How much longer the last word from the leader vouches for the session.
+    ///
+    /// When a write passes, the leader knows of the pulse before it, a quarter of the timeout earlier. A follower
+    /// reports within half a tick, which is at most another quarter. That leaves half.
     pub(super) fn sure_for(&self) -> Option<Duration> {
         let status = self.0.zk.status();
         let timeout = status.timeout.filter(|_| status.state == SessionState::Connected)?;
         let (steady, wall) = *self.0.proven.lock();
         let suspended = wall.elapsed().unwrap_or_default().saturating_sub(steady.elapsed());
-        (timeout * 2 / 3).checked_sub(self.0.zk.last_confirmed()?.elapsed() + suspended)
+        let pulse = self.0.pulse.get().and_then(Weak::upgrade).and_then(|pulse| pulse.last_answered());
+        let heard = pulse.unwrap_or(steady).max(steady).min(self.0.zk.last_confirmed()?);
+        (timeout / 2).checked_sub(heard.elapsed() + suspended)
     }
 
-    /// Starts counting suspended time afresh. Only a check that is sent after this may end a doubt.
+    /// The hold stays sure only for as long as the result is kept.
+    pub(super) fn take_pulse(&self) -> Arc<Pulse> {
+        let pulse = Pulse::of(&self.0.zk);
+        self.0.pulse.get_or_init(|| Arc::downgrade(&pulse));
+        pulse
+    }
+
+    /// Starts both clocks afresh. Only a check that is sent after this may end a doubt.
     pub(super) fn begin_proof(&self) {
         *self.0.proven.lock() = (Instant::now(), SystemTime::now());
     }

@@ -12,12 +12,14 @@ mod discovery;
 mod double_barrier;
 mod election;
 mod error;
+mod group;
 mod guard;
 mod hold;
 mod monitor;
 mod mutex;
 mod observe;
 mod persistent_node;
+mod pulse;
 mod queue;
 mod read_write_lock;
 mod retry;
@@ -35,6 +37,7 @@ pub use discovery::{
 pub use double_barrier::{DoubleBarrier, Entered};
 pub use election::{Candidate, Election, Leadership, Participant};
 pub use error::{RecipeError, RecipeResult};
+pub use group::{Group, Members};
 pub use guard::Guard;
 pub use hold::{Hold, HoldState, Loss};
 pub use mutex::Mutex;
@@ -42,3 +45,7 @@ pub use observe::Observed;
 pub use persistent_node::{NodeState, PersistentNode, PersistentNodeBuilder};
 pub use read_write_lock::{ReadWriteLock, WriteGuard};
 pub use semaphore::Semaphore;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/recipes.md")]
+struct Manual;

@@ -32,6 +32,7 @@ pub(super) fn monitor(zk: Client, hold: Hold) -> impl Future<Output = ()> {
         if let HoldState::Lost(_) = verdict.0.state() {
             return;
         }
+        let _pulse = verdict.0.take_pulse();
         let ended = tokio::select! {
             ended = follow_node(&zk, &verdict.0) => ended,
             ended = follow_session(&zk, &verdict.0) => ended,

@@ -22,7 +22,7 @@ use crate::{
 pub enum Observed<T> {
     /// As the server has just told it.
     Current(T),
-    /// No server with a quorum is answering, so the last value may be out of date. A current one follows.
+    /// The last value may be out of date: no server with a quorum is answering, or it has not been read again yet.
     Disconnected,
     /// It cannot be read. The stream ends, unless it is a counter's node that holds something else for now.
     Failed(RecipeError),

@@ -60,7 +60,8 @@ impl Queue {
     /// Leaves again unless nobody is ahead.
     pub async fn try_acquire(&self) -> RecipeResult<Option<Guard>> {
         let queue = self.clone();
-        promptly(&self.zk, &self.path, async move { across_sessions(&queue.zk, |zk| queue.try_in(zk)).await }).await
+        promptly(&self.zk, &self.path, async move { across_sessions(&queue.zk, |zk| queue.try_in(zk)).await })
+            .await
     }
 
     async fn try_in(&self, zk: Client) -> RecipeResult<Option<Guard>> {
@@ -86,11 +87,14 @@ impl Queue {
             while let Some(names) = self.look(&ticket, listed.take()).await? {
                 let Some(predecessor) = self.predecessor(&names, ticket.number) else {
                     let last = self.contenders(&names).max().filter(|(number, _)| *number > ticket.number);
-                    *self.last_in_line.lock() = last.map(|(number, name)| (number, path::join(&self.path, name)));
+                    *self.last_in_line.lock() =
+                        last.map(|(number, name)| (number, path::join(&self.path, name)));
                     return Ok(ticket);
                 };
                 // Unlike `exists`, this leaves no watch on a node that is gone already.
-                if let Some((_, mut watch)) = if_present(zk, || zk.send(GetData::new(&predecessor).watch())).await? {
+                if let Some((_, mut watch)) =
+                    if_present(zk, || zk.send(GetData::new(&predecessor).watch())).await?
+                {
                     watch.next().await;
                 }
             }

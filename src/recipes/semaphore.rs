@@ -74,7 +74,8 @@ impl Semaphore {
         let _door = self.door.reach_front(&zk).await?;
         let leases = path::join(&self.path, "leases");
         loop {
-            let (lease, names) = Claim::sequential_among(&zk, &leases, LEASE, &self.data, Parents::Container).await?;
+            let (lease, names) =
+                Claim::sequential_among(&zk, &leases, LEASE, &self.data, Parents::Container).await?;
             if self.until_room(&leases, &lease, names).await? {
                 return Ok(Guard::of(lease));
             }
@@ -82,7 +83,12 @@ impl Semaphore {
     }
 
     /// Returns false if someone has deleted the lease meanwhile.
-    async fn until_room(&self, leases: &str, lease: &Ticket, listed: Option<Vec<String>>) -> RecipeResult<bool> {
+    async fn until_room(
+        &self,
+        leases: &str,
+        lease: &Ticket,
+        listed: Option<Vec<String>>,
+    ) -> RecipeResult<bool> {
         let (zk, own) = (&lease.claim.zk, lease.number);
         // Later leases do not count, so two waiters that both got past the door cannot block each other.
         let ahead = |names: &[String]| {

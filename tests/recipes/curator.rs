@@ -5,7 +5,7 @@ use std::time::Duration;
 use actix_zookeeper::{
     Client,
     recipes::{
-        AtomicLong, Barrier, Election, Mutex, Observed, PersistentNode, ReadWriteLock, RecipeError,
+        AtomicLong, Barrier, Election, Group, Mutex, Observed, PersistentNode, ReadWriteLock, RecipeError,
         Semaphore, SharedCount,
     },
 };
@@ -16,6 +16,7 @@ use crate::{
     barriers::enter,
     common::{PATIENCE, java::Peer, sandbox, until},
     election::{elected, until_leader},
+    group::until_members,
     mutex::contend,
     rig::{line, until_children, until_item, until_watches},
 };
@@ -241,4 +242,18 @@ async fn persistent_node() {
     java.run("node java", "true").await;
     java.run("close", "ok").await;
     until(async || zk.get(node.path()).await.is_ok_and(|(data, _)| data == "rust")).await;
+}
+
+#[tokio::test]
+async fn group_member() {
+    let (zk, mut java) = curator("/group").await;
+    let group = Group::open(&zk, "/group").await.unwrap();
+    let (member, mut changes) = (group.join("rust", "crab", PATIENCE).await.unwrap(), group.changes());
+    java.run("join cup", "ok").await;
+    java.until("members", "{java=cup, rust=crab}").await;
+    until_members(&mut changes, &[("java", "cup"), ("rust", "crab")]).await;
+    member.close().await.unwrap();
+    java.until("members", "{java=cup}").await;
+    java.run("close", "ok").await;
+    until_members(&mut changes, &[]).await;
 }

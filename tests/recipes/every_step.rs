@@ -5,12 +5,15 @@ use actix_zookeeper::{
     Client,
     messages::GetEphemerals,
     recipes::{
-        Barrier, DoubleBarrier, Election, Guard, Leadership, Mutex, PersistentNode, ReadWriteLock,
+        Barrier, DoubleBarrier, Election, Group, Guard, Leadership, Mutex, PersistentNode, ReadWriteLock,
         RecipeResult, Semaphore,
     },
 };
 use actix_zookeeper_testkit::{Frame, Trap, Verdict, opcode};
-use futures_util::{FutureExt, future::{BoxFuture, join}};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, join},
+};
 
 use crate::{
     common::{PATIENCE, soon, until},
@@ -75,6 +78,9 @@ const NODE: Acquire = acquire!(|zk, path| releasing(
 const SEQUENTIAL_NODE: Acquire = acquire!(|zk, path| {
     releasing(PersistentNode::builder(&zk, path, "").sequential().start(PATIENCE).await.unwrap().close())
 });
+const MEMBER: Acquire = acquire!(|zk, path| releasing(
+    Group::open(&zk, path).await.unwrap().join("id", "", PATIENCE).await.unwrap().close()
+));
 const SET_BARRIER: Acquire = acquire!(|zk, path| {
     let barrier = Barrier::new(&zk, path);
     barrier.set().await.unwrap();
@@ -201,6 +207,7 @@ sweeps! {
     node_on_a_new_path: NODE, None, 1;
     node_behind_another: NODE, Some(NODE), 1;
     sequential_node: SEQUENTIAL_NODE, None, 1;
+    group_member: MEMBER, None, 1;
     barrier_set_and_removed: SET_BARRIER, None, 0;
     barrier_waited_for: PASS_BARRIER, Some(SET_BARRIER), 0;
     double_barrier_as_the_last: ENTER_ALONE, None, 1;

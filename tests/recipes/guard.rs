@@ -1,6 +1,6 @@
 //! What a holder is told.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::{Actor, Context, Handler};
 use actix_zookeeper::{
@@ -8,8 +8,8 @@ use actix_zookeeper::{
     messages::{Create, Delete, Multi},
     recipes::{Election, Guard, HoldState, Loss, Mutex, PersistentNode, RecipeError, SharedCount},
 };
-use actix_zookeeper_testkit::{Server, Verdict, opcode};
-use futures_util::{FutureExt, StreamExt};
+use actix_zookeeper_testkit::{Frame, Server, Verdict, opcode};
+use futures_util::{FutureExt, StreamExt, future::try_join_all};
 use tokio::sync::mpsc;
 
 use crate::{
@@ -61,7 +61,8 @@ async fn a_lost_link_is_doubt_until_the_leader_confirms_the_node() {
     let mut changes = guard.changes();
     assert_eq!(next(&mut changes).await, HoldState::Held);
 
-    let check = rig.proxy.once(|frame| frame.reply_to == Some(opcode::MULTI), Verdict::Hold);
+    let check =
+        rig.proxy.once(|frame| frame.link > 0 && frame.reply_to == Some(opcode::MULTI), Verdict::Hold);
     rig.proxy.cut();
     assert_eq!(next(&mut changes).await, HoldState::InDoubt);
     until(async || check.has_sprung()).await;
@@ -119,6 +120,19 @@ async fn a_frozen_holder_doubts_by_the_clock_before_the_next_gets_in() {
     assert!(successor.token() > guard.token());
     drop(thaw);
     assert_eq!(soon(guard.lost()).await, Loss::SessionEnded);
+}
+
+#[tokio::test]
+async fn all_holds_of_a_session_share_one_pulse_that_keeps_them_sure() {
+    let rig = Rig::with(|config| config.session_timeout = Duration::from_secs(6)).await;
+    let locks = (0..20).map(|number| Mutex::new(&rig.zk, format!("/{number}"))).collect::<Vec<_>>();
+    let guards = try_join_all(locks.iter().map(|mutex| mutex.lock(PATIENCE))).await.unwrap();
+    let (recording, started) = (rig.proxy.record(), Instant::now());
+    // A check of a hold's own node ends a doubt, which a loaded machine can cause.
+    let is_pulse = |frame: &&Frame| frame.opcode == Some(opcode::MULTI) && !frame.contains("lock-");
+    let pulses = || recording.frames().iter().filter(is_pulse).count();
+    until(async || pulses() >= 3 && guards.iter().all(|guard| guard.is_held())).await;
+    assert!(pulses() as u128 <= 1 + started.elapsed().as_millis() / 1500);
 }
 
 #[tokio::test]

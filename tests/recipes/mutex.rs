@@ -233,7 +233,8 @@ async fn a_wrong_guess_at_the_predecessor_lets_nobody_in() {
 
         let recording = rig.proxy.record();
         let again = tokio::spawn(async move { mutex.lock(PATIENCE).await.unwrap() });
-        let predecessor = line(&rig.other, "/lock").await.into_iter().find(|name| name.ends_with("03")).unwrap();
+        let predecessor =
+            line(&rig.other, "/lock").await.into_iter().find(|name| name.ends_with("03")).unwrap();
         let watches = |frame: &Frame| frame.opcode == Some(opcode::GET_DATA) && frame.contains(&predecessor);
         until(async || recording.frames().iter().any(watches)).await;
         drop(guessed);

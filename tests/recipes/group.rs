@@ -1,0 +1,55 @@
+use std::time::Duration;
+
+use actix_zookeeper::recipes::{Changes, Group, Members, Observed, RecipeError};
+use actix_zookeeper_testkit::Server;
+
+use crate::{
+    common::{PATIENCE, expire, next, sandbox, until},
+    rig::{Rig, until_item},
+};
+
+pub fn members(list: &[(&'static str, &'static str)]) -> Members {
+    list.iter().map(|&(id, payload)| (id.into(), payload.into())).collect()
+}
+
+pub async fn until_members(changes: &mut Changes<Observed<Members>>, list: &[(&'static str, &'static str)]) {
+    until_item(changes, |seen| *seen == Observed::Current(members(list))).await;
+}
+
+#[tokio::test]
+async fn members_come_change_return_after_expiry_and_go() {
+    let rig = Rig::new().await;
+    let (ours, theirs) =
+        (Group::open(&rig.zk, "/group").await.unwrap(), Group::open(&rig.other, "/group").await.unwrap());
+    let (mut our_view, mut their_view) = (ours.changes(), theirs.changes());
+    assert_eq!(next(&mut their_view).await, Observed::Current(Members::new()));
+
+    let _b = theirs.join("b", "2", PATIENCE).await.unwrap();
+    let a = ours.join("a", "0", PATIENCE).await.unwrap();
+    assert_eq!(ours.members(), members(&[("a", "0"), ("b", "2")]));
+    a.set_data("1").await.unwrap();
+    until_members(&mut their_view, &[("a", "1"), ("b", "2")]).await;
+
+    rig.unplug();
+    until_item(&mut our_view, |seen| *seen == Observed::Disconnected).await;
+    expire(&rig.zk, Server::shared()).await;
+    until_members(&mut their_view, &[("b", "2")]).await;
+    rig.proxy.accept().unwrap();
+    until_members(&mut our_view, &[("a", "1"), ("b", "2")]).await;
+    until_members(&mut their_view, &[("a", "1"), ("b", "2")]).await;
+
+    a.close().await.unwrap();
+    until_members(&mut their_view, &[("b", "2")]).await;
+}
+
+#[tokio::test]
+async fn an_id_that_is_taken_or_is_no_name_is_refused() {
+    let group = Group::open(&sandbox().await, "/group").await.unwrap();
+    let _first = group.join("a", "first", PATIENCE).await.unwrap();
+    let again = || group.join("a", "second", Duration::from_millis(50));
+    until(async || matches!(again().await, Err(RecipeError::Occupied { .. }))).await;
+    for id in ["", "a/b", "..", "a\0"] {
+        assert!(matches!(group.join(id, "", PATIENCE).await, Err(RecipeError::Invalid { .. })), "{id:?}");
+    }
+    assert_eq!(group.members(), members(&[("a", "first")]));
+}
