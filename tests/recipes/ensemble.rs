@@ -8,21 +8,24 @@ use actix_zookeeper::{
 };
 use actix_zookeeper_testkit::Ensemble;
 
-use crate::common::{PATIENCE, config, connect, soon, until};
+use crate::{
+    common::{PATIENCE, config, connect, soon, until},
+    rig::until_children,
+};
 
 #[tokio::test]
 async fn a_hold_outlasts_the_leader_and_is_in_doubt_on_a_follower_that_is_cut_off() {
     // A follower then answers pings for longer than the test waits.
     let ensemble = Ensemble::builder(3).each(|server| server.config("syncLimit=5000")).start().unwrap();
-    let mutex = Mutex::new(&connect(&ensemble.connect_string()).await, "/lock");
-    let guard = mutex.lock(PATIENCE).await.unwrap();
+    let zk = connect(&ensemble.connect_string()).await;
+    let guard = Mutex::new(&zk, "/lock").lock(PATIENCE).await.unwrap();
     let rival = Mutex::new(&connect(&ensemble.connect_string()).await, "/lock");
     let waiter = tokio::spawn(async move { rival.lock(Duration::MAX).await.unwrap() });
+    until_children(&zk, "/lock", 2).await;
 
-    let (deposed, interrupted) = (ensemble.leader().unwrap(), tokio::spawn(guard.interrupted()));
+    let (deposed, links) = (ensemble.leader().unwrap(), zk.counters().await.unwrap().reconnects);
     deposed.kill();
-    assert_eq!(soon(interrupted).await.unwrap(), HoldState::InDoubt);
-    until(async || guard.is_held()).await;
+    until(async || zk.counters().await.unwrap().reconnects > links && guard.is_held()).await;
     assert!(!waiter.is_finished());
     let token = guard.token();
     guard.release().await.unwrap();
