@@ -27,13 +27,24 @@ impl Config {
         file: Option<&Path>,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Result<Self, ConfigError> {
+        Self::from_layers(&[], file, variables)
+    }
+
+    /// As [`Config::from_sources`], with a program's own `defaults` for top-level keys, such as
+    /// `("connect_timeout", "5s")`. The file and the variables both beat them.
+    pub fn from_layers(
+        defaults: &[(&str, &str)],
+        file: Option<&Path>,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Result<Self, ConfigError> {
         let overrides = Overrides::collect(variables)?;
         let in_file = || file.map(|file| Origin::File(file.into()));
         let table = file
             .map(read_table)
             .transpose()
             .map_err(|cause| ConfigError::new("", cause).written_in(in_file()))?;
-        let mut settings = Value::from(table.unwrap_or_default());
+        let defaults = defaults.iter().map(|&(key, value)| (key.to_owned(), Value::from(value)));
+        let mut settings = Value::from(defaults.chain(table.unwrap_or_default()).collect::<Map<_, _>>());
         overrides.apply(&mut settings)?;
         build(settings, file).map_err(|error| {
             let origin = overrides.origin_of(&error).or_else(in_file);

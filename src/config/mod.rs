@@ -176,7 +176,8 @@ impl Config {
         self.auth.iter().enumerate().try_for_each(|(index, auth)| auth.validate(index))
     }
 
-    pub(crate) fn transport(&self) -> Result<Arc<dyn Transport>, ConfigError> {
+    /// The transport that these settings ask for: TLS with its files loaded, or else plaintext.
+    pub fn transport(&self) -> Result<Arc<dyn Transport>, ConfigError> {
         match &self.tls {
             Some(tls) => tls.transport(),
             None => Ok(Arc::new(Plaintext)),

@@ -114,3 +114,13 @@ fn an_error_names_the_variable_and_not_the_file() {
         assert!(error.to_string().contains(name) && error.cause().contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_programs_defaults_yield_to_the_file_and_the_variables() {
+    let defaults = [("connect_timeout", "1s"), ("request_timeout", "1s"), ("session_timeout", "1s")];
+    let directory = Directory::new();
+    let file = directory.write("zk.toml", "request_timeout = '2s'");
+    let config = Config::from_layers(&defaults, Some(&file), [("ZK__SESSION_TIMEOUT", "3s")]).unwrap();
+    let timeouts = [config.connect_timeout.unwrap(), config.request_timeout, config.session_timeout];
+    assert_eq!(timeouts, [1, 2, 3].map(Duration::from_secs));
+}
