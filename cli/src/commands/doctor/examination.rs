@@ -1,0 +1,182 @@
+//! The steps of a connection to one server, taken one at a time.
+
+use std::{
+    fmt::Display,
+    io,
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+use actix_zookeeper::{
+    Client, Config, Error, ErrorKind, Resolver, SystemResolver,
+    config::Host,
+    messages::WhoAmI,
+    transports::{BoxedStream, Endpoint, Plaintext, Transport, async_trait},
+};
+use futures_util::future::join_all;
+use serde::Serialize;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::context;
+
+#[derive(Clone, Default, Serialize)]
+pub struct Report {
+    pub server: String,
+    pub address: Option<SocketAddr>,
+    /// The step that failed, which is the last.
+    pub failed: Option<&'static str>,
+    pub steps: Vec<Step>,
+    pub round_trip_ms: Option<f64>,
+    pub role: Option<String>,
+    pub version: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Step {
+    pub step: &'static str,
+    pub ok: bool,
+    pub detail: String,
+}
+
+impl Report {
+    fn pass(&mut self, step: &'static str, detail: impl Display) {
+        self.steps.push(Step { step, ok: true, detail: detail.to_string() });
+    }
+
+    fn fail<T>(&mut self, step: &'static str, why: impl Display) -> Option<T> {
+        self.steps.push(Step { step, ok: false, detail: why.to_string() });
+        self.failed = Some(step);
+        None
+    }
+
+    fn check<T>(&mut self, step: &'static str, result: io::Result<T>) -> Option<T> {
+        result.inspect(|_| self.pass(step, "")).map_or_else(|error| self.fail(step, error), Some)
+    }
+}
+
+/// One report for each address of `host`.
+pub async fn examine(config: &Config, transport: &dyn Transport, host: &Host) -> Vec<Report> {
+    let patience = config.connect_timeout.unwrap_or(config.request_timeout);
+    let mut named = Report { server: host.to_string(), ..Report::default() };
+    let resolved = within(patience, SystemResolver.resolve(&host.name, host.port)).await;
+    let Some(addresses) = named.check("name", resolved) else { return vec![named] };
+    let reports = addresses.into_iter().map(async |address| {
+        let mut report = Report { address: Some(address), ..named.clone() };
+        let endpoint = Endpoint { host: host.name.clone(), address };
+        Examination { config, transport, endpoint, patience }.run(&mut report).await;
+        report
+    });
+    join_all(reports).await
+}
+
+async fn within<T>(patience: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {patience:?}"));
+    tokio::time::timeout(patience, step).await.map_err(silent)?
+}
+
+struct Examination<'a> {
+    config: &'a Config,
+    transport: &'a dyn Transport,
+    endpoint: Endpoint,
+    patience: Duration,
+}
+
+impl Examination<'_> {
+    async fn run(&self, report: &mut Report) -> Option<()> {
+        let mut stream =
+            report.check("tcp", within(self.patience, Plaintext.connect(&self.endpoint)).await)?;
+        if self.transport.is_encrypted() {
+            stream =
+                report.check("tls", within(self.patience, self.transport.connect(&self.endpoint)).await)?;
+        }
+        let mut summary = Vec::new();
+        let (asked, session) =
+            tokio::join!(within(self.patience, ask_for_summary(stream, &mut summary)), self.open_session());
+        let summary = String::from_utf8_lossy(&summary);
+        let field = |name| summary.lines().find_map(|line| line.strip_prefix(name));
+        report.role = field("Mode: ").map(str::to_owned);
+        report.version =
+            field("Zookeeper version: ").and_then(|text| text.split(['-', ',']).next()).map(str::to_owned);
+        match (session, asked) {
+            (Ok(zk), _) => {
+                let granted = zk.status().timeout.unwrap_or_default();
+                report.pass("handshake", format!("session timeout {granted:?}"));
+                let used = use_session(&zk, report).await;
+                if zk.status().state.is_connected() {
+                    context::close(&zk).await;
+                }
+                used
+            }
+            (Err(error), _) if is_about_credentials(&error) => {
+                report.pass("handshake", "");
+                report.fail("auth", error)
+            }
+            // Under TLS 1.3, the refusal of our certificate comes with the first read.
+            (Err(_), Err(error))
+                if self.transport.is_encrypted() && summary.is_empty() && is_refusal(&error) =>
+            {
+                report.steps.pop();
+                report.fail("tls", error)
+            }
+            (Err(_), _) if summary.contains("not currently serving") => report
+                .fail("handshake", "the server is not serving requests: it has no quorum, or is starting"),
+            (Err(error), _) => {
+                report.fail("handshake", error.detail().map_or(error.to_string(), str::to_owned))
+            }
+        }
+    }
+
+    async fn open_session(&self) -> Result<Client, Error> {
+        let mut config = self.config.clone();
+        config.servers.hosts = vec![Host::new(&self.endpoint.host, self.endpoint.address.port())];
+        config.connect_timeout = Some(self.patience);
+        config.request_timeout = self.patience;
+        config.follow_reconfig = false;
+        Client::builder(config).resolver(Only(self.endpoint.address)).connect().await
+    }
+}
+
+/// The one four-letter word that servers answer by default.
+async fn ask_for_summary(mut stream: BoxedStream, summary: &mut Vec<u8>) -> io::Result<usize> {
+    stream.write_all(b"srvr").await?;
+    stream.flush().await?;
+    stream.take(1 << 16).read_to_end(summary).await
+}
+
+/// A server that enforces authentication says so only at the first call.
+async fn use_session(zk: &Client, report: &mut Report) -> Option<()> {
+    let mut fastest = Duration::MAX;
+    for _ in 0..3 {
+        let sent = Instant::now();
+        match zk.exists("/").await {
+            Err(error) if is_about_credentials(&error) => return report.fail("auth", error),
+            Err(error) if error.kind() != ErrorKind::NoAuth => return report.fail("read", error),
+            Ok(None) => return report.fail("read", format!("the chroot {:?} does not exist", zk.root())),
+            _ => fastest = fastest.min(sent.elapsed()),
+        }
+    }
+    // Servers before 3.7 do not say.
+    let identities = zk.send(WhoAmI).await.unwrap_or_default();
+    let identities: Vec<_> = identities.iter().map(|id| format!("{}:{}", id.scheme, id.user)).collect();
+    report.pass("auth", identities.join(" "));
+    report.round_trip_ms = Some(fastest.as_micros() as f64 / 1000.0);
+    Some(())
+}
+
+fn is_about_credentials(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::AuthFailed | ErrorKind::AuthRequired)
+}
+
+fn is_refusal(error: &io::Error) -> bool {
+    !matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::UnexpectedEof)
+}
+
+/// Keeps a client to one of a name's addresses.
+struct Only(SocketAddr);
+
+#[async_trait]
+impl Resolver for Only {
+    async fn resolve(&self, _: &str, _: u16) -> io::Result<Vec<SocketAddr>> {
+        Ok(vec![self.0])
+    }
+}

@@ -1,0 +1,90 @@
+//! Edits a node's data in the user's editor.
+
+use std::{env, fs, path::Path};
+
+use actix_zookeeper::{Client, ErrorKind, Stat, messages::SetData};
+use nix::sys::signal::Signal;
+use serde_json::json;
+use tokio::process::Command;
+
+use super::read::refusal;
+use crate::{
+    context::Context,
+    failure::{Doing, Exit, Result},
+    output::{self, stat_json},
+};
+
+/// Edit a node's data in $VISUAL or $EDITOR; saves only if nobody changed it meanwhile
+#[derive(clap::Args)]
+pub struct Edit {
+    path: String,
+}
+
+impl Edit {
+    pub async fn run(self, cx: &mut Context) -> Result {
+        let (path, zk) = (cx.target(&self.path)?, cx.interruptible_client().await?);
+        let (old, stat) = cx.signals.interrupt(async { Ok(zk.get(&path).await?) }).await?;
+        // The editor picks its syntax by the ending.
+        let ending = Path::new(&path).extension().and_then(|ending| ending.to_str());
+        let ending =
+            ending.filter(|ending| ending.len() < 12).map_or(String::new(), |ending| format!(".{ending}"));
+        let draft = tempfile::Builder::new().prefix("zkctl-edit-").suffix(&ending).tempfile();
+        let mut draft = draft.doing("cannot create a temporary file")?.into_temp_path();
+        fs::write(&draft, &old).doing("cannot write a temporary file")?;
+
+        let edited = run_editor(cx, &draft).await;
+        let mut new = fs::read(&draft).doing("cannot read the edited file")?;
+        // Editors end the last line, which would change a value such as `host:port`.
+        if !old.ends_with(b"\n") {
+            new.pop_if(|last| *last == b'\n');
+        }
+        if new == old {
+            edited?;
+            output::note("nothing changed");
+            return cx.out.done(json!({ "path": path, "changed": false }));
+        }
+        draft.disable_cleanup(true);
+        let saved = cx
+            .signals
+            .interrupt(async {
+                edited?;
+                save(&zk, &path, &stat, &new).await
+            })
+            .await;
+        let stat =
+            saved.map_err(|failure| failure.and(format!("your text is kept in {}", draft.display())))?;
+        draft.disable_cleanup(false);
+        cx.out.done(json!({ "path": path, "changed": true, "stat": stat_json(&stat) }))
+    }
+}
+
+async fn run_editor(cx: &Context, file: &Path) -> Result {
+    let named = ["VISUAL", "EDITOR"].into_iter().filter_map(env::var_os).find(|editor| !editor.is_empty());
+    // The variable may hold arguments, so a shell reads it. The file's name stays apart from that text.
+    let mut script = named.unwrap_or_else(|| "vi".into());
+    script.push(" \"$1\"");
+    let mut editor = Command::new("sh");
+    editor.arg("-c").arg(script).arg("sh").arg(file).stdin(cx.input_for_programs());
+    let mut editor = editor.spawn().doing("cannot start the editor")?;
+    loop {
+        tokio::select! {
+            status = editor.wait() => {
+                let status = status.doing("cannot wait for the editor")?;
+                return if status.success() { Ok(()) } else { Err(Exit::Refused.because(format!("the editor failed ({status})"))) };
+            }
+            // Ctrl-C is meant for the editor.
+            signal = cx.signals.next() => if signal != Signal::SIGINT {
+                return Err(Exit::Signal(signal).quietly());
+            },
+        }
+    }
+}
+
+async fn save(zk: &Client, path: &str, read: &Stat, data: &[u8]) -> Result<Stat> {
+    // A node that was deleted and created again may have the same version.
+    let (_, now) = tokio::try_join!(zk.sync(path), zk.exists(path))?;
+    if now.is_some_and(|now| now.mzxid != read.mzxid) {
+        return Err(refusal(path, ErrorKind::BadVersion).and("someone changed the node meanwhile"));
+    }
+    Ok(zk.send(SetData::new(path, data).version(read.version)).await?)
+}

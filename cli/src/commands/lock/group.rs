@@ -1,0 +1,123 @@
+//! A program in a process group of its own, so that a signal reaches all that it started.
+
+use std::{
+    fs::File,
+    io,
+    os::unix::process::ExitStatusExt,
+    time::{Duration, Instant},
+};
+
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream, SelectAll},
+};
+use nix::{
+    sys::signal::{SigSet, Signal, Signal::*, killpg},
+    unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp},
+};
+use tokio::process::{Child, Command};
+
+use crate::{
+    failure::{Doing, Exit, Result},
+    signals::{self, Signals},
+};
+
+const POLL: Duration = Duration::from_millis(10);
+
+pub struct Group {
+    leader: Child,
+    id: Pid,
+    caught: SelectAll<BoxStream<'static, Signal>>,
+    terminal: Option<File>,
+}
+
+fn catch(signal: Signal) -> Result<BoxStream<'static, Signal>> {
+    let mut deliveries = signals::catch(signal)?;
+    Ok(stream::poll_fn(move |cx| deliveries.poll_recv(cx)).map(move |()| signal).boxed())
+}
+
+impl Group {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        // Suspended, zkctl would lose the lock while the program ran on.
+        let caught = [SIGCHLD, SIGCONT, SIGTSTP, SIGQUIT, SIGUSR1, SIGUSR2].into_iter().map(catch);
+        let mut caught: SelectAll<_> = caught.collect::<Result<_>>()?;
+        let leader = command.process_group(0).kill_on_drop(true).spawn().map_err(|error| {
+            let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+            Exit::Program(status)
+                .because(error)
+                .at(format!("cannot run {:?}", command.as_std().get_program()))
+        })?;
+        // Only now, so that under nohup the program still inherits the order to ignore it.
+        caught.push(catch(SIGHUP)?);
+        let id = leader.id().ok_or_else(|| Exit::Refused.because("the command has no process id"))?;
+        Ok(Self {
+            leader,
+            id: Pid::from_raw(id.cast_signed()),
+            caught,
+            terminal: File::open("/dev/tty").ok(),
+        })
+    }
+
+    /// Passes signals on until the program ends, and returns its status as a shell would.
+    pub async fn wait(&mut self, signals: &Signals) -> Result<i32> {
+        loop {
+            let signal = tokio::select! {
+                biased;
+                status = self.leader.wait() => {
+                    let status = status.doing("cannot wait for the command")?;
+                    return Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
+                }
+                signal = signals.next() => signal,
+                Some(signal) = self.caught.next() => signal,
+            };
+            match signal {
+                SIGTSTP => {}
+                SIGCHLD | SIGCONT => self.lend_terminal(),
+                signal => self.deliver(signal),
+            }
+        }
+    }
+
+    /// Asks every process of the group to end, and kills those that are left at `deadline`.
+    pub async fn stop(mut self, deadline: Instant) {
+        self.deliver(SIGTERM);
+        while Instant::now() < deadline {
+            // Until it is collected, the leader counts as a member.
+            let _ = self.leader.try_wait();
+            if killpg(self.id, None).is_err() {
+                return;
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        self.deliver(SIGKILL);
+        let _ = self.leader.wait().await;
+    }
+
+    fn deliver(&self, signal: Signal) {
+        // It fails if the group is gone already. A stopped process acts on a signal only once it runs.
+        let _ = killpg(self.id, signal).and(killpg(self.id, SIGCONT));
+    }
+
+    /// A group that touches the terminal is stopped until it owns it.
+    fn lend_terminal(&self) {
+        if self.move_terminal(getpgrp(), self.id) || self.move_terminal(self.id, self.id) {
+            let _ = killpg(self.id, SIGCONT);
+        }
+    }
+
+    fn move_terminal(&self, from: Pid, to: Pid) -> bool {
+        let Some(terminal) = self.terminal.as_ref().filter(|terminal| tcgetpgrp(terminal) == Ok(from)) else {
+            return false;
+        };
+        // Asking from the background would otherwise stop zkctl itself.
+        let stop = SigSet::from(SIGTTOU);
+        let moved = stop.thread_block().and_then(|()| tcsetpgrp(terminal, to));
+        stop.thread_unblock().and(moved).is_ok()
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.move_terminal(self.id, getpgrp());
+    }
+}

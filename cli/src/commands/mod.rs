@@ -1,0 +1,120 @@
+//! The commands. The command line, the shell and scripts share these definitions.
+
+mod acl;
+mod auth;
+mod bulk;
+mod copy;
+mod delete;
+mod diff;
+mod doctor;
+mod edit;
+mod ensemble;
+mod export;
+mod find;
+mod import;
+mod list;
+mod lock;
+mod quota;
+mod read;
+mod session;
+mod survey;
+mod watch;
+mod write;
+
+use crate::{
+    context::{Context, Mode},
+    failure::Result,
+};
+
+/// Declares each command with its arguments, whose `run` method does the work.
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $name:ident($arguments:ty),)*) => {
+        #[derive(clap::Subcommand)]
+        #[command(rename_all = "lower")]
+        pub enum Command {
+            $($(#[$attribute])* $name($arguments),)*
+        }
+
+        impl Command {
+            async fn run(self, cx: &mut Context) -> Result {
+                match self {
+                    $(Self::$name(arguments) => Box::pin(arguments.run(cx)).await,)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Ls(list::Ls),
+    Get(read::Get),
+    Stat(read::Stat),
+    Create(write::Create),
+    Set(write::Set),
+    Edit(edit::Edit),
+    Delete(delete::Delete),
+    #[command(alias = "rmr")]
+    DeleteAll(delete::DeleteAll),
+    Tree(survey::Tree),
+    Du(survey::Du),
+    Find(find::Find),
+    Cp(copy::Cp),
+    Diff(diff::Diff),
+    Export(export::Export),
+    Import(import::Import),
+    Watch(watch::Watch),
+    Lock(lock::Lock),
+    Doctor(doctor::Doctor),
+    Sync(read::Sync),
+    #[command(name = "getAcl", alias = "getacl")]
+    GetAcl(acl::GetAcl),
+    #[command(name = "setAcl", alias = "setacl")]
+    SetAcl(acl::SetAcl),
+    AddAuth(auth::AddAuth),
+    WhoAmI(auth::WhoAmI),
+    #[command(name = "getEphemerals")]
+    GetEphemerals(list::GetEphemerals),
+    #[command(name = "getAllChildrenNumber")]
+    GetAllChildrenNumber(list::GetAllChildrenNumber),
+    #[command(name = "addWatch", alias = "addwatch")]
+    AddWatch(watch::AddWatch),
+    RemoveWatches(watch::RemoveWatches),
+    PrintWatches(watch::PrintWatches),
+    SetQuota(quota::SetQuota),
+    ListQuota(quota::ListQuota),
+    DelQuota(quota::DelQuota),
+    Config(ensemble::Config),
+    Reconfig(ensemble::Reconfig),
+    Connect(session::Connect),
+    Close(session::Close),
+    Cd(session::Cd),
+    Pwd(session::Pwd),
+    History(session::History),
+    Redo(session::Redo),
+    Version(session::Version),
+    Completions(session::Completions),
+    #[command(alias = "exit")]
+    Quit(session::Quit),
+}
+
+impl Command {
+    /// Runs the command to its end, or until a signal comes.
+    pub async fn execute(self, cx: &mut Context) -> Result {
+        let signals = cx.signals.clone();
+        let result = match self {
+            // These must not be dropped halfway, so they watch for signals themselves.
+            Self::Lock(_)
+            | Self::Edit(_)
+            | Self::Cp(_)
+            | Self::Import(_)
+            | Self::DeleteAll(_)
+            | Self::SetAcl(_) => self.run(cx).await,
+            _ => signals.interrupt(self.run(cx)).await,
+        };
+        result.and(cx.out.flush())?;
+        if cx.mode == Mode::Single && !cx.watches.is_empty() {
+            signals.interrupt(watch::await_first_event(cx)).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! Reads an export, and refuses whatever could not be restored faithfully.
+
+use std::io::BufRead;
+
+use actix_zookeeper::{Acl, Bytes, path, tree::Node};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Deserializer};
+
+use super::{FORMAT, Header, MASKED, Totals, VERSION, is_masked};
+use crate::{
+    failure::{Exit, Failure, Result},
+    input::Lines,
+    paths,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Record {
+    path: Option<String>,
+    /// `Some(None)` for null data.
+    #[serde(default, deserialize_with = "present")]
+    data: Option<Option<String>>,
+    data_base64: Option<String>,
+    acl: Option<Vec<Acl>>,
+    end: Option<Totals>,
+}
+
+fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(value).map(Some)
+}
+
+fn bad(why: impl std::fmt::Display) -> Failure {
+    Exit::Usage.because(why)
+}
+
+/// The nodes of an export, with paths that start from the exported node.
+pub struct Reader<R> {
+    lines: Lines<R>,
+    nodes: u64,
+    /// The latest node. The next one's parent is it or one of its ancestors.
+    latest: Option<String>,
+    is_finished: bool,
+}
+
+impl<R: BufRead> Reader<R> {
+    pub fn new(source: R) -> Self {
+        Self { lines: Lines::new(source), nodes: 0, latest: None, is_finished: false }
+    }
+
+    fn read_header(&mut self) -> Result {
+        let line = self.lines.next()?.ok_or_else(|| bad("the input is empty"))?;
+        match serde_json::from_str::<Header>(line).ok().filter(|header| header.format == FORMAT) {
+            Some(Header { version: VERSION, .. }) => Ok(()),
+            Some(Header { version, .. }) => {
+                Err(bad(format!("the export has format version {version}, and this zkctl reads {VERSION}")))
+            }
+            None => Err(bad("this is not the header of a zkctl export")),
+        }
+    }
+
+    fn read_node(&mut self) -> Result<Option<Node>> {
+        if self.lines.number == 0 {
+            self.read_header()?;
+        }
+        let line = self.lines.next()?.ok_or_else(|| bad("the export is truncated: it has no end marker"))?;
+        let record = serde_json::from_str(line).map_err(|error| match error.is_eof() {
+            true => bad("the export is truncated in the middle of this line"),
+            false => bad(error.to_string().replace(" at line 1 column", " at column")),
+        })?;
+        let (path, data, acl) = match record {
+            Record { path: None, data: None, data_base64: None, acl: None, end: Some(totals) } => {
+                return self.finish(totals).map(|()| None);
+            }
+            Record { path: Some(path), data: Some(text), data_base64: None, acl: Some(acl), end: None } => {
+                (path, text.map(Bytes::from), acl)
+            }
+            Record { path: Some(path), data: None, data_base64: Some(code), acl: Some(acl), end: None } => {
+                let data = BASE64_STANDARD.decode(code).map_err(|error| bad(error).at("data_base64"))?;
+                (path, Some(data.into()), acl)
+            }
+            _ => return Err(bad("a node needs `path`, `acl`, and either `data` or `data_base64`")),
+        };
+        self.admit(&path, &acl)?;
+        Ok(Some(Node { path, data, acl: Some(acl) }))
+    }
+
+    fn admit(&mut self, path: &str, acl: &[Acl]) -> Result {
+        let previous = self.latest.replace(paths::exact(path)?);
+        self.nodes += 1;
+        let fault = match (previous, path::parent(path)) {
+            (None, Some(_)) => "the first node must be \"/\"",
+            (Some(_), None) => "it comes twice",
+            (Some(previous), Some(parent)) if path::strip_root(&previous, parent).is_none() => {
+                "it must follow its parent, or another node below its parent"
+            }
+            (Some(previous), _) if path::strip_root(&previous, path).is_some() => "it comes twice",
+            _ if acl.is_empty() => "its ACL is empty",
+            _ if is_masked(acl) => MASKED,
+            _ => return Ok(()),
+        };
+        Err(bad(format!("{path:?}: {fault}")))
+    }
+
+    fn finish(&mut self, totals: Totals) -> Result {
+        if totals.nodes != self.nodes {
+            return Err(bad(format!(
+                "the end marker counts {} nodes, and there are {}",
+                totals.nodes, self.nodes
+            )));
+        }
+        self.lines.next()?.map_or(Ok(()), |_| Err(bad("there is more after the end marker")))
+    }
+}
+
+impl<R: BufRead> Iterator for Reader<R> {
+    type Item = Result<Node>;
+
+    fn next(&mut self) -> Option<Result<Node>> {
+        if self.is_finished {
+            return None;
+        }
+        let item = self.read_node().map_err(|failure| failure.at(format!("line {}", self.lines.number)));
+        self.is_finished = !matches!(item, Ok(Some(_)));
+        item.transpose()
+    }
+}

@@ -1,0 +1,151 @@
+//! Why a command failed, and the exit status that says so.
+
+use std::{fmt::Display, io};
+
+use actix_zookeeper::{
+    ConfigError, Error, ErrorKind,
+    recipes::{Loss, RecipeError},
+    tree::{Incomplete, TreeError},
+};
+use nix::sys::signal::Signal;
+
+pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// The server refused, or the work could not be done.
+    Refused,
+    /// The command, its input or the configuration is wrong.
+    Usage,
+    /// No server could be reached, or none accepted the credentials.
+    Unreachable,
+    /// A signal ended the command. A closed pipe counts as SIGPIPE.
+    Signal(Signal),
+    /// The status of a program that zkctl ran.
+    Program(i32),
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    /// Empty if there is nothing to say, or it has been said.
+    pub message: String,
+    /// ZooKeeper's error code.
+    pub code: Option<i32>,
+}
+
+impl Exit {
+    pub fn because(self, message: impl Display) -> Failure {
+        Failure { exit: self, message: message.to_string(), code: None }
+    }
+
+    pub fn quietly(self) -> Failure {
+        self.because("")
+    }
+
+    fn of(kind: ErrorKind) -> Self {
+        use ErrorKind::*;
+        match kind {
+            InvalidPath(_) | InvalidConfig => Self::Usage,
+            ConnectFailed | ConnectionLoss | RequestTimeout | SessionExpired | SessionMoved | AuthFailed
+            | AuthRequired | EarlierWriteFailed | Protocol | Closed => Self::Unreachable,
+            _ => Self::Refused,
+        }
+    }
+}
+
+impl Failure {
+    pub fn status(&self) -> i32 {
+        match self.exit {
+            Exit::Refused => 1,
+            Exit::Usage => 2,
+            Exit::Unreachable => 3,
+            Exit::Signal(signal) => 128 + signal as i32,
+            Exit::Program(status) => status,
+        }
+    }
+
+    /// Adds what was done before the failure, or what to do about it.
+    pub fn and(self, more: impl Display) -> Self {
+        let separator = if self.message.is_empty() { "" } else { "; " };
+        Self { message: format!("{}{separator}{more}", self.message), ..self }
+    }
+
+    /// Adds `advice` if the cause is `kind`.
+    pub fn advise(self, kind: ErrorKind, advice: &str) -> Self {
+        if self.code == kind.code() { self.and(advice) } else { self }
+    }
+
+    /// Says where in its input the failure lies.
+    pub fn at(self, place: impl Display) -> Self {
+        if self.message.is_empty() {
+            return self;
+        }
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.message.fmt(f)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// Names the step of a local operation that failed.
+pub trait Doing<T> {
+    fn doing(self, step: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, step: impl Display) -> Result<T> {
+        self.map_err(|error| match error.into() {
+            error if error.kind() == io::ErrorKind::BrokenPipe => Exit::Signal(Signal::SIGPIPE).quietly(),
+            error => Exit::Refused.because(error).at(step),
+        })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { code: error.kind().code(), ..Exit::of(error.kind()).because(error) }
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Exit::Usage.because(error)
+    }
+}
+
+impl From<TreeError> for Failure {
+    fn from(error: TreeError) -> Self {
+        match error {
+            TreeError::Call(error) => error.into(),
+            TreeError::Input(error) => {
+                error.downcast().map_or_else(|error| Exit::Usage.because(error), |own| *own)
+            }
+            TreeError::Overlap { .. } => Exit::Usage.because(error),
+            _ => Self { code: error.kind().and_then(ErrorKind::code), ..Exit::Refused.because(error) },
+        }
+    }
+}
+
+impl From<Incomplete> for Failure {
+    fn from(stop: Incomplete) -> Self {
+        Self::from(stop.cause).and(stop.done)
+    }
+}
+
+impl From<RecipeError> for Failure {
+    fn from(error: RecipeError) -> Self {
+        match error {
+            RecipeError::Call(error) => error.into(),
+            RecipeError::Invalid { .. } => Exit::Usage.because(error),
+            RecipeError::TimedOut { outage: Some(_), .. }
+            | RecipeError::Lost { cause: Loss::SessionEnded, .. } => Exit::Unreachable.because(error),
+            _ => Exit::Refused.because(error),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! `zkctl`: a command-line tool and shell for Apache ZooKeeper. `docs/zkctl.md` is its manual.
+
+mod arguments;
+mod commands;
+mod context;
+mod dump;
+mod failure;
+mod input;
+mod output;
+mod paths;
+mod settings;
+mod shell;
+mod signals;
+mod watches;
+
+use std::io::{self, IsTerminal};
+
+use futures_util::FutureExt;
+
+use crate::{
+    arguments::Arguments,
+    context::{Context, Mode},
+    failure::{Doing, Exit, Result},
+    output::Output,
+    signals::Signals,
+};
+
+fn main() {
+    let arguments = Arguments::from_process();
+    let json = arguments.json;
+    // The one worker takes signals while this thread is blocked.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let runtime = runtime.doing("cannot start");
+    let result = runtime.as_ref().map_err(Clone::clone).and_then(|runtime| runtime.block_on(run(arguments)));
+    if let Err(failure) = &result {
+        output::report(json, failure);
+    }
+    // Dropping the runtime would wait for a thread that is still reading standard input.
+    std::process::exit(result.map_or_else(|failure| failure.status(), |()| 0));
+}
+
+async fn run(Arguments { settings, json, command }: Arguments) -> Result {
+    let mode = match command {
+        Some(_) => Mode::Single,
+        None if io::stdin().is_terminal() => Mode::Shell,
+        None => Mode::Script,
+    };
+    let mut cx = Context::new(settings, mode, Output::new(json), Signals::listen()?);
+    let result = match command {
+        Some(command) => command.execute(&mut cx).await,
+        None if mode == Mode::Shell => shell::interact(&mut cx).await,
+        None => shell::run_script(&mut cx).await,
+    };
+    let is_cut_off = result.as_ref().is_err_and(|failure| failure.exit == Exit::Unreachable);
+    let patience = (is_cut_off && mode == Mode::Single).then_some(context::FAREWELL);
+    let _ = cx.signals.clone().interrupt(cx.close(patience).map(Ok)).await;
+    result
+}

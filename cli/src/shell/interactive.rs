@@ -1,0 +1,151 @@
+//! The shell at a terminal.
+
+use std::{env, io, path::PathBuf, pin::pin};
+
+use actix_zookeeper::SessionEvent;
+use futures_util::{StreamExt, stream::BoxStream};
+use nix::sys::{signal::Signal, termios};
+use rustyline::{Behavior, CompletionType, ExternalPrinter, error::ReadlineError, history::FileHistory};
+
+use super::{Interpreter, completion::Completion, history};
+use crate::{
+    context::Context,
+    failure::{Doing, Exit, Failure, Result},
+    input::in_background,
+    output::{self, Event, for_terminal},
+};
+
+type Editor = rustyline::Editor<Completion, FileHistory>;
+
+pub async fn interact(cx: &mut Context) -> Result {
+    cx.settings.load()?;
+    let signals = cx.signals.clone();
+    if let Err(failure) = signals.interrupt(cx.client()).await {
+        go_on_after(cx, failure)?;
+    }
+    let mut interpreter = Interpreter::new();
+    let mut editor = new_editor().map_err(broken)?;
+    let mut file = history_file();
+    if let Some(file) = &file {
+        // There is none on the first run.
+        let _ = editor.load_history(file);
+    }
+    let mut printer = editor.create_external_printer().ok();
+    while !cx.wants_to_quit {
+        editor.set_helper(Some(Completion::new(cx, &interpreter.grammar)));
+        let typed;
+        (editor, typed) = read(cx, editor, &mut printer).await?;
+        let text = match typed {
+            Ok(text) => text,
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => break,
+            Err(error) => return Err(broken(error)),
+        };
+        // Pasted text comes as one.
+        for line in text.lines().map(str::trim) {
+            remember(&mut editor, &mut file, history::without_secrets(&interpreter.grammar, line));
+            let result = interpreter.run(cx, line).await;
+            let is_interrupted = matches!(result, Err(Failure { exit: Exit::Signal(_), .. }));
+            result.or_else(|failure| go_on_after(cx, failure))?;
+            if is_interrupted || cx.wants_to_quit {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Ctrl-C ends a command, and other signals end the shell.
+fn go_on_after(cx: &mut Context, failure: Failure) -> Result {
+    match failure.exit {
+        Exit::Signal(Signal::SIGINT) if cx.out.is_terminal() => cx.out.lines([""])?,
+        Exit::Signal(Signal::SIGTERM | Signal::SIGPIPE) => return Err(failure),
+        _ => {}
+    }
+    cx.out.report(failure);
+    Ok(())
+}
+
+/// Reads a line, and meanwhile prints events above it.
+async fn read(
+    cx: &mut Context,
+    mut editor: Editor,
+    printer: &mut Option<impl ExternalPrinter>,
+) -> Result<(Editor, rustyline::Result<String>)> {
+    let mut changes = session_changes(cx).await;
+    let (prompt, terminal) = (prompt(cx), termios::tcgetattr(io::stdin()));
+    let mut reading = pin!(in_background(move || {
+        let typed = editor.readline(&prompt);
+        Ok((editor, typed))
+    }));
+    loop {
+        let event = tokio::select! {
+            read = &mut reading => return read,
+            event = cx.watches.next() => event,
+            Some(change) = changes.next() => match Event::of_session(&change) {
+                Some(event) => event,
+                None => continue,
+            },
+            signal = cx.signals.next() => {
+                if signal == Signal::SIGINT {
+                    continue;
+                }
+                // The editor is still reading, with the terminal in raw mode.
+                terminal
+                    .and_then(|before| termios::tcsetattr(io::stdin(), termios::SetArg::TCSANOW, &before))
+                    .doing("cannot restore the terminal")?;
+                return Err(Exit::Signal(signal).quietly());
+            }
+        };
+        match printer.as_mut().filter(|_| cx.out.is_terminal()) {
+            Some(printer) => printer.print(cx.out.event_line(&event) + "\n").map_err(broken)?,
+            None => cx.out.event(&event)?,
+        }
+    }
+}
+
+/// What happens to the session from now on. The prompt shows where it stands.
+async fn session_changes(cx: &Context) -> BoxStream<'static, SessionEvent> {
+    match cx.open_client() {
+        Some(zk) if let Ok(events) = zk.events().await => events.skip(1).boxed(),
+        _ => futures_util::stream::empty().boxed(),
+    }
+}
+
+fn prompt(cx: &Context) -> String {
+    let session = cx.open_client().map_or("no session".into(), |zk| {
+        let (status, root) = (zk.status(), zk.root().trim_end_matches('/'));
+        let server = status.server.map(|server| format!("{}:{}{root} ", server.host, server.address.port()));
+        format!("{}{}", server.unwrap_or_default(), status.state)
+    });
+    for_terminal(&format!("[{session}] {}> ", cx.directory))
+}
+
+fn new_editor() -> rustyline::Result<Editor> {
+    let config = rustyline::Config::builder()
+        .max_history_size(history::LENGTH)?
+        .completion_type(CompletionType::List)
+        .behavior(Behavior::PreferTerm);
+    Editor::with_config(config.build())
+}
+
+fn history_file() -> Option<PathBuf> {
+    match env::var_os("ZKCTL_HISTORY") {
+        Some(file) => (!file.is_empty()).then(|| file.into()),
+        None => env::home_dir().map(|home| home.join(".zkctl_history")),
+    }
+}
+
+fn remember(editor: &mut Editor, file: &mut Option<PathBuf>, line: &str) {
+    if editor.add_history_entry(line).unwrap_or(false)
+        && let Some(path) = file
+        && let Err(error) = editor.append_history(path)
+    {
+        output::note(format_args!("the history is not saved: {}: {error}", path.display()));
+        *file = None;
+    }
+}
+
+fn broken(error: ReadlineError) -> Failure {
+    Exit::Refused.because(error).at("cannot use the terminal")
+}

@@ -1,0 +1,86 @@
+//! Many commands in one session: typed into the shell, or piped in as a script.
+
+mod completion;
+mod history;
+mod interactive;
+mod script;
+mod words;
+
+use clap::{CommandFactory, FromArgMatches};
+
+pub use self::{history::History, interactive::interact, script::run_script};
+use crate::{
+    arguments::{Line, with_double_dashes},
+    commands::Command,
+    context::Context,
+    failure::{Exit, Result},
+};
+
+/// Runs lines.
+struct Interpreter {
+    grammar: clap::Command,
+}
+
+impl Interpreter {
+    fn new() -> Self {
+        let mut grammar = Line::command();
+        grammar.build();
+        Self { grammar }
+    }
+
+    /// Runs one line, then prints the events that it caused.
+    async fn run(&mut self, cx: &mut Context, text: &str) -> Result {
+        if text.is_empty() || text.starts_with('#') {
+            return Ok(());
+        }
+        let line = match self.parse(cx, text) {
+            Ok(Some(Line { command: Command::Redo(redo), .. })) => {
+                let earlier = cx.history.recall(redo.number)?.to_owned();
+                self.remember(cx, &earlier);
+                self.parse(cx, &earlier)?
+            }
+            parsed => {
+                self.remember(cx, text);
+                parsed?
+            }
+        };
+        let Some(Line { json, command }) = line else { return cx.out.flush() };
+        let json_by_default = cx.out.json;
+        cx.out.json |= json;
+        let result = command.execute(cx).await;
+        cx.out.json = json_by_default;
+        while let Some(event) = cx.watches.next_ready() {
+            cx.out.event(&event)?;
+        }
+        result
+    }
+
+    fn remember(&self, cx: &mut Context, text: &str) {
+        cx.history.push(history::without_secrets(&self.grammar, text));
+    }
+
+    /// `None` if the line asked for help, which is then printed.
+    fn parse(&mut self, cx: &mut Context, text: &str) -> Result<Option<Line>> {
+        let matches = self.grammar.try_get_matches_from_mut(with_double_dashes(words::split(text)?));
+        let error = match matches.and_then(|mut matches| Line::from_arg_matches_mut(&mut matches)) {
+            Ok(line) => return Ok(Some(line)),
+            Err(error) => error,
+        };
+        let message = error.to_string();
+        if !error.use_stderr() {
+            return cx.out.lines(message.lines()).map(|()| None);
+        }
+        // The parser's message may quote any word of the line.
+        Err(Exit::Usage.because(match history::without_secrets(&self.grammar, text) {
+            kept if kept != text && kept == "addauth" => "usage: addauth SCHEME CREDENTIAL".into(),
+            kept if kept != text => format!("unknown command {kept:?}; `help` lists the commands"),
+            _ => brief(&message),
+        }))
+    }
+}
+
+/// The parser's message without its blank lines and its last advice.
+fn brief(message: &str) -> String {
+    let lines = message.trim_start_matches("error: ").lines();
+    lines.filter(|line| !line.is_empty() && !line.starts_with("For more")).collect::<Vec<_>>().join("\n")
+}

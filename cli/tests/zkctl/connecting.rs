@@ -1,0 +1,130 @@
+//! Settings, TLS, SASL, outages and `doctor`.
+
+use actix_zookeeper_testkit::{Authority, Ensemble, Port, Proxy, Server, Tls};
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::running::{Place, Running, until};
+
+/// The step at which `doctor` fails.
+fn diagnosis(place: &Place, options: &str) -> Value {
+    let output = place.run(&format!("--json {options} doctor")).fails(3, "failed a check");
+    let reports = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    // `localhost` may also have an IPv6 address, on which nothing listens.
+    let mut reports =
+        reports.filter(|report| report["address"].as_str().is_some_and(|it| it.starts_with("127.")));
+    reports.next().unwrap()["failed"].take()
+}
+
+#[test]
+fn flags_beat_variables_which_beat_the_file() {
+    let [file, variable, flag] = ["file", "variable", "flag"].map(|name| {
+        let place = Place::new();
+        place.ok(&format!("set / {name}"));
+        place
+    });
+    variable.write("zk.toml", format!("servers = '{}'\narbiter = 'caller'", file.servers));
+    let mut alone = variable.command("--config zk.toml get /");
+    assert_eq!(Running::start(alone.env_remove("ZK__SERVERS")).finish().ok(), "file");
+    assert_eq!(variable.ok("--config zk.toml get /"), "variable");
+    assert_eq!(variable.ok(&format!("--config zk.toml --server {} get /", flag.servers)), "flag");
+    assert_eq!(variable.ok(&format!("-server {} -timeout 30000 get /", flag.servers)), "flag");
+}
+
+#[test]
+fn a_refused_connection_names_its_cause() {
+    let port = Port::reserve().unwrap();
+    let place = Place::at(port.address().to_string());
+    assert_eq!(place.run("--timeout 1s ls /").fails(3, "refused"), "");
+    assert_eq!(place.feed("--timeout 1s", "ls /\nversion\nls /").errors.matches("refused").count(), 2);
+    assert_eq!(diagnosis(&place, ""), "tcp");
+}
+
+#[test]
+fn tls_and_sasl_come_from_the_config_file() {
+    let (authority, stranger) = (Authority::new().unwrap(), Authority::new().unwrap());
+    let server =
+        Server::builder().tls(Tls::new(&authority).unwrap()).sasl_user("bob", "secret").enforce_sasl();
+    let (server, identity) = (server.start().unwrap(), authority.client("bob").unwrap());
+    let place = Place::at(server.tls_connect_string());
+    let tls = |authority: &Authority| {
+        let (ca, cert, key) = (authority.ca_file(), identity.cert_file(), identity.key_file());
+        format!("[tls]\nca_file = {ca:?}\ncert_file = {cert:?}\nkey_file = {key:?}\n")
+    };
+    let sasl =
+        |password| format!("[sasl]\nmechanism = 'digest-md5'\nusername = 'bob'\npassword = '{password}'");
+    place.write("good.toml", tls(&authority) + &sasl("secret"));
+    place.write("password.toml", tls(&authority) + &sasl("wrong"));
+    place.write("anonymous.toml", tls(&authority));
+    place.write("stranger.toml", tls(&stranger));
+
+    let identities = place.ok("--config good.toml whoami");
+    assert!(identities.contains("sasl: bob") && identities.contains("x509: CN=bob"), "{identities}");
+    assert!(place.run("--config good.toml doctor").text().contains("sasl:bob"));
+    place.run("--config password.toml ls /").fails(3, "authentication failed");
+    place.run("--config anonymous.toml ls /").fails(3, "authenticated");
+    for (file, step) in [("password", "auth"), ("anonymous", "auth"), ("stranger", "tls")] {
+        assert_eq!(diagnosis(&place, &format!("--config {file}.toml")), step, "{file}");
+    }
+    assert_eq!(diagnosis(&place, "--timeout 3s"), "handshake");
+}
+
+#[test]
+fn doctor_tells_role_and_version() {
+    let report = Place::new().json("doctor");
+    assert_eq!(
+        [&report["role"], &report["version"]],
+        ["standalone", &Server::shared().version().to_string()]
+    );
+    assert!(report["failed"].is_null() && report["round_trip_ms"].is_number());
+    assert_eq!(diagnosis(&Place::at(Server::shared().connect_string() + "/no-such-root"), ""), "read");
+}
+
+#[test]
+fn watch_reports_events_gaps_and_sessions() {
+    let (place, proxy) = (Place::new(), Proxy::start(Server::shared().address()).unwrap());
+    let server = format!("--server {}{}", proxy.connect_string(), place.root);
+    let mut watch = place.start(&format!("{server} watch -R /w"));
+    watch.expect("session connected 0x");
+    place.script("create -p /w/a\nset /w/a 1\ndelete /w/a");
+    for line in ["created /w\n", "created /w/a\n", "changed /w/a\n", "deleted /w/a\n"] {
+        watch.expect(line);
+    }
+    proxy.cut();
+    watch.expect("session disconnected");
+    watch.expect("gap /w");
+    watch.process.signal(Signal::SIGINT);
+    assert_eq!(watch.finish().status, 130);
+
+    let mut watch = place.start(&format!("{server} --session-timeout 2s --json watch /w"));
+    watch.expect("\"connected\"");
+    proxy.refuse();
+    proxy.cut();
+    watch.expect("\"expired\"");
+    proxy.accept().unwrap();
+    watch.expect("the watch was set again");
+    place.ok("create /w/b");
+    watch.expect("\"children\"");
+}
+
+#[test]
+fn the_ensemble_is_shown_and_changed() {
+    let ensemble = Ensemble::start(3).unwrap();
+    let (leader, leaving) =
+        (ensemble.leader().unwrap(), ensemble.followers().unwrap()[0].member_id().unwrap());
+    let place = Place::at(leader.connect_string());
+    let before = place.json("config");
+    assert!(place.ok("config -c").contains(&leader.connect_string()));
+    place.run(&format!("reconfig -remove {leaving}")).fails(1, "does not allow");
+
+    place.write("zk.toml", format!("[[auth]]\nscheme = 'digest'\ncredential = '{}'", Server::SUPER_USER));
+    place.write("members", format!("\u{feff}# all\r\n{}", place.ok("config").replace('\n', "\r\n")));
+    place.run(&format!("--config zk.toml reconfig -v 1 -remove {leaving}")).fails(1, "version");
+    let version = before["version"].as_str().unwrap();
+    let after = place.json(&format!("--config zk.toml reconfig -v {version} -remove {leaving}"));
+    assert_eq!(after["members"].as_array().unwrap().len(), 2);
+    // It is refused while the member that left is on its way back to the leader.
+    let rejoin = || place.run("--config zk.toml reconfig -file members").status == 0;
+    until(rejoin, || "the third member".into());
+    assert_eq!(place.json("config")["members"], before["members"]);
+}

@@ -1,0 +1,114 @@
+//! `export` and `import`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use actix_zookeeper_testkit::{Proxy, Server, Verdict, opcode};
+use nix::sys::signal::Signal;
+
+use crate::running::{Place, until};
+
+const EXPORT: &str = r#"{"format":"zkctl-export","version":1,"root":"/t"}
+{"path":"/","data":null,"acl":["world:anyone:cdrwa"]}
+{"path":"/binary","data_base64":"/wA=","acl":["world:anyone:r"]}
+{"path":"/binary/empty","data":"","acl":["world:anyone:cdrwa"]}
+{"path":"/text","data":"ü\r\n","acl":["world:anyone:ra","ip:10.0.0.0/8:w"]}
+{"end":{"nodes":4,"ephemeral":0}}
+"#;
+
+fn planted() -> Place {
+    let place = Place::new();
+    place.script(
+        "create /t\ncreate -b /t/binary /wA=\ncreate /t/binary/empty ''\nsetAcl /t/binary world:anyone:r\n\
+         create -b /t/text w7wNCg== world:anyone:ra,ip:10.0.0.0/8:w",
+    );
+    place
+}
+
+#[test]
+fn the_format_is_fixed_and_comes_back_unchanged() {
+    assert_eq!(planted().ok("export /t"), EXPORT);
+    let windows = format!("\u{feff}{}\r\n", EXPORT.replace('\n', " \r\n"));
+    for export in [EXPORT, &windows, EXPORT.trim_end()] {
+        let place = Place::new();
+        assert_eq!(place.feed("import /t", export).ok(), "imported 4 nodes\n");
+        assert_eq!(place.ok("export /t"), EXPORT);
+    }
+}
+
+#[test]
+fn a_file_is_private_and_ephemeral_nodes_are_counted() {
+    let place = planted();
+    let _owner = place.session("create -e /t/e");
+    place.write("out", "older");
+    assert_eq!(place.ok("export /t -f out"), "exported 4 nodes, 1 ephemeral left out\n");
+    assert_eq!(place.read("out"), EXPORT.replace("\"ephemeral\":0", "\"ephemeral\":1"));
+    assert_eq!(place.directory.path().join("out").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(place.ok("import -p /deep/er -f out"), "imported 4 nodes\n");
+}
+
+#[test]
+fn what_cannot_be_read_in_full_fails_the_export_and_spares_the_file() {
+    let hash = "digest:bob:fN8GGY8+Fe3mC6Mc7lTOQOyBgvY=:cdrwa";
+    for (acl, cause) in [(hash.to_owned(), "does not allow"), (format!("{hash},world:anyone:r"), "ADMIN")] {
+        let place = planted();
+        place.ok(&format!("create /t/secret x {acl}"));
+        place.write("out", "older");
+        place.run("export /t -f out").fails(1, "stopped after 3 nodes; out was not written");
+        assert_eq!(place.read("out"), "older");
+        assert_eq!(place.directory.path().read_dir().unwrap().count(), 1);
+        assert!(!place.run("export /t").fails(1, cause).contains("\"end\""));
+    }
+}
+
+#[test]
+fn an_interrupted_export_leaves_no_file() {
+    let (place, proxy) = (planted(), Proxy::start(Server::shared().address()).unwrap());
+    let trap = proxy.once(|frame| frame.reply_to == Some(opcode::SYNC), Verdict::Hold);
+    let export = place.start(&format!("--server {}{} export /t -f out", proxy.connect_string(), place.root));
+    trap.wait().unwrap();
+    let files = || place.directory.path().read_dir().unwrap().count();
+    assert_eq!(files(), 1);
+    export.process.signal(Signal::SIGINT);
+    until(|| files() == 0, || "the removal of the draft".into());
+    proxy.release();
+    assert_eq!(export.finish().status, 130);
+}
+
+#[test]
+fn a_faulty_export_writes_nothing() {
+    let place = Place::new();
+    let without = |line: &str| EXPORT.lines().filter(|it| !it.contains(line)).collect::<Vec<_>>().join("\n");
+    for (export, cause) in [
+        (String::new(), "the input is empty"),
+        (without("\"end\""), "line 6: the export is truncated"),
+        (EXPORT[..EXPORT.len() - 50].to_owned(), "line 5: the export is truncated"),
+        (without("/text"), "counts 4 nodes, and there are 3"),
+        (without("base64"), "must follow its parent"),
+        (without("format"), "not the header"),
+        (EXPORT.repeat(2), "more after the end marker"),
+        (EXPORT.replace("\"version\":1", "\"version\":2"), "format version 2"),
+        (EXPORT.replace("ip:10.0.0.0/8", "digest:bob:x"), "matches nobody"),
+        (EXPORT.replace(",\"acl\":[\"world:anyone:r\"]", ""), "needs `path`, `acl`"),
+        (EXPORT.replace("\"data\":\"\",", ""), "either `data` or `data_base64`"),
+        (EXPORT.replace("/text", "/../text"), "'..'"),
+        (EXPORT.replace("/text", "/binary"), "comes twice"),
+    ] {
+        let ended = place.feed("import /t", export);
+        ended.fails(2, cause);
+        ended.fails(2, "nothing was imported");
+    }
+    place.feed("import /t", b"\xff\xfe{\0").fails(2, "not UTF-8");
+    assert_eq!(place.ok("ls /"), "");
+}
+
+#[test]
+fn an_import_overwrites_only_when_told_to() {
+    let place = Place::new();
+    place.write("in", EXPORT);
+    assert_eq!(place.ok("import /t -f in --dry-run"), "would import 4 nodes\n");
+    place.script("create /t mine\ncreate /t/other");
+    place.run("import /t -f in").fails(1, "already exists; 0 nodes done");
+    assert_eq!(place.script("get /t\nls /t"), "mine\nother\n");
+    assert_eq!(place.ok("import /t -f in --overwrite"), "imported 4 nodes, 1 there before\n");
+    assert_eq!(place.ok("ls /t"), "binary\nother\ntext\n");
+}

@@ -1,0 +1,80 @@
+//! Commands piped in.
+
+use nix::sys::signal::Signal;
+
+use crate::running::Place;
+
+/// Without the times at the start of event lines.
+fn untimed(output: &str) -> Vec<&str> {
+    output.lines().map(|line| line.split_once("Z ").map_or(line, |(_, event)| event)).collect()
+}
+
+#[test]
+fn a_script_has_one_session_and_goes_on_after_a_failure() {
+    let place = Place::new();
+    let script = "\u{feff}# comment\r\ncreate -e /e {\"k\":\"v\"}\r\n\r\nget /missing\r\nnonsense\r\nget /e\r\n\
+                  getEphemerals\r\nquit\r\ncreate /never\r\n";
+    let ended = place.feed("", script);
+    assert_eq!(ended.fails(1, "line 4: get \"/missing\""), "/e\n{\"k\":\"v\"}\n/e\n");
+    ended.fails(1, "line 5: unrecognized subcommand");
+    assert_eq!(place.ok("ls /"), "");
+}
+
+#[test]
+fn relative_paths_are_refused_after_a_failed_cd() {
+    let place = Place::new();
+    let script = "create -p /a/b\ncd /a\ncreate 'c d'\nls ..\ncd typo\ndeleteall b\ncd /a\nls";
+    assert_eq!(place.feed("", script).fails(1, "the last cd failed"), "/a/b\n/a/c d\na\nb\nc d\n");
+}
+
+#[test]
+fn events_follow_the_command_that_caused_them() {
+    let script = "create /a 1\nget -w /a\nstat -w /a --json\nls -w /a\nset /a 2\nset /a 3\ncreate /a/b\n\
+                  addWatch /a\nset /a/b 1\nprintwatches off\nset /a/b 2\nprintwatches on\nremovewatches /a\n\
+                  set /a/b 3\nls -R -w /a\nremovewatches -c /a\ncreate /a/b/c\nremovewatches /a";
+    let output = Place::new().feed("", script).fails(1, "line 18: \"/a\": there is no such watch");
+    let mut lines = untimed(&output);
+    lines.remove(2);
+    let expected = [
+        "/a",
+        "1",
+        "changed /a",
+        "/a/b",
+        "children /a",
+        "changed /a/b",
+        "/a",
+        "/a/b",
+        "/a/b/c",
+        "children /a/b",
+    ];
+    assert_eq!(lines, expected);
+}
+
+#[test]
+fn credentials_reach_neither_the_history_nor_an_error() {
+    let script = "addauth digest bob:hunter2\naddauth digest bob hunter2\naddAuth digest bob:hunter2\n\
+                  adauth digest bob:hunter2\naddauth bob:hunter2\n--json addauth digest bob:hunter2\n\
+                  whoami\nredo 6\nredo 0\nhistory";
+    let ended = Place::new().feed("", script);
+    assert!(!(ended.text() + &ended.errors).contains("hunter2"), "{ended:?}");
+    assert_eq!(ended.text().matches("digest: bob").count(), 2);
+    assert!(ended.text().contains("0 - addauth\n") && ended.text().contains("7 - whoami\n"));
+}
+
+#[test]
+fn close_and_connect_change_the_session() {
+    let (place, other) = (Place::new(), Place::new());
+    let script =
+        format!("create -e /e\nclose\nls /\nconnect\nls /\nconnect {}\ncreate /there", other.servers);
+    assert_eq!(place.feed("", script).fails(3, "line 3: the session is closed"), "/e\n/there\n");
+    assert_eq!(other.ok("ls /"), "there\n");
+}
+
+#[test]
+fn an_interrupt_closes_the_session() {
+    let place = Place::new();
+    let mut script = place.session("create -e /e");
+    script.process.signal(Signal::SIGINT);
+    assert_eq!(script.process.status(), 130);
+    assert_eq!(place.ok("ls /"), "");
+}

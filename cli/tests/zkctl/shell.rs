@@ -1,0 +1,121 @@
+//! zkctl on a pseudo-terminal.
+
+use std::{fs::File, io::Write, os::unix::fs::PermissionsExt};
+
+use nix::pty::{Winsize, openpty};
+
+use crate::running::{Capture, Place, Process, ZKCTL};
+
+struct Terminal {
+    keyboard: File,
+    screen: Capture,
+    process: Process,
+}
+
+impl Terminal {
+    fn open(place: &Place, arguments: &[&str]) -> Self {
+        let pair = openpty(&Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+        let end = || pair.slave.try_clone().unwrap();
+        // `setsid` makes it the controlling terminal, so that Ctrl-C becomes a signal.
+        let mut command = place.program("setsid");
+        command.args(["--ctty", ZKCTL]).args(arguments).env("TERM", "xterm");
+        let process = Process(command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap());
+        let keyboard = File::from(pair.master);
+        Self { screen: Capture::new(keyboard.try_clone().unwrap()), keyboard, process }
+    }
+
+    fn shell(place: &Place) -> Self {
+        let mut terminal = Self::open(place, &[]);
+        terminal.screen.expect(" connected] /> ");
+        terminal
+    }
+
+    /// Types `keys`, and returns what the screen shows before `wanted`.
+    #[track_caller]
+    fn press(&mut self, keys: &str, wanted: &str) -> String {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self.screen.expect(wanted)
+    }
+
+    /// Finishes a line, and returns what is printed before the next prompt.
+    #[track_caller]
+    fn enter(&mut self, keys: &str) -> String {
+        self.press(&format!("{keys}\r"), "\n");
+        let printed = self.screen.expect("] /");
+        self.screen.expect("> ");
+        printed
+    }
+}
+
+#[test]
+fn commands_and_paths_are_completed() {
+    let place = Place::new();
+    place.script("create -p '/apps/my db/url' jdbc\ncreate /other");
+    let mut shell = Terminal::shell(&place);
+    assert!(shell.enter("getAllC\t/ap\t").contains("2\r\n"));
+    assert!(shell.enter("get /ap\tm\t\t").contains("jdbc\r\n"));
+    shell.press("cd ap\t\r", "] /apps> ");
+    assert!(shell.enter("du --summ\t").contains("4\t3\t/apps\r\n"));
+    shell.press("close\r", "[no session] /apps> ");
+    shell.press("\x04", "\n");
+    assert_eq!(shell.process.status(), 0);
+}
+
+#[test]
+fn the_history_is_kept_without_credentials() {
+    let place = Place::new();
+    let mut shell = Terminal::shell(&place);
+    shell.enter("addauth digest bob:hunter2");
+    shell.enter("create /a private auth::cdrwa");
+    assert!(!shell.enter("history").contains("hunter2"));
+    shell.enter("getAcl /a");
+    shell.press("\x04", "\n");
+    shell.process.status();
+    let history = place.read(".zkctl_history");
+    assert!(history.contains("\naddauth\n") && !history.contains("hunter2"), "{history}");
+    let mode = place.directory.path().join(".zkctl_history").metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
+    assert!(Terminal::shell(&place).enter("\x1b[A").contains("does not allow"));
+}
+
+#[test]
+fn events_appear_at_the_prompt_and_ctrl_c_ends_only_the_command() {
+    let place = Place::new();
+    let mut shell = Terminal::shell(&place);
+    shell.enter("create -e /e");
+    shell.enter("ls -w /");
+    place.ok("create /new");
+    shell.screen.expect("children /");
+    shell.press("watch /\r", "session connected");
+    shell.press("\x03", "] /> ");
+    assert!(shell.enter("getEphemerals").contains("/e\r\n"));
+    shell.press("version\rpwd\rquit\r", "zkctl ");
+    assert_eq!(shell.process.status(), 0);
+    assert_eq!(place.ok("ls /"), "new\n");
+}
+
+#[test]
+fn control_characters_never_reach_the_terminal() {
+    let place = Place::new();
+    place.feed("create /a\u{202e} -f -", "\x1b]0;title\x07\u{9b}\x7f").ok();
+    for (arguments, shown) in [
+        (&["get", "/a\u{202e}"][..], r"\x1b]0;title\x07\u{9b}\x7f"),
+        (&["--json", "get", "/a\u{202e}"], r"\u001b]0;title\u0007\u009b\u007f"),
+        (&["export", "/"], r"\u001b]0;title\u0007\u009b\u007f"),
+        (&["tree", "/"], r"a\u{202e}"),
+        (&["get", "/\x1b"], r"\u{1b}"),
+    ] {
+        let before = Terminal::open(&place, arguments).screen.expect(shown);
+        assert!(!before.contains(['\x1b', '\u{202e}']), "{before:?}");
+    }
+}
+
+#[test]
+fn a_locked_command_can_use_the_terminal() {
+    let place = Place::new();
+    let mut shell = Terminal::shell(&place);
+    shell.press("lock /l -- sh -c 'echo $((6*7)); read line; echo got $line'\r", "42\r\n");
+    shell.press("this\r", "got this");
+    shell.screen.expect("] /> ");
+    assert!(shell.enter("version").contains("zkctl "));
+}

@@ -1,0 +1,82 @@
+//! One script, run by zkCli.sh and by zkctl, must leave the same nodes.
+
+use actix_zookeeper_testkit::Server;
+
+use crate::running::{Place, Running};
+
+const ZKCLI: &str = "/usr/share/zookeeper/bin/zkCli.sh";
+
+/// `ROOT` stands for each tool's own node.
+const SCRIPT: &str = r#"create ROOT
+create ROOT/null
+create ROOT/empty ""
+create ROOT/json {"k":"v\n"}
+create ROOT/quoted 'a "b"  c\\d'
+create -s ROOT/seq- one
+create -s ROOT/ two
+create -e ROOT/ephemeral gone
+create -e -s ROOT/ephemeral- gone
+create -c ROOT/container kept
+create -t 3600000 ROOT/ttl kept
+create -s -t 3600000 ROOT/ttl- kept
+create ROOT/acl data world:anyone:ra,ip:10.0.0.0/8:cw
+create ROOT/versions a
+set ROOT/versions b
+set -s -v 1 ROOT/versions "c d"
+set -v 0 ROOT/versions refused
+delete -v 0 ROOT/versions
+create ROOT/deleted
+delete -v 0 ROOT/deleted
+create ROOT/tree
+create ROOT/tree/a
+create ROOT/tree/a/b
+create ROOT/tree/c
+create ROOT/tree/c/d
+delete ROOT/tree/a
+deleteall ROOT/tree/a -b 10
+setAcl -R ROOT/tree world:anyone:cra
+setAcl -v 5 ROOT/null world:anyone:r
+setAcl -s -v 0 ROOT/empty world:anyone:rwa
+addauth digest bob:secret
+create ROOT/mine data auth::cdrwa
+sync ROOT
+setquota -n 5 ROOT/tree
+setquota -b 100 ROOT/tree
+setquota -N 7 ROOT/tree
+setquota -B 200 ROOT/tree
+setquota -n 1 ROOT/tree/c
+setquota -n 1 ROOT
+setquota -n 1 ROOT/missing
+setquota -n 3 ROOT/json
+setquota -B 30 ROOT/json
+delquota -n ROOT/json
+setquota -b 9 ROOT/quoted
+delquota ROOT/quoted
+listquota ROOT/tree
+quit
+"#;
+
+#[test]
+fn commands_have_the_effects_of_zkcli() {
+    let place = Place::at(Server::shared().connect_string());
+    let mut zkcli = place.program(ZKCLI);
+    zkcli.args(["-server", &place.servers]).env("CLIENT_JVMFLAGS", "-XX:TieredStopAtLevel=1");
+    let mut zkcli = Running::start(&mut zkcli);
+    zkcli.send(SCRIPT.replace("ROOT", "/theirs"));
+    let ours = place.feed("", SCRIPT.replace("ROOT", "/ours"));
+    assert_eq!(ours.errors.lines().count(), 7, "{}", ours.errors);
+    assert!(ours.text().contains("nodes: 3 used, soft limit 5, hard limit 7\n"), "{}", ours.text());
+    zkcli.finish();
+
+    let compared =
+        "addauth digest bob:secret\ndiff --no-ephemerals /theirs /ours\ngetAllChildrenNumber /ours";
+    assert_eq!(place.script(compared), "15\n");
+    assert_eq!(place.ok("ls /zookeeper/quota/ours"), "json\ntree\n");
+    assert_eq!(place.ok("ls /zookeeper/quota/theirs"), "json\ntree\n");
+    for node in ["json", "tree"] {
+        let quota = |root| place.ok(&format!("listquota /{root}/{node}"));
+        assert_eq!(quota("ours"), quota("theirs"));
+    }
+    let limits = |root| place.ok(&format!("get /zookeeper/quota/{root}/tree/zookeeper_limits"));
+    assert_eq!(limits("ours"), limits("theirs"));
+}
