@@ -15,6 +15,8 @@ use actix_zookeeper::{
     transports::async_trait,
 };
 use actix_zookeeper_testkit::{Proxy, Server, Verdict};
+use futures_util::future::join_all;
+use tokio::runtime::Builder;
 
 use crate::{
     common::{config, connect, until},
@@ -96,7 +98,10 @@ async fn client_in(situation: Situation, arbiter: ArbiterChoice, proxy: &Proxy) 
 fn nothing_outlives_a_client(arbiter: ArbiterChoice) {
     use Situation::*;
     let Some(server) = child_input() else { return run_in_child(&Server::shared().connect_string()) };
-    System::new().block_on(async {
+    // The pool of blocking threads is the caller's, and by default keeps an idle one for 10 s.
+    let runtime =
+        || Builder::new_current_thread().enable_all().thread_keep_alive(Duration::ZERO).build().unwrap();
+    System::with_tokio_rt(runtime).block_on(async {
         let before = descriptors_and_threads();
         let situations = [
             Resolving,
@@ -110,7 +115,7 @@ fn nothing_outlives_a_client(arbiter: ArbiterChoice) {
             Detached,
         ];
         let endings = situations.into_iter().flat_map(|situation| [(situation, true), (situation, false)]);
-        let proxies = futures_util::future::join_all(endings.map(async |(situation, closes)| {
+        let proxies = join_all(endings.map(async |(situation, closes)| {
             let proxy = Proxy::start(server.parse().unwrap()).unwrap();
             let (zk, actors) = client_in(situation, arbiter, &proxy).await;
             if closes {
