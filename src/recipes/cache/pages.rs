@@ -69,18 +69,18 @@ impl Pages {
         self.len += 1;
         let body = pack(node, &mut self.large);
         let Some((page_key, page)) = self.pages.range_mut(..=key).next_back() else {
-            return self.open_page(key, &body);
+            return self.open_page(key, &body, 0);
         };
         let (Err(at) | Ok(Record { place: Range { start: at, .. }, .. })) = find(page_key, page, key);
         let record = record(page_key, key, &body);
         let is_full = page.len() + record.len() > PAGE_BYTES;
-        // Nodes often come in order, and then leave full pages behind.
+        // Nodes often come in order. Pages that then grew in steps would leave holes in the heap.
         if is_full && at == page.len() {
-            page.shrink_to_fit();
-            return self.open_page(key, &body);
+            let is_last = self.pages.last_key_value().is_some_and(|(last, _)| last < key);
+            return self.open_page(key, &body, if is_last { PAGE_BYTES } else { 0 });
         }
         if page.capacity() - page.len() < record.len() {
-            page.reserve_exact(record.len() + page.len() / 4);
+            page.reserve_exact(record.len().max((page.len() / 4).min(PAGE_BYTES.saturating_sub(page.len()))));
         }
         page.extend_from_slice(&record);
         page[at..].rotate_right(record.len());
@@ -89,8 +89,10 @@ impl Pages {
         }
     }
 
-    fn open_page(&mut self, key: &Key, body: &[u8]) {
-        self.pages.insert(key.clone(), record(key, key, body));
+    fn open_page(&mut self, key: &Key, body: &[u8], capacity: usize) {
+        let mut page = Vec::with_capacity(capacity);
+        page.extend_from_slice(&record(key, key, body));
+        self.pages.insert(key.clone(), page);
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<CachedNode> {
