@@ -22,6 +22,7 @@ public final class Worker {
     private static final int FIRST_NAME = 100_000;
 
     private final CuratorLocks locks = new CuratorLocks();
+    private final Trees trees = new Trees();
     private ZooKeeper zk;
     private volatile String failure;
     private volatile boolean running;
@@ -45,6 +46,8 @@ public final class Worker {
             case "connect":
                 connect(words);
                 return 0;
+            case "tree":
+                return trees.run(zk, words[1], words[2]);
             case "call":
                 return call(words[1], Integer.parseInt(words[2]));
             case "get":

@@ -26,14 +26,14 @@ pub const CONTENDERS: &[Contender] = &[
     Contender {
         name: "zookeeper-client",
         // A restore that takes several requests makes it reconnect until its session expires.
-        role: Role::Peer(&[Failover, Locks, PersistentWatches, Security]),
+        role: Role::Peer(&[Failover, Locks, PersistentWatches, Security, Walk]),
         program: on_tokio::<ZookeeperClient<1>>(),
     },
     Contender { name: "zookeeper-async", role: Role::Peer(&[]), program: on_tokio::<ZookeeperAsync>() },
     Contender { name: "tokio-zookeeper", role: Role::Peer(&[]), program: on_tokio::<TokioZookeeper>() },
     Contender {
         name: "java",
-        role: Role::Peer(&[Failover, Locks, PersistentWatches, Security, WatchRestore]),
+        role: Role::Peer(&[Failover, Locks, PersistentWatches, Security, TreeRecipes, Walk, WatchRestore]),
         program: Program::Java,
     },
     Contender { name: "c", role: Role::Peer(&[Failover, WatchRestore]), program: Program::C },
@@ -61,6 +61,10 @@ pub enum Feature {
     PersistentWatches,
     /// TLS and DIGEST-MD5.
     Security,
+    /// A cache and a recursive delete.
+    TreeRecipes,
+    /// Some way to read a whole subtree.
+    Walk,
     WatchRestore,
 }
 

@@ -10,6 +10,7 @@ mod rows;
 mod run;
 mod stage;
 mod stand_in;
+mod trees;
 mod trials;
 mod worker;
 
@@ -20,7 +21,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
 
 use crate::contenders::CONTENDERS;
-use crate::rows::ROWS;
+use crate::rows::Row;
 use crate::run::Run;
 use crate::worker::Runtime;
 
@@ -28,7 +29,7 @@ use crate::worker::Runtime;
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench", disable_help_subcommand = true)]
 struct Options {
-    /// Run the rows whose names begin with one of these [default: all]
+    /// Run the rows whose names begin with one of these [default: all but the longest]
     filter: Vec<String>,
     /// Measurements of each contender in each row
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
@@ -71,15 +72,17 @@ fn main() -> Result<()> {
         return contenders::named(contender)?.serve(*runtime);
     }
     for filter in &options.filter {
-        let row = ROWS.iter().find(|row| row.name.starts_with(filter));
+        let row = rows::all().find(|row| row.name.starts_with(filter));
         row.with_context(|| format!("no row's name begins with {filter:?}; see --list"))?;
     }
-    let wanted =
-        |name: &str| options.filter.is_empty() || options.filter.iter().any(|it| name.starts_with(it));
+    let wanted = |row: &&Row| match options.filter.as_slice() {
+        [] => options.list || !row.only_when_named,
+        filters => filters.iter().any(|it| row.name.starts_with(it)),
+    };
     let (mut run, mut failures) = (Run::new(&options)?, 0);
-    for row in ROWS.iter().filter(|row| wanted(row.name)) {
+    for row in rows::all().filter(wanted) {
         if options.list {
-            println!("{:16}{}", row.name, row.title);
+            println!("{:18}{}", row.name, row.title);
             continue;
         }
         let outcomes = run.row(row)?;

@@ -43,6 +43,10 @@ impl Process {
         Self::start(self.variant, self.patience)
     }
 
+    pub fn contender(&self) -> &'static str {
+        self.variant.contender.name
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

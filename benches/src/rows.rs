@@ -16,7 +16,11 @@ const WATCHED: Nodes = Nodes { parent: "/watched", count: 100_000, size: 100 };
 /// Two clients that both wait for the server differ by this much from run to run.
 const LEVEL: f64 = 0.95;
 
-pub const ROWS: &[Row] = &[
+pub fn all() -> impl Iterator<Item = &'static Row> {
+    ROWS.iter().chain(crate::trees::ROWS.iter().copied().flatten())
+}
+
+const ROWS: &[Row] = &[
     Row {
         name: "read-256",
         title: "256 concurrent readers of 100-byte nodes",
@@ -160,7 +164,7 @@ pub const ROWS: &[Row] = &[
 ];
 
 /// What a row has unless it says otherwise.
-const ROW: Row = Row {
+pub const ROW: Row = Row {
     name: "",
     title: "",
     unit: Unit::Rate("calls/s"),
@@ -170,6 +174,7 @@ const ROW: Row = Row {
     bar: Shown,
     named: &[],
     most_rounds: u16::MAX,
+    only_when_named: false,
     measure: |_| anyhow::bail!("the row has no measurement"),
     rehearse: None,
 };
@@ -189,6 +194,7 @@ pub struct Row {
     /// Contenders with a bar of their own.
     pub named: &'static [(&'static str, Bar)],
     pub most_rounds: u16,
+    pub only_when_named: bool,
     pub measure: Measure,
     /// Warms a contender up and picks its runtime, where `measure` would take too long for that.
     pub rehearse: Option<Measure>,

@@ -48,7 +48,7 @@ impl Trial<'_> {
     }
 
     /// Some clients connect in the background, so a session counts as open once a read has worked.
-    fn open(&mut self, endpoint: &Endpoint) -> Result<Work> {
+    pub fn open(&mut self, endpoint: &Endpoint) -> Result<Work> {
         let words = [&["connect".into(), endpoint.servers.clone()], &endpoint.options[..]].concat();
         let (connect, call) = (self.process.run(&words.join("\t"))?, self.call(endpoint)?);
         Ok(Work { count: 1, time: connect.time + call.time, cpu: connect.cpu + call.cpu })
@@ -64,7 +64,7 @@ impl Trial<'_> {
         Ok(work)
     }
 
-    fn close(&mut self) -> Result<()> {
+    pub fn close(&mut self) -> Result<()> {
         self.process.run("close").map(drop)
     }
 }
@@ -165,7 +165,7 @@ fn median_time(works: &[Work]) -> Sample {
     Sample { figure: median(works.iter().map(|work| millis(work.time))), notes: vec![cpu] }
 }
 
-fn cpu_each(cpu: Duration, count: u64) -> (&'static str, f64) {
+pub fn cpu_each(cpu: Duration, count: u64) -> (&'static str, f64) {
     (CPU, cpu.as_secs_f64() * 1e6 / count as f64)
 }
 

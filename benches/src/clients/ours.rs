@@ -10,6 +10,7 @@ use futures_util::StreamExt;
 
 use crate::locks::Contest;
 use crate::nodes::check_value;
+use crate::trees::jobs;
 use crate::worker::{Client, Events, SESSION_TIMEOUT, Target};
 
 /// How a contender departs from the handle with default settings.
@@ -94,6 +95,10 @@ impl<S: Style> Client for Ours<S> {
     async fn get_and_watch(&self, path: &str, size: usize) -> Result<Watch> {
         let ((data, _), watch) = self.0.send(GetData::new(path).watch()).await?;
         check_value(path, size, &data).map(|()| watch)
+    }
+
+    async fn tree(&self, kept: &mut jobs::Kept, job: &str, root: &str) -> Result<u64> {
+        jobs::ours(&self.0, kept, job, root).await
     }
 
     async fn watch_persistently(&self, path: &str) -> Result<Events> {

@@ -11,6 +11,7 @@ use zookeeper_client::{
 
 use crate::locks::Contest;
 use crate::nodes::check_value;
+use crate::trees::jobs;
 use crate::worker::{Client, Events, SESSION_TIMEOUT, Target};
 
 /// With a `BATCH` above 1, reads go through the multi-reader.
@@ -62,6 +63,10 @@ impl<const BATCH: usize> Client for ZookeeperClient<BATCH> {
     async fn get_and_watch(&self, path: &str, size: usize) -> Result<OneshotWatcher> {
         let (data, _, watch) = self.0.get_and_watch_data(path).await?;
         check_value(path, size, &data).map(|()| watch)
+    }
+
+    async fn tree(&self, kept: &mut jobs::Kept, job: &str, root: &str) -> Result<u64> {
+        jobs::zookeeper_client(&self.0, kept, job, root).await
     }
 
     async fn watch_persistently(&self, path: &str) -> Result<Events> {

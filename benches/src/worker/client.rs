@@ -42,6 +42,11 @@ pub trait Client: Clone + Send + Sync + 'static {
 
     fn get_and_watch(&self, path: &str, size: usize) -> impl Future<Output = Result<Self::Watch>> + Send;
 
+    /// Runs the command `tree`.
+    async fn tree(&self, _kept: &mut crate::trees::jobs::Kept, _job: &str, _root: &str) -> Result<u64> {
+        bail!("this client has no part in the tree rows")
+    }
+
     async fn watch_persistently(&self, _path: &str) -> Result<Events> {
         bail!("this client has no persistent watches")
     }

@@ -42,7 +42,13 @@ pub fn serve<C: Client>(runtime: Runtime) -> Result<()> {
 }
 
 async fn answer_commands<C: Client>(runtime: Runtime) -> Result<()> {
-    let mut worker = Worker::<C> { runtime, client: None, watches: Vec::new(), sessions: Vec::new() };
+    let mut worker = Worker::<C> {
+        runtime,
+        client: None,
+        trees: Default::default(),
+        watches: Vec::new(),
+        sessions: Vec::new(),
+    };
     let mut lines = BufReader::new(stdin()).lines();
     while let Some(line) = lines.next_line().await? {
         match worker.run(&line.split('\t').collect::<Vec<_>>()).await {
@@ -56,6 +62,7 @@ async fn answer_commands<C: Client>(runtime: Runtime) -> Result<()> {
 struct Worker<C: Client> {
     runtime: Runtime,
     client: Option<C>,
+    trees: crate::trees::jobs::Kept,
     watches: Vec<Vec<C::Watch>>,
     sessions: Vec<C>,
 }
@@ -73,6 +80,7 @@ impl<C: Client> Worker<C> {
         }
         let (client, runtime) = (self.client.clone().context("not connected")?, self.runtime);
         match *words {
+            ["tree", job, root] => client.tree(&mut self.trees, job, root).await,
             ["call", path, size] => jobs::call(&client, path, size.parse()?).await,
             [job @ ("get" | "set"), parent, count, size, outstanding, millis] => {
                 let nodes = Nodes { parent, count: count.parse()?, size: size.parse()? };
