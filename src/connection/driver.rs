@@ -20,6 +20,7 @@ use super::{
     writable::find_writable,
 };
 use crate::{
+    config::ArbiterChoice,
     host_provider::{Connected, HostProvider},
     transports::Endpoint,
     watcher_registry::{Batch, Report, WatcherRegistry},
@@ -138,6 +139,13 @@ impl Driver {
         #[cfg(feature = "metrics")]
         self.errands.extend(self.metrics.poll_due(cx).then(|| self.metrics.publish(self.counters())));
         self.set_timer(cx);
+        // A timer would not do: the thread would still be woken by each packet.
+        if self.setup.config.arbiter == ArbiterChoice::Own
+            && self.link.as_ref().is_some_and(|link| link.socket.is_drained())
+            && let Some(nap) = self.session.poll_nap()
+        {
+            std::thread::sleep(nap);
+        }
         if !self.session.poll_finished() {
             return Poll::Pending;
         }

@@ -26,11 +26,12 @@ pub(super) struct Socket {
     /// Why the stream has ended. The session is told once it has had all the input.
     end: Option<io::Error>,
     unflushed: bool,
+    drained: bool,
 }
 
 impl Socket {
     pub fn new(stream: BoxedStream) -> Self {
-        Self { stream, input: BytesMut::new(), fresh: false, end: None, unflushed: false }
+        Self { stream, input: BytesMut::new(), fresh: false, end: None, unflushed: false, drained: false }
     }
 
     /// Reads what has come, and writes what is due. Reading goes on while writing is blocked.
@@ -49,7 +50,8 @@ impl Socket {
             self.fresh = intake.paused;
             self.send(session, now, cx);
         }
-        if self.fresh || !awaits_input {
+        self.drained = awaits_input && !self.fresh;
+        if !self.drained {
             cx.waker().wake_by_ref();
         }
         if !self.fresh
@@ -58,6 +60,11 @@ impl Socket {
         {
             session.handle_stream_end(Some(error).filter(|error| !is_hangup(error)), now);
         }
+    }
+
+    /// Whether the session has had all that has come.
+    pub fn is_drained(&self) -> bool {
+        self.drained
     }
 
     /// Returns whether it has read all that there is for now.

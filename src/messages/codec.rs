@@ -37,12 +37,14 @@ impl Scope {
         }
     }
 
+    #[inline]
     pub(crate) fn root_for(&self, spec: Spec) -> &str {
         if spec.global { "" } else { &self.root }
     }
 }
 
 /// The two halves of the server's name for `path`.
+#[inline]
 fn rooted<'a>(root: &'a str, path: &'a str) -> [&'a str; 2] {
     [root, if path == "/" && !root.is_empty() { "" } else { path }]
 }
@@ -62,10 +64,12 @@ pub struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
+    #[inline]
     pub(crate) fn new(writer: Writer<'a>, scope: &'a Scope, spec: Spec, watch: Option<WatchKind>) -> Self {
         Self { writer, root: scope.root_for(spec), default_acl: &scope.default_acl, watch, fault: None }
     }
 
+    #[inline]
     pub(crate) fn path(&mut self, path: &str) {
         self.checked_path(path, path::validate, rooted(self.root, path));
     }
@@ -75,6 +79,7 @@ impl<'a> Encoder<'a> {
         self.checked_path(prefix, path::validate_prefix, [self.root, prefix]);
     }
 
+    #[inline]
     fn checked_path(
         &mut self,
         path: &str,
@@ -91,6 +96,7 @@ impl<'a> Encoder<'a> {
         self.raw(rest.as_bytes());
     }
 
+    #[inline]
     pub(crate) fn watched_path(&mut self, path: &str) {
         self.path(path);
         self.writer.bool(self.watch.is_some());
@@ -118,12 +124,14 @@ impl<'a> Encoder<'a> {
 impl<'a> Deref for Encoder<'a> {
     type Target = Writer<'a>;
 
+    #[inline]
     fn deref(&self) -> &Self::Target {
         &self.writer
     }
 }
 
 impl DerefMut for Encoder<'_> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.writer
     }
@@ -146,6 +154,7 @@ pub struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
+    #[inline]
     pub(crate) fn new(body: &'a [u8], root: &'a str, watched: Option<&'a Arc<str>>) -> Self {
         Self { reader: Reader::new(body), root, watched, effect: None }
     }
@@ -158,16 +167,19 @@ impl<'a> Decoder<'a> {
         path::strip_root(server_path, self.root)
     }
 
+    #[inline]
     pub(crate) fn path(&mut self) -> Result<String, Malformed> {
         let server_path = self.str()?;
         self.local(server_path).map(str::to_owned).ok_or(Malformed("a path lies outside the chroot"))
     }
 
     /// Copied, so that a small value never pins the input buffer.
+    #[inline]
     pub(crate) fn data(&mut self) -> Result<Option<Bytes>, Malformed> {
         Ok(self.buffer()?.map(Bytes::copy_from_slice))
     }
 
+    #[inline]
     pub(crate) fn stat(&mut self) -> Result<Stat, Malformed> {
         Stat::decode(self)
     }
@@ -189,12 +201,14 @@ impl<'a> Decoder<'a> {
 impl<'a> Deref for Decoder<'a> {
     type Target = Reader<'a>;
 
+    #[inline]
     fn deref(&self) -> &Self::Target {
         &self.reader
     }
 }
 
 impl DerefMut for Decoder<'_> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.reader
     }

@@ -27,18 +27,22 @@ impl GetData {
 impl Operation for GetData {
     type Reply = (Bytes, Stat);
 
+    #[inline]
     fn spec(&self) -> Spec {
         Spec::new("get", opcode::GET_DATA, Role::Mergeable)
     }
 
+    #[inline]
     fn subject(&self) -> Option<&str> {
         Some(&self.path)
     }
 
+    #[inline]
     fn encode(&self, out: &mut Encoder<'_>) {
         out.watched_path(&self.path);
     }
 
+    #[inline]
     fn decode(&self, reply: &mut Decoder<'_>) -> Result<Self::Reply> {
         Ok((reply.data()?.unwrap_or_default(), reply.stat()?))
     }

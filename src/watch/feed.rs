@@ -22,6 +22,7 @@ struct State<T> {
 pub(crate) struct Wake(Option<Waker>);
 
 impl Wake {
+    #[inline]
     pub fn is_needed(&self) -> bool {
         self.0.is_some()
     }
@@ -37,6 +38,20 @@ impl Drop for Wake {
     }
 }
 
+/// Items that a consumer with a backlog has taken under one lock. Boxed, since most consumers never need it.
+#[derive(Debug)]
+#[expect(clippy::box_collection)]
+pub(super) struct Taken<T>(Option<Box<VecDeque<T>>>);
+
+impl<T> Taken<T> {
+    pub const NONE: Self = Self(None);
+
+    fn pop(&mut self) -> Option<T> {
+        self.0.as_mut()?.pop_front()
+    }
+}
+
+const TAKEN_AT_ONCE: usize = 64;
 /// An emptied buffer larger than this gives its memory back.
 const KEPT_CAPACITY: usize = 4096;
 
@@ -46,6 +61,7 @@ impl<T: PartialEq> Feed<T> {
     }
 
     /// Adds `item` if fewer than `limit` wait. Otherwise `gap` stands for it and for all that follow it unread.
+    #[inline]
     pub fn push(&self, item: T, limit: usize, gap: T) -> Wake {
         self.change(|state| {
             if state.items.len() < limit {
@@ -65,6 +81,7 @@ impl<T: PartialEq> Feed<T> {
         })
     }
 
+    #[inline]
     fn change(&self, change: impl FnOnce(&mut State<T>)) -> Wake {
         let mut state = self.0.lock();
         if !state.ended {
@@ -84,12 +101,20 @@ impl<T: PartialEq> Feed<T> {
         self.0.lock().ended
     }
 
-    pub fn try_next(&self) -> Option<T> {
-        self.0.lock().items.pop_front()
+    pub fn try_next(&self, taken: &mut Taken<T>) -> Option<T> {
+        taken.pop().or_else(|| self.0.lock().items.pop_front())
     }
 
-    pub fn poll_next(&self, cx: &Context<'_>) -> Poll<Option<T>> {
+    #[inline]
+    pub fn poll_next(&self, taken: &mut Taken<T>, cx: &Context<'_>) -> Poll<Option<T>> {
+        if let Some(item) = taken.pop() {
+            return Poll::Ready(Some(item));
+        }
         let mut state = self.0.lock();
+        if state.items.len() > TAKEN_AT_ONCE {
+            taken.0.get_or_insert_default().extend(state.items.drain(..TAKEN_AT_ONCE));
+            return Poll::Ready(taken.pop());
+        }
         match state.items.pop_front() {
             None if !state.ended => {
                 state.items.shrink_to(KEPT_CAPACITY);
@@ -107,12 +132,12 @@ mod tests {
 
     #[test]
     fn one_gap_stands_for_each_run_of_lost_items() {
-        let feed = Feed::new();
+        let (feed, taken) = (Feed::new(), &mut Taken(None));
         (1..=5).for_each(|item| drop(feed.push(item, 2, 0)));
-        assert_eq!([feed.try_next(), feed.try_next()], [Some(1), Some(2)]);
+        assert_eq!([feed.try_next(taken), feed.try_next(taken)], [Some(1), Some(2)]);
         (6..=9).for_each(|item| drop(feed.push(item, 2, 0)));
         feed.end(10);
         feed.push(11, 9, 0);
-        assert_eq!(std::iter::from_fn(|| feed.try_next()).collect::<Vec<_>>(), [0, 6, 0, 10]);
+        assert_eq!(std::iter::from_fn(|| feed.try_next(taken)).collect::<Vec<_>>(), [0, 6, 0, 10]);
     }
 }

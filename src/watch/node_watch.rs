@@ -13,7 +13,7 @@ use futures_util::Stream;
 
 use super::{
     EndReason, EventKind, GapCause, NodeEvent, WatchEvent, WatchKind,
-    feed::{Feed, Wake},
+    feed::{Feed, Taken, Wake},
 };
 use crate::supervision::in_drop;
 
@@ -48,7 +48,7 @@ impl Shared {
 ///
 /// It never just stops: its last item is a one-shot watch's event or [`WatchEvent::Ended`].
 #[must_use = "dropping a watch removes it"]
-pub struct Watch(Arc<Shared>);
+pub struct Watch(Arc<Shared>, Taken<Buffered>);
 
 impl Watch {
     /// The two ends of a new watch on `server_path`, whose first `root_length` bytes are a chroot.
@@ -61,7 +61,7 @@ impl Watch {
             slot: AtomicUsize::new(0),
             owner: OnceLock::new(),
         });
-        (Self(shared.clone()), Watcher(shared))
+        (Self(shared.clone(), Taken::NONE), Watcher(shared))
     }
 
     /// The watched path.
@@ -76,9 +76,10 @@ impl Watch {
 
     /// The next item, if it is there already. An event is here before any reply that shows its change.
     pub fn next_ready(&mut self) -> Option<WatchEvent> {
-        self.0.feed.try_next().map(|item| self.unpack(item))
+        self.0.feed.try_next(&mut self.1).map(|item| self.unpack(item))
     }
 
+    #[inline]
     fn unpack(&self, item: Buffered) -> WatchEvent {
         match item {
             Buffered::Node { kind, descendant, zxid } => {
@@ -94,8 +95,10 @@ impl Watch {
 impl Stream for Watch {
     type Item = WatchEvent;
 
+    #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<WatchEvent>> {
-        self.0.feed.poll_next(cx).map(|item| item.map(|item| self.unpack(item)))
+        let watch = self.get_mut();
+        watch.0.feed.poll_next(&mut watch.1, cx).map(|item| item.map(|item| watch.unpack(item)))
     }
 }
 
@@ -137,6 +140,7 @@ impl Watcher {
         self.0.slot.store(slot, Ordering::Relaxed);
     }
 
+    #[inline]
     pub(crate) fn notify(&self, kind: EventKind, server_path: &str, zxid: Option<i64>, limit: usize) -> Wake {
         let descendant =
             (server_path.len() > self.0.server_path.len()).then(|| self.0.local(server_path).into());
@@ -152,6 +156,7 @@ impl Watcher {
         self.0.feed.end(Buffered::Ended(reason));
     }
 
+    #[inline]
     fn push(&self, event: Buffered, limit: usize) -> Wake {
         self.0.feed.push(event, limit, Buffered::Gap(GapCause::Overflow))
     }

@@ -7,7 +7,10 @@ use std::{
 use actix::Message;
 use futures_util::Stream;
 
-use super::{EventKind, GapCause, NodeEvent, SessionState, Status, feed::Feed};
+use super::{
+    EventKind, GapCause, NodeEvent, SessionState, Status,
+    feed::{Feed, Taken},
+};
 use crate::{ensemble::CONFIG_PATH, path, supervision::in_drop};
 
 /// An item of [`SessionEvents`].
@@ -34,18 +37,18 @@ impl Message for SessionEvent {
 /// A stream of a session's state changes. Its last item is a final [`Status`].
 #[derive(Debug)]
 #[must_use = "streams do nothing unless polled"]
-pub struct SessionEvents(Arc<Feed<SessionEvent>>);
+pub struct SessionEvents(Arc<Feed<SessionEvent>>, Taken<SessionEvent>);
 
 impl SessionEvents {
     /// The two ends of a subscription that is pinned to `generation`, and gets the watch events below `root`.
     pub(crate) fn new(generation: Option<u64>, root: Option<String>) -> (Self, Subscriber) {
         let feed = Arc::new(Feed::new());
-        (Self(feed.clone()), Subscriber { feed, generation, root })
+        (Self(feed.clone(), Taken::NONE), Subscriber { feed, generation, root })
     }
 
     /// The next item, if it is there already.
     pub fn next_ready(&mut self) -> Option<SessionEvent> {
-        self.0.try_next()
+        self.0.try_next(&mut self.1)
     }
 }
 
@@ -53,7 +56,8 @@ impl Stream for SessionEvents {
     type Item = SessionEvent;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<SessionEvent>> {
-        self.0.poll_next(cx)
+        let Self(feed, taken) = self.get_mut();
+        feed.poll_next(taken, cx)
     }
 }
 

@@ -6,18 +6,22 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
+    #[inline]
     pub fn new(output: &'a mut Vec<u8>) -> Self {
         Self { output: Some(output), size: 0 }
     }
 
+    #[inline]
     pub fn measuring() -> Self {
         Self { output: None, size: 0 }
     }
 
+    #[inline]
     pub fn is_measuring(&self) -> bool {
         self.output.is_none()
     }
 
+    #[inline]
     pub fn size(&self) -> usize {
         self.size
     }
@@ -68,6 +72,7 @@ impl<'a> Writer<'a> {
 }
 
 /// Appends what `body` writes, behind its length.
+#[inline]
 pub fn frame(output: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
     let start = output.len();
     output.extend_from_slice(&[0; 4]);
@@ -77,6 +82,7 @@ pub fn frame(output: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
 }
 
 /// Appends a frame that starts with a request header.
+#[inline]
 pub fn request(output: &mut Vec<u8>, xid: i32, opcode: i32, body: impl FnOnce(&mut Vec<u8>)) {
     frame(output, |output| {
         let mut header = Writer::new(output);

@@ -1,9 +1,6 @@
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+use std::{collections::VecDeque, time::Instant};
 
-use super::{features::Features, merge::Splitter, watches::LinkWatches};
+use super::{features::Features, merge::Splitter, pacing::Pacing, watches::LinkWatches};
 use crate::{ServerVersion, connection::call::Call, transports::Endpoint};
 
 /// How far a link has come. Each stage begins when the one before has nothing in flight.
@@ -78,7 +75,7 @@ pub(super) struct Link {
     pub heard_before: Instant,
     pub last_sent: Instant,
     pub last_reply: Instant,
-    pub quickest_reply: Duration,
+    pub pacing: Pacing,
     pub incoming: Incoming,
     /// The requests in flight, and the calls that they carry.
     pub sent: VecDeque<Sent>,
@@ -104,7 +101,7 @@ impl Link {
             heard_before: now,
             last_sent: now,
             last_reply: now,
-            quickest_reply: Duration::MAX,
+            pacing: Pacing::default(),
             incoming: Incoming::Frame,
             sent: VecDeque::new(),
             calls: VecDeque::new(),

@@ -18,8 +18,6 @@ use crate::{
 const MOST_READS_IN_BATCH: usize = 64;
 const MOST_MERGED_IN_FLIGHT: usize = 256;
 const WANTED_REPLY_BYTES: usize = 128 * 1024;
-/// With more than this many requests queued at the server, it does not run dry while one more is held back.
-const BACKLOG_REQUESTS: u128 = 1;
 const LARGEST_REQUEST: usize = 64 * 1024;
 
 /// Shrinks batches while values are large.
@@ -76,14 +74,6 @@ impl Session {
         self.counters.reads_merged += count as u64;
         self.counters.merged_requests += 1;
         true
-    }
-
-    /// Of the requests in flight, the share that waits is the share by which replies are later than they can be.
-    /// So a long way to the server is no backlog.
-    fn server_has_backlog(&self) -> bool {
-        let Some(usual) = self.counters.round_trip else { return false };
-        let delay = usual.saturating_sub(self.link.quickest_reply);
-        delay.as_nanos() * self.link.sent.len() as u128 > usual.as_nanos() * BACKLOG_REQUESTS
     }
 
     fn mergeable(&self, now: Instant) -> usize {

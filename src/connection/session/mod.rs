@@ -12,6 +12,7 @@ mod loss;
 mod merge;
 mod opening;
 mod outbox;
+mod pacing;
 mod queue;
 mod receive;
 #[cfg(test)]

@@ -32,15 +32,18 @@ impl Outbox {
     }
 
     /// The batch that holds the latest update.
+    #[inline]
     pub fn latest_batch(&self) -> u64 {
         self.issued + u64::from(!self.updates.is_empty())
     }
 
+    #[inline]
     pub fn is_settled(&self) -> bool {
         self.latest_batch() == self.acknowledged && self.held.is_empty()
     }
 
     /// Answers a finished call, as soon as the registry has applied all updates so far.
+    #[inline]
     pub fn release(&mut self, mut call: Call) {
         if self.is_settled() {
             call.job.answer();

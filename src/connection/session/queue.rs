@@ -29,6 +29,7 @@ impl Queue {
         self.calls.iter()
     }
 
+    #[inline]
     pub fn push_back(&mut self, call: Call) {
         self.bytes += call.size;
         self.calls.push_back(call);
@@ -39,6 +40,7 @@ impl Queue {
         self.calls.push_front(call);
     }
 
+    #[inline]
     pub fn pop_front(&mut self) -> Option<Call> {
         let call = self.calls.pop_front()?;
         self.bytes -= call.size;

@@ -129,11 +129,7 @@ impl Session {
 
     fn note_reply(&mut self, sent: Sent, header: ReplyHeader, now: Instant) {
         self.link.sent.pop_front();
-        self.link.last_reply = now;
-        let sample = now.saturating_duration_since(sent.at);
-        self.link.quickest_reply = self.link.quickest_reply.min(sample);
-        let average = self.counters.round_trip.get_or_insert(sample);
-        *average = (*average * 7 + sample) / 8;
+        self.time_reply(sent.at, now);
         if !self.link.read_only && !self.link.retiring && (header.code == 0 || header.zxid > 0) {
             self.confirmed = Some(sent.at);
         }
