@@ -1,0 +1,35 @@
+//! Nothing piles up in a client, and nothing outlives it.
+
+use super::Violation;
+use crate::protocol::{Usage, View};
+
+/// The allocator keeps pages that were freed, so resident memory is judged against the first audit, with this to spare.
+const SPARE_MEMORY_KIB: usize = 4096;
+/// Those of a member's cache and its service.
+const STANDING_WATCHES: usize = 2;
+
+/// Takes the usage before any client, at the first and the last audit, and after all clients have gone.
+pub fn check(before: Usage, first: Usage, last: Usage, after: Usage) -> Vec<Violation> {
+    let evidence = format!("before: {before}; first audit: {first}; last audit: {last}; closed: {after}");
+    let checks = [
+        ("descriptors return", after.descriptors <= before.descriptors),
+        ("threads return", after.threads <= before.threads),
+        ("memory returns", last.memory_kib.max(after.memory_kib) <= first.memory_kib + SPARE_MEMORY_KIB),
+    ];
+    checks
+        .into_iter()
+        .filter(|(_, holds)| !holds)
+        .map(|(check, _)| Violation::new(check, evidence.clone()))
+        .collect()
+}
+
+pub fn check_idle(views: &[View]) -> Vec<Violation> {
+    let judge = |View { name, watches, open_calls, registered, .. }: &View| {
+        let expected = STANDING_WATCHES + usize::from(registered.is_some());
+        let evidence =
+            format!("{name} has {open_calls} open calls, and {watches} watches in place of {expected}");
+        ((*open_calls, *watches) != (0, expected))
+            .then(|| Violation::new("no call or watch is left over", evidence))
+    };
+    views.iter().filter_map(judge).collect()
+}

@@ -1,0 +1,113 @@
+//! A client that lasts for the whole run, with a cache and a part in service discovery.
+
+use std::{sync::Arc, time::Duration};
+
+use actix_zookeeper::{
+    Client, Config, SessionEvent, SessionState,
+    messages::SaveSession,
+    recipes::{
+        Cache, CacheState, Discovery, RecipeError, RecipeResult, Registration, Service, ServiceInstance,
+    },
+};
+use fastrand::Rng;
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+
+use super::{
+    load::{next_step, tally},
+    record,
+};
+use crate::{
+    history::Record,
+    protocol::{SERVICE, SERVICES, TREE, View},
+};
+
+pub struct Member {
+    pub name: String,
+    pub zk: Client,
+    cache: Cache,
+    service: Service,
+    registered: Mutex<Option<u16>>,
+}
+
+impl Member {
+    pub async fn join(name: String, config: Config) -> Arc<Self> {
+        let zk = Client::connect(config).await.unwrap();
+        let discovery = Discovery::new(&zk, SERVICES);
+        let cache = patiently(|| Cache::tree(&zk, TREE)).await;
+        let service = patiently(|| discovery.service(SERVICE)).await;
+        Arc::new(Self { name, zk, cache, service, registered: Mutex::new(None) })
+    }
+
+    /// Never calls `sync`: a cache must catch up by itself.
+    pub async fn view(&self) -> View {
+        let counters = self.zk.counters().await.unwrap();
+        let nodes = self.cache.nodes().into_iter();
+        View {
+            name: self.name.clone(),
+            session: self.zk.status().session_id,
+            is_current: self.cache.is_current() && self.service.state() == CacheState::Current,
+            tree: nodes.map(|node| (node.path, (node.data.to_vec(), node.mzxid))).collect(),
+            instances: self.service.instances().iter().map(|found| (found.id.clone(), found.port)).collect(),
+            registered: *self.registered.lock(),
+            watches: counters.watches,
+            open_calls: counters.calls_waiting + counters.calls_in_flight,
+        }
+    }
+
+    /// Registers, changes and withdraws its instance.
+    pub async fn advertise(self: Arc<Self>, mut rng: Rng) {
+        let discovery = Discovery::new(&self.zk, SERVICES);
+        let mut registration: Option<Registration> = None;
+        loop {
+            let _step = next_step(&mut rng, 10_000).await;
+            let port = rng.u16(1..);
+            match (registration.take(), rng.u8(..6)) {
+                (None, _) => {
+                    let mut instance = ServiceInstance::new(SERVICE, "localhost", port);
+                    instance.id = self.name.clone();
+                    let timeout = Duration::from_millis(rng.u64(..3000));
+                    registration = tally("registrations", discovery.register(instance, timeout).await);
+                }
+                (Some(old), 0) => drop(old),
+                (Some(old), 1) => drop(tally("withdrawals", old.close().await)),
+                // An update that times out is still written later.
+                (Some(mut kept), _) => {
+                    tally("instance updates", kept.update(|instance| instance.port = Some(port)).await);
+                    registration = Some(kept);
+                }
+            }
+            *self.registered.lock() = registration.is_some().then_some(port);
+        }
+    }
+
+    pub async fn follow_session(self: Arc<Self>) {
+        let mut events = self.zk.events().await.unwrap();
+        while let Some(event) = events.next().await {
+            match event {
+                SessionEvent::State(status) if status.is_final => {
+                    record(Record::Alarm(format!("{} has stopped: {status:?}", self.name)))
+                }
+                SessionEvent::State(status) if status.state == SessionState::Connected => {
+                    if let Ok(session) = self.zk.send(SaveSession).await {
+                        record(Record::Connected { client: self.name.clone(), session });
+                    }
+                }
+                SessionEvent::DataReset => {
+                    record(Record::Alarm(format!("{} reports a data reset", self.name)))
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The short request timeout may pass on a loaded machine before any fault.
+async fn patiently<T, F: Future<Output = RecipeResult<T>>>(attempt: impl Fn() -> F) -> T {
+    loop {
+        match attempt().await {
+            Err(RecipeError::TimedOut { .. }) => {}
+            result => return result.unwrap(),
+        }
+    }
+}

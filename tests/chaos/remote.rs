@@ -1,0 +1,113 @@
+//! Runs the clients' process, and keeps its history.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    os::{fd::OwnedFd, unix::net::UnixStream},
+    process::{Child, Command, Stdio},
+    sync::{Arc, mpsc},
+    thread,
+};
+
+use actix_zookeeper::messages::SavedSession;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::{
+    Verdict,
+    checks::Violation,
+    clients::member_name,
+    common::PATIENCE,
+    eventually,
+    history::{Answer, History, Record, Write},
+    protocol::{self, MEMBERS, Order, Report, Usage, View},
+};
+
+/// Set in the child's environment.
+pub const CHILD: &str = "CHAOS_CLIENTS";
+
+pub struct Remote {
+    child: Child,
+    socket: UnixStream,
+    answers: Mutex<mpsc::Receiver<Report>>,
+    history: Arc<Mutex<History>>,
+}
+
+impl Remote {
+    pub fn start() -> Self {
+        let (socket, theirs) = UnixStream::pair().unwrap();
+        let child = Command::new(env::current_exe().unwrap())
+            .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
+            .env(CHILD, "1")
+            // With an arena for each thread, resident memory would say little about what is in use.
+            .env("MALLOC_ARENA_MAX", "1")
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        let history = Arc::new(Mutex::new(History::default()));
+        let (answer, answers) = mpsc::channel();
+        let (reports, recorder) = (protocol::receive(socket.try_clone().unwrap()), history.clone());
+        thread::spawn(move || {
+            reports.for_each(|report| match report {
+                Report::Record(record) => recorder.lock().records.push(record),
+                report => drop(answer.send(report)),
+            })
+        });
+        Self { child, socket, answers: Mutex::new(answers), history }
+    }
+
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock()
+    }
+
+    pub fn order(&self, order: &Order) {
+        protocol::send(&self.socket, order);
+    }
+
+    pub fn usage(&self) -> Verdict<Usage> {
+        let Report::Usage(usage) = self.ask(&Order::Measure, "measuring")? else { unreachable!() };
+        Ok(usage)
+    }
+
+    pub fn views(&self) -> Verdict<Vec<View>> {
+        let Report::Views(views) = self.ask(&Order::Show, "reading counters")? else { unreachable!() };
+        Ok(views)
+    }
+
+    /// Waits until each member has had another write acknowledged, and then until all stand still.
+    pub fn pause_once_all_work(&self) -> Verdict {
+        let since = self.history().len();
+        eventually(|| {
+            let mut stuck: BTreeSet<_> = (0..MEMBERS).map(member_name).collect();
+            for record in &self.history().records[since..] {
+                if let Record::Write(Write { client, answer: Answer::Acknowledged(_), .. }) = record {
+                    stuck.remove(client);
+                }
+            }
+            let violation =
+                |name| Violation::new("every client recovers", format!("{name} gets no write through"));
+            crate::verdict(stuck.into_iter().map(violation).collect())
+        })?;
+        self.ask(&Order::Pause, "a step of the load").map(drop)
+    }
+
+    pub fn latest_session(&self, name: &str) -> Option<SavedSession> {
+        self.history().records.iter().rev().find_map(|record| match record {
+            Record::Connected { client, session } if client == name => Some(session.clone()),
+            _ => None,
+        })
+    }
+
+    fn ask(&self, order: &Order, what: &str) -> Verdict<Report> {
+        self.order(order);
+        let answer = self.answers.lock().recv_timeout(PATIENCE);
+        answer.map_err(|error| vec![Violation::new("every call ends", format!("{what}: {error}"))])
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
