@@ -61,6 +61,7 @@ pub type Instances = BTreeMap<String, Option<u16>>;
 pub struct View {
     pub name: String,
     pub session: Option<i64>,
+    pub status: String,
     pub is_current: bool,
     pub tree: Nodes,
     pub instances: Instances,

@@ -84,9 +84,11 @@ impl Remote {
                     stuck.remove(client);
                 }
             }
-            let violation =
-                |name| Violation::new("every client recovers", format!("{name} gets no write through"));
-            crate::verdict(stuck.into_iter().map(violation).collect())
+            let views = self.views()?.into_iter().filter(|view| stuck.contains(&view.name));
+            let evidence = views.map(|view| format!("{} gets no write through: {}", view.name, view.status));
+            crate::verdict(
+                evidence.map(|evidence| Violation::new("every client recovers", evidence)).collect(),
+            )
         })?;
         self.ask(&Order::Pause, "a step of the load").map(drop)
     }

@@ -46,6 +46,7 @@ impl Member {
         View {
             name: self.name.clone(),
             session: self.zk.status().session_id,
+            status: format!("{:?}", self.zk.status()),
             is_current: self.cache.is_current() && self.service.state() == CacheState::Current,
             tree: nodes.map(|node| (node.path, (node.data.to_vec(), node.mzxid))).collect(),
             instances: self.service.instances().iter().map(|found| (found.id.clone(), found.port)).collect(),
