@@ -61,6 +61,7 @@ pub(super) struct Dialer {
     /// Until it is over, no further attempt starts unless one ends.
     head_start: Pin<Box<Sleep>>,
     start_next: bool,
+    since: Instant,
 }
 
 impl Dialer {
@@ -73,6 +74,7 @@ impl Dialer {
             underway: HashSet::new(),
             head_start: Box::pin(sleep(Duration::ZERO)),
             start_next: true,
+            since: Instant::now(),
         }
     }
 
@@ -140,7 +142,9 @@ impl Dialer {
         };
         match target {
             Target::Name(host) => {
-                let resolved = self.provider.send(Resolve { host: host.clone(), budget });
+                // Shares are there to save the session. Once it is over, they would only keep slow servers out of reach.
+                let undivided = self.since.elapsed() > budget * 4 / 3;
+                let resolved = self.provider.send(Resolve { host: host.clone(), budget, undivided });
                 Box::pin(async move {
                     match resolved.await {
                         Ok(Ok((endpoints, share))) => Progress::Targets(

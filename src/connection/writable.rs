@@ -25,8 +25,9 @@ pub(super) async fn find_writable(
         tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         pause = LONGEST_PAUSE.min(pause * 2);
         let hosts = provider.send(ListHosts).await.unwrap_or_default();
+        let undivided = pause == LONGEST_PAUSE;
         let lookups: FuturesUnordered<_> =
-            hosts.into_iter().map(|host| provider.send(Resolve { host, budget })).collect();
+            hosts.into_iter().map(|host| provider.send(Resolve { host, budget, undivided })).collect();
         let mut writable = lookups
             .flat_map_unordered(None, |resolved| {
                 let (endpoints, share) = resolved.ok().and_then(Result::ok).unwrap_or_default();

@@ -96,6 +96,8 @@ impl Handler<NextRound> for HostProvider {
 pub(crate) struct Resolve {
     pub host: Host,
     pub budget: Duration,
+    /// Gives the lookup and each address all of the budget, for servers that are slower than their share.
+    pub undivided: bool,
 }
 
 impl Message for Resolve {
@@ -105,8 +107,15 @@ impl Message for Resolve {
 impl Handler<Resolve> for HostProvider {
     type Result = ResponseActFuture<Self, <Resolve as Message>::Result>;
 
-    fn handle(&mut self, Resolve { host, budget }: Resolve, _: &mut Context<Self>) -> Self::Result {
-        let share = move |rotation: &Rotation| budget.div_f64(rotation.address_count().max(1) as f64);
+    fn handle(
+        &mut self,
+        Resolve { host, budget, undivided }: Resolve,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        let share = move |rotation: &Rotation| match undivided {
+            true => budget,
+            false => budget.div_f64(rotation.address_count().max(1) as f64),
+        };
         let (resolver, name, limit) = (self.resolver.clone(), host.name.clone(), share(&self.rotation));
         let lookup = async move { tokio::time::timeout(limit, resolver.resolve(&name, host.port)).await };
         Box::pin(AssertUnwindSafe(lookup).catch_unwind().into_actor(self).map(move |outcome, actor, ctx| {

@@ -15,4 +15,5 @@ mod ordering;
 mod read_only;
 mod saved;
 mod server_lists;
+mod slow_servers;
 mod support;
