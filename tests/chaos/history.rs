@@ -70,7 +70,7 @@ pub struct Sightings {
     pub zxids: Vec<i64>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct History {
     pub records: Vec<Record>,
     /// The sequence numbers that the ledger has had for each write's id. They give the servers' order.

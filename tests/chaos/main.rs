@@ -8,6 +8,7 @@ mod checks;
 mod clients;
 #[path = "../common/mod.rs"]
 mod common;
+mod evidence;
 mod faults;
 mod history;
 mod protocol;
@@ -30,8 +31,6 @@ use crate::{
     stage::Stage,
 };
 
-const EVIDENCE_SHOWN: usize = 10;
-
 #[test]
 fn promises_hold_under_faults() {
     if env::var_os(remote::CHILD).is_some() {
@@ -42,9 +41,10 @@ fn promises_hold_under_faults() {
     });
     let seed =
         env::var("CHAOS_SEED").map_or(1, |text| text.parse().expect("CHAOS_SEED must be a whole number"));
-    println!("chaos for {} with seed {seed}", humantime::format_duration(duration));
 
     let stage = Stage::start();
+    let version = stage.ensemble.members()[0].version();
+    println!("chaos for {} with seed {seed}, on ZooKeeper {version}", humantime::format_duration(duration));
     let mut run = Run {
         auditor: Auditor::start(&stage.ensemble),
         remote: Remote::start(),
@@ -54,10 +54,8 @@ fn promises_hold_under_faults() {
     let verdict = run.for_at_least(duration, seed);
     totals::print(&run.remote.history(), run.schedule.injected());
     if let Err(violations) = verdict {
-        for group in violations.chunk_by(|a, b| a.check == b.check) {
-            println!("VIOLATED, {} times: {}", group.len(), group[0].check);
-            group.iter().take(EVIDENCE_SHOWN).for_each(|violation| println!("    {}", violation.evidence));
-        }
+        evidence::print(&violations);
+        evidence::keep(&run.remote.history(), &run.stage.ensemble);
         panic!("a check has failed; the same faults come with: scripts/chaos {}s {seed}", duration.as_secs());
     }
 }
