@@ -3,7 +3,7 @@
 use std::{fmt::Display, io};
 
 use actix_zookeeper::{
-    ConfigError, Error, ErrorKind,
+    ConfigError, Error, ErrorKind, Outcome,
     recipes::{Loss, RecipeError},
     tree::{Incomplete, TreeError},
 };
@@ -43,10 +43,11 @@ impl Exit {
         self.because("")
     }
 
-    fn of(kind: ErrorKind) -> Self {
+    fn of(error: &Error) -> Self {
         use ErrorKind::*;
-        match kind {
-            InvalidPath(_) | InvalidConfig => Self::Usage,
+        match error.kind() {
+            InvalidPath(_) | InvalidConfig | RequestTooLarge { .. } => Self::Usage,
+            BadArguments if error.outcome() == Outcome::NotSent => Self::Usage,
             ConnectFailed | ConnectionLoss | RequestTimeout | SessionExpired | SessionMoved | AuthFailed
             | AuthRequired | EarlierWriteFailed | Protocol | Closed => Self::Unreachable,
             _ => Self::Refused,
@@ -109,7 +110,7 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { code: error.kind().code(), ..Exit::of(error.kind()).because(error) }
+        Self { code: error.kind().code(), ..Exit::of(&error).because(error) }
     }
 }
 

@@ -79,7 +79,7 @@ impl Job {
     }
 
     pub fn observer(&self) -> impl FnMut(Progress) + Send {
-        |done| self.meter.set(done.nodes + done.ephemeral)
+        |done| self.meter.set(done.nodes)
     }
 
     pub async fn complete(

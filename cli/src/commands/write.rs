@@ -129,7 +129,6 @@ impl Create {
     after_help = "Examples:\n  zkctl set -v 4 /app/mode active\n  gzip < big.json | zkctl set /app/big -f -"
 )]
 #[command(group = clap::ArgGroup::new("source").args(["data", "file"]).required(true))]
-#[command(override_usage = "set [OPTIONS] <PATH> <DATA|--file <FILE>>")]
 pub struct Set {
     /// Print the node's new stat
     #[arg(short, long)]

@@ -33,6 +33,11 @@ fn bad(why: impl std::fmt::Display) -> Failure {
     Exit::Usage.because(why)
 }
 
+/// The parser sees one line at a time, so its own line number says nothing.
+fn describe(error: &serde_json::Error) -> String {
+    error.to_string().replace(" at line 1 column", " at column")
+}
+
 /// The nodes of an export, with paths that start from the exported node.
 pub struct Reader<R> {
     lines: Lines<R>,
@@ -49,12 +54,13 @@ impl<R: BufRead> Reader<R> {
 
     fn read_header(&mut self) -> Result {
         let line = self.lines.next()?.ok_or_else(|| bad("the input is empty"))?;
-        match serde_json::from_str::<Header>(line).ok().filter(|header| header.format == FORMAT) {
-            Some(Header { version: VERSION, .. }) => Ok(()),
-            Some(Header { version, .. }) => {
+        let foreign = |why: String| bad(why).at("this is not the header of a zkctl export");
+        match serde_json::from_str::<Header>(line).map_err(|error| foreign(describe(&error)))? {
+            Header { format, .. } if format != FORMAT => Err(foreign(format!("`format` is not {FORMAT:?}"))),
+            Header { version: VERSION, .. } => Ok(()),
+            Header { version, .. } => {
                 Err(bad(format!("the export has format version {version}, and this zkctl reads {VERSION}")))
             }
-            None => Err(bad("this is not the header of a zkctl export")),
         }
     }
 
@@ -65,7 +71,7 @@ impl<R: BufRead> Reader<R> {
         let line = self.lines.next()?.ok_or_else(|| bad("the export is truncated: it has no end marker"))?;
         let record = serde_json::from_str(line).map_err(|error| match error.is_eof() {
             true => bad("the export is truncated in the middle of this line"),
-            false => bad(error.to_string().replace(" at line 1 column", " at column")),
+            false => bad(describe(&error)),
         })?;
         let (path, data, acl) = match record {
             Record { path: None, data: None, data_base64: None, acl: None, end: Some(totals) } => {

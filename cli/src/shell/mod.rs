@@ -82,5 +82,9 @@ impl Interpreter {
 /// The parser's message without its blank lines and its last advice.
 fn brief(message: &str) -> String {
     let lines = message.trim_start_matches("error: ").lines();
-    lines.filter(|line| !line.is_empty() && !line.starts_with("For more")).collect::<Vec<_>>().join("\n")
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with("For more")).collect();
+    lines
+        .join("\n")
+        .replace("Usage:  ", "Usage: ")
+        .replace("Usage: COMMAND [ARGUMENTS]", "`help` lists the commands")
 }

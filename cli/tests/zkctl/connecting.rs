@@ -96,7 +96,7 @@ fn watch_reports_events_gaps_and_sessions() {
     watch.process.signal(Signal::SIGINT);
     assert_eq!(watch.finish().status, 130);
 
-    let mut watch = place.start(&format!("{server} --session-timeout 2s --json watch /w"));
+    let mut watch = place.start(&format!("{server} --session-timeout 4s --json watch /w"));
     watch.expect("\"connected\"");
     proxy.refuse();
     proxy.cut();

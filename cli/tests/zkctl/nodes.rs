@@ -42,6 +42,7 @@ fn failures_have_their_own_statuses_and_leave_the_output_empty() {
         ("set /a", 2, "required"),
         ("set /a -f nowhere", 2, "nowhere: cannot be read"),
         ("set /a -f large", 2, "limits.request_size"),
+        ("create -t 0 /ttl", 2, "a TTL must be"),
         ("set -b /a !", 2, "not base64"),
         ("setAcl /a digest:bob:x:r", 2, "matches nobody"),
         ("setquota -n 1 /a", 2, "without a chroot"),
