@@ -10,6 +10,7 @@ mod rows;
 mod run;
 mod stage;
 mod stand_in;
+mod tool;
 mod trees;
 mod trials;
 mod worker;
@@ -21,8 +22,8 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
 
 use crate::contenders::CONTENDERS;
-use crate::rows::Row;
 use crate::run::Run;
+use crate::tool::TOOL_ROWS;
 use crate::worker::Runtime;
 
 /// Runs the clients in turn against the same servers and prints a table of medians for each row.
@@ -72,15 +73,16 @@ fn main() -> Result<()> {
         return contenders::named(contender)?.serve(*runtime);
     }
     for filter in &options.filter {
-        let row = rows::all().find(|row| row.name.starts_with(filter));
+        let mut names = rows::all().map(|row| row.name).chain(TOOL_ROWS.iter().map(|row| row.name));
+        let row = names.find(|name| name.starts_with(filter));
         row.with_context(|| format!("no row's name begins with {filter:?}; see --list"))?;
     }
-    let wanted = |row: &&Row| match options.filter.as_slice() {
-        [] => options.list || !row.only_when_named,
-        filters => filters.iter().any(|it| row.name.starts_with(it)),
+    let wanted = |name: &str, only_when_named: bool| match options.filter.as_slice() {
+        [] => options.list || !only_when_named,
+        filters => filters.iter().any(|it| name.starts_with(it)),
     };
     let (mut run, mut failures) = (Run::new(&options)?, 0);
-    for row in rows::all().filter(wanted) {
+    for row in rows::all().filter(|row| wanted(row.name, row.only_when_named)) {
         if options.list {
             println!("{:18}{}", row.name, row.title);
             continue;
@@ -88,6 +90,13 @@ fn main() -> Result<()> {
         let outcomes = run.row(row)?;
         failures += outcomes.iter().filter(|outcome| outcome.samples.is_err()).count();
         print!("{}", report::table(row, &outcomes));
+    }
+    for row in TOOL_ROWS.iter().filter(|row| wanted(row.name, row.only_when_named)) {
+        if options.list {
+            println!("{:18}{}", row.name, row.title);
+        } else if options.only.is_empty() {
+            print!("{}", row.run(&run.stage, &options).context(row.name)?);
+        }
     }
     ensure!(failures == 0, "{failures} measurements failed");
     Ok(())

@@ -82,7 +82,7 @@ fn note(samples: &[Sample], name: &str) -> f64 {
     median(samples.iter().flat_map(|sample| &sample.notes).filter(|note| note.0 == name).map(|note| note.1))
 }
 
-fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     match value {
         ..10.0 => format!("{value:.2}"),
         ..100.0 => format!("{value:.1}"),
@@ -96,7 +96,7 @@ fn number(value: f64) -> String {
 }
 
 /// Padded, so that it also reads well in a terminal.
-fn markdown(mut lines: Vec<Vec<String>>) -> String {
+pub fn markdown(mut lines: Vec<Vec<String>>) -> String {
     let width = |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..lines[0].len()).map(width).collect();
     lines.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());

@@ -26,7 +26,7 @@ pub struct Outcome {
 pub struct Run<'a> {
     options: &'a Options,
     processes: HashMap<String, Process>,
-    stage: Stage,
+    pub stage: Stage,
 }
 
 pub fn takes_part(row: &Row, contender: &Contender) -> bool {
