@@ -1,12 +1,20 @@
 //! Closing and dropping a client.
 
-use std::time::Duration;
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use actix::System;
 use actix_zookeeper::{
     Client, ErrorKind, Outcome, SessionState, WatchEvent,
     config::ArbiterChoice,
     messages::{Close, Create, GetData, SaveSession, SetServers},
+    transports::{BoxedStream, Endpoint, Plaintext, Transport, async_trait},
     watch::EndReason,
 };
 use actix_zookeeper_testkit::{Direction, Port, Server, Verdict, opcode};
@@ -73,6 +81,26 @@ async fn close_waits_for_the_servers_reply() {
     proxy.release();
     closed.await.unwrap().unwrap();
     assert_eq!(owner(&witness, "/mine").await, None);
+}
+
+#[tokio::test]
+async fn close_opens_no_further_link() {
+    struct Counting(Arc<AtomicUsize>);
+
+    #[async_trait]
+    impl Transport for Counting {
+        async fn connect(&self, endpoint: &Endpoint) -> io::Result<BoxedStream> {
+            self.0.fetch_add(1, Ordering::Relaxed);
+            Plaintext.connect(endpoint).await
+        }
+    }
+
+    let dials = Arc::new(AtomicUsize::new(0));
+    let builder = Client::builder(config(&Server::shared().connect_string()));
+    let zk = builder.transport(Counting(dials.clone())).connect().await.unwrap();
+    let before = dials.load(Ordering::Relaxed);
+    zk.close().await.unwrap();
+    assert_eq!(dials.load(Ordering::Relaxed), before);
 }
 
 #[tokio::test]

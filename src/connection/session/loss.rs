@@ -158,6 +158,7 @@ impl Session {
         self.actions.push_back(Action::Dial { first });
         let read_only_session_ends = self.identity.as_ref().is_some_and(|identity| identity.born_read_only)
             && !matches!(cause, Break::Reconnect);
+        let session_is_gone = matches!(cause, Break::SessionGone);
 
         // The status goes first, so that a caller who gets an error finds the state that explains it.
         match cause {
@@ -171,6 +172,10 @@ impl Session {
         self.cut_off(link.calls.into(), &error, !garbled);
         if read_only_session_ends && self.identity.is_some() && !self.status.is_final {
             self.expire("it was opened on a read-only server, and no other knows it", now);
+        }
+        // A close that is complete takes the dial back.
+        if session_is_gone {
+            self.continue_closing(now);
         }
     }
 
