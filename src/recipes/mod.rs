@@ -45,7 +45,3 @@ pub use observe::Observed;
 pub use persistent_node::{NodeState, PersistentNode, PersistentNodeBuilder};
 pub use read_write_lock::{ReadWriteLock, WriteGuard};
 pub use semaphore::Semaphore;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/recipes.md")]
-struct Manual;

@@ -1,0 +1,71 @@
+//! Tells a busy server from a distant one, by how much later its replies are than they can be.
+
+use std::time::{Duration, Instant};
+
+use super::Session;
+
+/// With this many requests queued, the server does not run dry while the client holds one back.
+const BACKLOG_FOR_GATHERING: u128 = 1;
+const BACKLOG_FOR_NAPPING: u128 = 32;
+/// A nap adds at most this share to the time that a request already waits at the server.
+const NAP_SHARE: u32 = 16;
+const NAPS: std::ops::RangeInclusive<Duration> = Duration::from_micros(100)..=Duration::from_millis(1);
+
+/// About what a request of its own would have cost the client for each merged read.
+const VIGIL_PER_READ: Duration = Duration::from_micros(20);
+const LONGEST_VIGIL: Duration = Duration::from_micros(300);
+
+#[derive(Default)]
+pub(super) struct Pacing {
+    quickest_reply: Option<Duration>,
+    replies_since_nap: usize,
+}
+
+impl Session {
+    pub(super) fn time_reply(&mut self, sent: Instant, now: Instant) {
+        let link = &mut self.link;
+        link.pacing.replies_since_nap += 1;
+        // One sample for each read is enough.
+        if std::mem::replace(&mut link.last_reply, now) != now || self.counters.round_trip.is_none() {
+            let sample = now.saturating_duration_since(sent);
+            link.pacing.quickest_reply =
+                Some(link.pacing.quickest_reply.map_or(sample, |best| best.min(sample)));
+            let average = self.counters.round_trip.get_or_insert(sample);
+            *average = (*average * 7 + sample) / 8;
+        }
+    }
+
+    /// How long requests wait at the server, if more than `requests` of them do. The share of those in flight
+    /// that waits is the share of the round trip that is spent waiting.
+    fn backlog_beyond(&self, requests: u128) -> Option<Duration> {
+        let usual = self.counters.round_trip?;
+        let wait = usual.saturating_sub(self.link.pacing.quickest_reply?);
+        (wait.as_nanos() * self.link.sent.len() as u128 > usual.as_nanos() * requests).then_some(wait)
+    }
+
+    pub(super) fn server_has_backlog(&self) -> bool {
+        self.backlog_beyond(BACKLOG_FOR_GATHERING).is_some()
+    }
+
+    /// Whether to look for the reply again at once. When a few merged reads are all that callers wait for, and the
+    /// server is very near, going to sleep and being woken would be much of the round trip.
+    pub fn keeps_vigil(&self, now: Instant) -> bool {
+        let (Some(oldest), 1..=2) = (self.link.sent.front(), self.link.sent.len()) else { return false };
+        let reads = u32::try_from(self.link.merged_in_flight).unwrap_or(0);
+        let limit = LONGEST_VIGIL.min(VIGIL_PER_READ * reads);
+        self.counters.round_trip.is_some_and(|usual| usual < limit) && now < oldest.at + limit
+    }
+
+    /// How long the actors' own thread should sleep now. A swamped server sends its replies in a trickle, and
+    /// waking for each would take the processor that the server and the callers need.
+    pub fn poll_nap(&mut self) -> Option<Duration> {
+        if !self.outbox.is_settled() {
+            return None;
+        }
+        let replies = std::mem::take(&mut self.link.pacing.replies_since_nap);
+        let wait = self
+            .backlog_beyond(BACKLOG_FOR_NAPPING)
+            .filter(|_| (1..self.link.sent.len() / 4).contains(&replies))?;
+        Some((wait / NAP_SHARE).min(*NAPS.end())).filter(|nap| NAPS.contains(nap))
+    }
+}
