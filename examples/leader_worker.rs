@@ -59,7 +59,7 @@ impl StreamHandler<Leadership> for Worker {
 async fn work(name: &str, zk: Client, term: Hold) {
     loop {
         // The check makes the server refuse the write of a worker that has been deposed and does not know it yet.
-        let result = Create::new(format!("{ELECTION}/result-"), name).ephemeral().sequential();
+        let result = Create::new(format!("{ELECTION}-result-"), name).ephemeral().sequential();
         match zk.send(Multi::new().and(term.check()).and(result)).await {
             Ok(_) => println!("{name:8} wrote a result"),
             Err(error) => println!("{name:8} wrote none: {}", error.kind()),

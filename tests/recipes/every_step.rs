@@ -1,6 +1,8 @@
 //! Breaks every acquire at every frame that it sends or receives: by losing the frame, and by dropping the future
 //! while it waits for it.
 
+#![allow(clippy::async_yields_async, reason = "an acquire yields its release")]
+
 use actix_zookeeper::{
     Client,
     messages::GetEphemerals,
