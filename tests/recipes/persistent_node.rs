@@ -6,7 +6,7 @@ use actix_zookeeper::{
     path,
     recipes::{Changes, NodeState, PersistentNode, RecipeError},
 };
-use actix_zookeeper_testkit::Server;
+use actix_zookeeper_testkit::{Server, Verdict, opcode};
 use futures_util::StreamExt;
 
 use crate::{
@@ -64,6 +64,17 @@ async fn an_outage_is_announced_and_data_set_in_it_arrives() {
     written.unwrap();
     assert_eq!(rig.other.get("/node").await.unwrap().0, "two");
     assert_eq!(node.state(), before);
+}
+
+#[tokio::test]
+async fn an_outage_in_the_middle_of_a_read_is_announced() {
+    let rig = Rig::new().await;
+    let node = start(&rig.zk, "/node", "one").await;
+    rig.proxy.refuse();
+    rig.proxy.once(|frame| frame.opcode == Some(opcode::EXISTS), Verdict::CutBefore);
+    rig.other.set("/node", "two").await.unwrap();
+    until_item(&mut node.changes(), |state| *state == NodeState::Pending).await;
+    assert_eq!(rig.zk.status().generation, 0);
 }
 
 #[tokio::test]

@@ -100,7 +100,13 @@ impl Keeper {
                 zk.connected().await?;
             }
             while events.next_ready().is_some() {}
-            let mut watch = match self.reconcile().await {
+            // A read waits out an outage, which must be announced meanwhile.
+            let step = tokio::select! {
+                biased;
+                _ = events.next() => continue,
+                step = self.reconcile() => step,
+            };
+            let mut watch = match step {
                 Ok(Some(watch)) => watch,
                 Ok(None) => continue,
                 Err(error) if may_pass(&error) => {
