@@ -75,6 +75,8 @@ pub struct History {
     pub records: Vec<Record>,
     /// The sequence numbers that the ledger has had for each write's id. They give the servers' order.
     ledger: HashMap<String, BTreeSet<String>>,
+    /// The ids of acknowledged writes that are in a transaction log and not in the ledger.
+    pub lost_by_servers: BTreeSet<String>,
 }
 
 impl History {

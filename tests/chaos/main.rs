@@ -13,6 +13,7 @@ mod faults;
 mod history;
 mod protocol;
 mod remote;
+mod server_losses;
 mod stage;
 mod totals;
 
@@ -79,10 +80,11 @@ impl Run {
             self.remote.order(&Order::Resume);
             self.schedule.play_round(&self.stage, &self.remote);
             let usage = self.settle()?;
-            let (is_over, history) = (start.elapsed() >= duration, self.remote.history());
+            let (is_over, mut history) = (start.elapsed() >= duration, self.remote.history());
             // Often enough to stop a long run early, and seldom enough to stay linear.
             if is_over || history.len() > checked + checked / 4 {
                 checked = history.len();
+                server_losses::note(&mut history, &self.stage.ensemble);
                 verdict(checks::of_history(&history))?;
             }
             if is_over {

@@ -7,6 +7,7 @@ use crate::history::{Answer, History, Record};
 pub fn print(history: &History, faults: &BTreeMap<String, usize>) {
     let (mut totals, mut sessions) = (BTreeMap::new(), HashSet::new());
     let mut count = |what: &str, more: usize| *totals.entry(what.to_owned()).or_insert(0) += more;
+    count("acknowledged writes that the servers logged and lost", history.lost_by_servers.len());
     for record in &history.records {
         match record {
             Record::Write(write) => {

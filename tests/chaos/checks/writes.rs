@@ -9,6 +9,7 @@ pub fn check(history: &History) -> Vec<Violation> {
         let is_in_ledger = |name: &str| numbers.iter().any(|number| name == format!("{}{number}", write.id));
         let check = match &write.answer {
             _ if numbers.len() > 1 => "no write is applied twice",
+            _ if history.lost_by_servers.contains(&write.id) => return None,
             Answer::Acknowledged(name) if !is_in_ledger(name) => "no acknowledged write is missing",
             Answer::NotSent(_) | Answer::Refused(_) if !numbers.is_empty() => {
                 "no write reported as not sent or refused is applied"
