@@ -81,13 +81,14 @@ impl<'a> Reconciler<'a> {
                 attempts == 0 || error.operation() == "set" && attempts < 3
             }
             // An old server does not say who we are, and we may be nobody. The ACL itself may yet let us in.
-            ErrorKind::InvalidAcl
-                if self.drafts.iter().any(|draft| draft.key.is_some() && !draft.holds_key) =>
-            {
-                for draft in self.drafts.iter_mut().filter(|draft| !draft.holds_key) {
-                    (draft.key, draft.needs_key) = (None, false);
-                }
-                true
+            // Nodes whose data is set after their ACL keep the key: failing now is better than half way.
+            ErrorKind::InvalidAcl => {
+                let is_plain = |draft: &Draft| !(draft.holds_key || draft.existed || draft.takes_two_steps);
+                let keyed = self.drafts.iter_mut().filter(|draft| draft.needs_key && is_plain(draft));
+                let keyed: Vec<_> = keyed.collect();
+                let may_help = !keyed.is_empty();
+                keyed.into_iter().for_each(|draft| draft.needs_key = false);
+                may_help
             }
             _ => is_passing(error),
         }
@@ -127,9 +128,8 @@ impl<'a> Reconciler<'a> {
         for index in creates {
             self.claim(index);
             if self.drafts[index].takes_two_steps {
-                self.uncertain = 1;
-                self.zk.send(self.drafts[index].set()).await?;
-                self.uncertain = 0;
+                let set = self.zk.send(self.drafts[index].set()).await;
+                set.inspect_err(|error| self.uncertain = (error.outcome() == Outcome::Unknown).into())?;
             }
         }
         Ok(count)
