@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{Acl, Client, Error, path};
 
-/// A persistent node for [`write`] to make.
+/// A persistent node for [`write()`] to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     /// Its path.
@@ -45,7 +45,7 @@ pub fn write<'a>(
     WriteTree { zk: zk.clone(), nodes: nodes.boxed(), options: Options::default(), observer: Box::new(drop) }
 }
 
-/// The writing of a stream of nodes, which starts when it is awaited; see [`write`].
+/// The writing of a stream of nodes, which starts when it is awaited; see [`write()`].
 #[must_use = "it does nothing until it is awaited"]
 pub struct WriteTree<'a> {
     pub(super) zk: Client,
