@@ -38,8 +38,9 @@ impl Remote {
         let child = Command::new(env::current_exe().unwrap())
             .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
             .env(CHILD, "1")
-            // With an arena for each thread, resident memory would say little about what is in use.
+            // One heap, and buffers that go back to the system: resident memory then follows what is in use.
             .env("MALLOC_ARENA_MAX", "1")
+            .env("MALLOC_MMAP_THRESHOLD_", "16384")
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .spawn()

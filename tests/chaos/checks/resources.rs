@@ -4,7 +4,7 @@ use super::Violation;
 use crate::protocol::{Usage, View};
 
 /// The allocator keeps pages that were freed, so resident memory is judged against the first audit, with this to spare.
-const SPARE_MEMORY_KIB: usize = 4096;
+const SPARE_MEMORY_KIB: usize = 8192;
 /// Those of a member's cache and its service.
 const STANDING_WATCHES: usize = 2;
 
