@@ -42,7 +42,8 @@ pub(super) struct Link {
 struct State {
     faults: Faults,
     lanes: [Lane; 2],
-    opcodes_by_xid: HashMap<i32, i32>,
+    /// Oldest first: requests that share a reserved xid can be in flight together, also with different opcodes.
+    opcodes_by_xid: HashMap<i32, VecDeque<i32>>,
     is_cut: bool,
 }
 
@@ -144,7 +145,11 @@ impl Link {
             let Some(releases) = lock(&self.state).admit(&mut frame) else { return };
             match self.hooks.judge(&frame) {
                 Verdict::Pass => put_frame(&mut passed, &frame.bytes),
-                Verdict::Drop => {}
+                Verdict::Drop => {
+                    if let (Some(xid), Some(_)) = (frame.xid, frame.opcode) {
+                        lock(&self.state).settle(xid, VecDeque::pop_back);
+                    }
+                }
                 Verdict::Replace(bytes) => put_frame(&mut passed, &bytes),
                 Verdict::Hold => self.change(|state| {
                     state.enqueue(direction, std::mem::take(&mut passed), 0, false);
@@ -231,13 +236,21 @@ impl State {
     /// Pairs replies with requests. Gives the number of releases so far, or `None` if the frame comes too late.
     fn admit(&mut self, frame: &mut Frame) -> Option<u64> {
         match (frame.xid, frame.opcode) {
-            (Some(xid), Some(opcode)) => drop(self.opcodes_by_xid.insert(xid, opcode)),
-            // Pings and the like share a negative xid, and several may be in flight.
-            (Some(xid @ ..0), None) => frame.reply_to = self.opcodes_by_xid.get(&xid).copied(),
-            (Some(xid), None) => frame.reply_to = self.opcodes_by_xid.remove(&xid),
+            (Some(xid), Some(opcode)) => self.opcodes_by_xid.entry(xid).or_default().push_back(opcode),
+            (Some(xid), None) => frame.reply_to = self.settle(xid, VecDeque::pop_front),
             (None, _) => {}
         }
         (!self.is_cut && !self.lanes[frame.direction as usize].is_ending).then_some(self.faults.releases)
+    }
+
+    /// Takes one of the requests that await a reply with this xid.
+    fn settle(&mut self, xid: i32, take: fn(&mut VecDeque<i32>) -> Option<i32>) -> Option<i32> {
+        let opcodes = self.opcodes_by_xid.get_mut(&xid)?;
+        let opcode = take(opcodes);
+        if opcodes.is_empty() {
+            self.opcodes_by_xid.remove(&xid);
+        }
+        opcode
     }
 
     fn enqueue(&mut self, direction: Direction, bytes: Vec<u8>, needs_releases: u64, is_last: bool) {

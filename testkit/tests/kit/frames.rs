@@ -1,8 +1,10 @@
 //! Faults that pick their frame, against a real server.
 
+use std::io::Write;
+
 use actix_zookeeper_testkit::{Direction, Proxy, Server, Verdict, opcode};
 
-use crate::raw::{EPHEMERAL, Session, assert_silent, eventually};
+use crate::raw::{EPHEMERAL, Session, assert_silent, buffer, eventually, int};
 
 /// A proxy, a session through it and a session past it.
 fn sessions() -> (Proxy, Session, Session) {
@@ -109,4 +111,17 @@ fn a_hook_that_panics_cuts_its_link() {
     proxy.intercept(|_| panic!("on purpose"));
     proxied.send(opcode::PING, &[]);
     proxied.assert_closed();
+}
+
+#[test]
+fn replies_that_share_an_xid_are_paired_in_order() {
+    let (proxy, mut proxied, _direct) = sessions();
+    let recording = proxy.record();
+    proxy.once(|frame| frame.opcode == Some(opcode::SYNC), Verdict::Drop);
+    let sent = [opcode::SYNC, opcode::SET_WATCHES, opcode::PING];
+    let requests = sent.map(|opcode| buffer([&int(-8)[..], &int(opcode), &[0; 20]].concat()));
+    proxied.stream.write_all(&requests.concat()).unwrap();
+    assert_eq!(proxied.receive().unwrap().xid, -8);
+    let first_reply = recording.frames().iter().find_map(|frame| frame.reply_to);
+    assert_eq!(first_reply, Some(opcode::SET_WATCHES));
 }
