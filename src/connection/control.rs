@@ -1,6 +1,6 @@
 //! The messages that the client answers itself.
 
-use std::time::Instant;
+use std::{sync::atomic::Ordering, time::Instant};
 
 use super::{
     call::ReplyTo,
@@ -51,8 +51,14 @@ impl Driver {
     }
 
     pub(super) fn counters(&self) -> impl Future<Output = Counters> + use<> {
-        let (counters, watches) = (self.session.counters(), self.registry.send(CountWatches));
+        let (counters, watches) = (self.counters_at_hand(), self.registry.send(CountWatches));
         async move { Counters { watches: watches.await.unwrap_or(0), ..counters } }
+    }
+
+    /// All but the number of watches, which the registry has to be asked for.
+    pub(super) fn counters_at_hand(&self) -> Counters {
+        let counters = self.session.counters();
+        Counters { restarts: counters.restarts + self.provider_restarts.load(Ordering::Relaxed), ..counters }
     }
 
     fn check_servers(&self, servers: &ConnectString) -> Result<()> {

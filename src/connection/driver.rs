@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     pin::Pin,
+    sync::{Arc, atomic::AtomicU64},
     task::{Context, Poll, ready},
     time::{Duration, Instant},
 };
@@ -41,6 +42,7 @@ pub(super) struct Driver {
     pub setup: Setup,
     pub session: Session,
     pub provider: Addr<HostProvider>,
+    pub provider_restarts: Arc<AtomicU64>,
     pub registry: Addr<WatcherRegistry>,
     pub errands: FuturesUnordered<LocalBoxFuture<'static, News>>,
     /// Kept until a link is open, so that a failed handshake goes on with the same round.
@@ -75,7 +77,9 @@ fn now() -> Instant {
 }
 
 impl Driver {
-    pub fn new(setup: Setup, provider: Addr<HostProvider>, registry: Addr<WatcherRegistry>) -> Self {
+    pub fn new(setup: Setup, registry: Addr<WatcherRegistry>) -> Self {
+        let (hosts, provider_restarts) = (setup.config.servers.hosts.clone(), Arc::<AtomicU64>::default());
+        let provider = HostProvider::supervised(hosts, setup.resolver.clone(), provider_restarts.clone());
         let logs_in = setup.mechanism.is_some() || !setup.config.auth.is_empty();
         Self {
             session: Session::new(setup.config.clone(), logs_in, setup.resume.as_ref(), now()),
@@ -83,6 +87,7 @@ impl Driver {
             metrics: super::metrics::Publisher::new(),
             setup,
             provider,
+            provider_restarts,
             registry,
             errands: FuturesUnordered::new(),
             dialer: None,
@@ -154,7 +159,7 @@ impl Driver {
             return Poll::Pending;
         }
         #[cfg(feature = "metrics")]
-        self.metrics.publish_last(self.session.counters());
+        self.metrics.publish_last(self.counters_at_hand());
         Poll::Ready(())
     }
 

@@ -37,7 +37,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::{
     Config,
-    host_provider::{HostProvider, Resolver},
+    host_provider::Resolver,
     messages::SavedSession,
     sasl::Mechanism,
     supervision::contain,
@@ -87,14 +87,9 @@ impl Connection {
             // A bounded mailbox limits nothing and can reorder; the session has its own limits.
             ctx.set_mailbox_capacity(0);
             let config = &setup.config;
-            let provider = HostProvider::supervised(config.servers.hosts.clone(), setup.resolver.clone());
             let reports = ctx.address().recipient().downgrade();
             let registry = WatcherRegistry::supervised(reports, status, config.limits.watch_buffer);
-            Self {
-                inbox: Inbox::default(),
-                driver: Driver::new(setup, provider, registry),
-                needed: Some(needed),
-            }
+            Self { inbox: Inbox::default(), driver: Driver::new(setup, registry), needed: Some(needed) }
         })
     }
 }

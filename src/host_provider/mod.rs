@@ -6,7 +6,10 @@ mod rotation;
 use std::{
     panic::AssertUnwindSafe,
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     task::{self, Poll},
     time::Duration,
 };
@@ -25,13 +28,14 @@ use crate::{config::Host, supervision, transports::Endpoint};
 pub(crate) struct HostProvider {
     rotation: Rotation,
     resolver: Arc<dyn Resolver>,
+    restarts: Arc<AtomicU64>,
 }
 
 impl HostProvider {
-    pub fn supervised(hosts: Vec<Host>, resolver: Arc<dyn Resolver>) -> Addr<Self> {
+    pub fn supervised(hosts: Vec<Host>, resolver: Arc<dyn Resolver>, restarts: Arc<AtomicU64>) -> Addr<Self> {
         Supervisor::start(move |ctx: &mut Context<Self>| {
             ctx.set_mailbox_capacity(0);
-            Self { rotation: Rotation::new(hosts, fastrand::Rng::new()), resolver }
+            Self { rotation: Rotation::new(hosts, fastrand::Rng::new()), resolver, restarts }
         })
     }
 
@@ -75,7 +79,11 @@ impl ActorFuture<HostProvider> for StopWhenUnused {
 }
 
 // A restart costs the attempts in progress, so the pause between rounds limits its rate.
-impl Supervised for HostProvider {}
+impl Supervised for HostProvider {
+    fn restarting(&mut self, _: &mut Context<Self>) {
+        self.restarts.fetch_add(1, Ordering::Relaxed);
+    }
+}
 
 /// Asks for the next pass over the servers, for a session with this timeout.
 pub(crate) struct NextRound(pub Duration);

@@ -101,7 +101,7 @@ pub struct Counters {
     pub reconnects: u64,
     /// Sessions that have expired.
     pub expirations: u64,
-    /// Restarts of the Connection actor and the Watcher registry after a panic.
+    /// Restarts of any of the three actors after a panic.
     pub restarts: u64,
     /// A moving average of the time from a request to its reply.
     pub round_trip: Option<Duration>,

@@ -102,6 +102,7 @@ async fn the_host_provider_survives_a_resolver_that_panics() {
     busy.proxy.cut();
     assert_eq!(busy.survives().await, GOES_ON);
     assert!(busy.saboteur.is_spent());
+    assert_eq!(busy.restarts().await, 3);
 }
 
 #[tokio::test]
