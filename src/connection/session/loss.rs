@@ -43,6 +43,10 @@ impl From<Malformed> for Break {
 impl Session {
     /// The stream has failed or, with `None`, the server has closed it.
     pub fn handle_stream_end(&mut self, error: Option<std::io::Error>, now: Instant) {
+        // The session may have left the link a moment ago. Ending it again would have a stopped client dial.
+        if self.link.stage == Stage::Down {
+            return;
+        }
         let cause = match (error, self.link.stage) {
             (Some(error), _) => error.to_string(),
             (None, Stage::Handshake) => {

@@ -195,3 +195,14 @@ fn close_ends_within_a_bound_when_no_server_answers() {
     assert_eq!(closed.try_recv().unwrap().unwrap_err().kind(), ErrorKind::ConnectionLoss);
     assert_eq!(world.ask(GetData::new("/a")).unwrap_err().kind(), ErrorKind::Closed);
 }
+
+#[test]
+fn a_hangup_right_after_a_refused_login_does_not_revive_the_client() {
+    let mut world = World::new(Config::default());
+    world.session.logs_in = true;
+    world.settle();
+    world.session.handle_login(Err(crate::sasl::SaslError::Refused("a false proof".into())), world.now);
+    world.session.handle_stream_end(None, world.now);
+    world.settle();
+    assert_eq!((state(&world), world.server.sessions_opened), (SessionState::AuthFailed, 1));
+}
