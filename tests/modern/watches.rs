@@ -5,7 +5,7 @@ use actix_zookeeper::{
     messages::{CheckWatches, Create, Exists, GetChildren, GetData, RemoveWatches},
     watch::WatchKind,
 };
-use actix_zookeeper_testkit::{Server, Version, opcode};
+use actix_zookeeper_testkit::{Server, Verdict, Version, opcode};
 use futures_util::future::try_join_all;
 
 use crate::{
@@ -142,6 +142,56 @@ async fn the_server_keeps_quiet_about_unreadable_nodes() {
     zk.send(Create::new("/secret", "").acl([Acl::world(Perms::WRITE)])).await.unwrap();
     zk.set("/secret", "").await.unwrap();
     assert_eq!(seen(&mut watch), NOTHING);
+}
+
+async fn create_unreadable(zk: &Client) {
+    zk.send(Create::new("/secret-", "").sequential().acl([Acl::world(Perms::WRITE)])).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_recursive_watch_hides_no_unreadable_child_from_a_persistent_one() {
+    for recursive_first in [false, true] {
+        let rig = Rig::new().await;
+        let zk = &rig.zk;
+        let early = recursive_first.then(|| zk.watch_recursive("/"));
+        let mut persistent = zk.watch("/").await.unwrap();
+        let _recursive = early.unwrap_or_else(|| zk.watch_recursive("/")).await.unwrap();
+        for _link in 0..2 {
+            create_unreadable(zk).await;
+            zk.send(Create::new("/open-", "").sequential()).await.unwrap();
+            create_unreadable(zk).await;
+            assert_eq!(seen(&mut persistent), ["ChildrenChanged /"; 3]);
+            rig.outage(async |_| {}).await;
+            assert_eq!(seen(&mut persistent), ["Gap(Reconnected)"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_recursive_watch_hides_no_unreadable_child_from_a_one_shot_one() {
+    let rig = Rig::new().await;
+    let zk = &rig.zk;
+    let children = async || zk.send(GetChildren::new("/").watch()).await.unwrap().1;
+    let (mut watch, _recursive) = (children().await, zk.watch_recursive("/").await.unwrap());
+    create_unreadable(zk).await;
+    assert_eq!(seen(&mut watch), ["ChildrenChanged /"]);
+
+    let mut watch = children().await;
+    rig.outage(async |_| {}).await;
+    assert_eq!(seen(&mut watch), NOTHING);
+    create_unreadable(zk).await;
+    assert_eq!(seen(&mut watch), ["ChildrenChanged /"]);
+
+    // The child comes while the server's watch is silenced.
+    let mut watch = children().await;
+    rig.proxy.once(|frame| frame.opcode == Some(opcode::GET_CHILDREN), Verdict::Hold);
+    let recording = rig.proxy.record();
+    let _second = zk.watch_recursive("/").await.unwrap();
+    until(async || recording.opcodes().contains(&opcode::EXISTS)).await;
+    create_unreadable(&rig.other).await;
+    rig.proxy.release();
+    zk.sync("/").await.unwrap();
+    assert_eq!(seen(&mut watch), ["ChildrenChanged /"]);
 }
 
 #[tokio::test]

@@ -36,6 +36,10 @@ pub(super) enum Purpose {
         standing: bool,
     },
     RemoveWatches,
+    /// A listing that is only there to set its watch.
+    ChildWatch,
+    /// Its reply shows whether children changed before a [`ChildWatch`](Self::ChildWatch) was set.
+    ChildrenCheck,
     CloseSession,
 }
 

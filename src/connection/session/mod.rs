@@ -5,6 +5,7 @@
 //! ([`Session::poll_timeout`]) come out, and any input may change all four. Callers are answered directly.
 
 mod admission;
+mod child_watches;
 mod closing;
 mod features;
 mod link;

@@ -102,6 +102,11 @@ impl Session {
                 self.link.incoming = Incoming::Skip(body_size);
                 self.fail_too_large(size);
             }
+            Some(sent @ Sent { purpose: Purpose::ChildWatch, .. }) if header.code == 0 => {
+                self.note_reply(sent, header, now);
+                self.link.incoming = Incoming::Skip(body_size);
+                self.outbox.push(Update::Rearmed);
+            }
             _ if size > LARGEST_OTHER_FRAME && sent.is_none_or(|sent| sent.purpose != Purpose::Call) => {
                 return Err(Malformed("a frame is far too long").into());
             }
@@ -123,6 +128,7 @@ impl Session {
         // A new link marks a gap, which an event that is passed over would not.
         let kind = EventKind::from_wire(number).ok_or(Malformed("a notification has an unknown type"))?;
         self.counters.events += 1;
+        self.link.watches.children.heard(kind, path);
         self.outbox.notify(kind, path, (header.zxid > 0).then_some(header.zxid));
         Ok(())
     }
@@ -180,7 +186,8 @@ impl Session {
                 self.link.merged_in_flight -= count;
                 (0..count).try_for_each(|_| self.complete(header.code, &[]))?;
             }
-            Purpose::Ping => {}
+            Purpose::Ping | Purpose::ChildWatch => {}
+            Purpose::ChildrenCheck => self.handle_children_check(header.code, body)?,
             Purpose::RemoveWatches => self.link.watches.removals_in_flight -= 1,
             Purpose::Probe(version) => self.handle_probe(version, header.code, now)?,
             Purpose::SetWatches { standing } if header.code != 0 => {
@@ -241,7 +248,7 @@ impl Session {
     fn retire_call(&mut self, armed: bool) {
         let Some(mut call) = self.link.calls.pop_front() else { return };
         if let (Role::Watch(asked), Some(path)) = (call.spec.role, call.watched.take()) {
-            self.link.watches.answered(path, asked, armed, &mut self.outbox);
+            self.link.watches.answered(path, asked, armed, self.last_zxid, &mut self.outbox);
         }
         self.outbox.release(call);
     }

@@ -37,6 +37,9 @@ impl Session {
 
     /// Returns false if nothing can be done until the server answers.
     fn send_next(&mut self, now: Instant) -> bool {
+        if self.renew_child_watch(now) {
+            return true;
+        }
         if self.link.watches.is_chore_due(self.waiting.front().map(|call| call.spec.opcode)) {
             return match self.supports(ServerVersion::V3_5, now) {
                 Some(supported) => {

@@ -11,7 +11,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{Session, Stage, link::Purpose, loss::Break, outbox::Outbox};
+use super::{Session, Stage, child_watches::ChildWatches, link::Purpose, loss::Break, outbox::Outbox};
 use crate::{
     ErrorKind,
     watch::{EndReason, WatchKind},
@@ -36,6 +36,7 @@ pub(super) struct LinkWatches {
     /// Paths where the server may hold too much, and what is still wanted there.
     chores: BTreeMap<Arc<str>, Interest>,
     pub removals_in_flight: usize,
+    pub children: ChildWatches,
 }
 
 #[derive(Default)]
@@ -50,6 +51,10 @@ impl LinkWatches {
     /// What to send for a path depends on whether the standing watch in flight succeeds.
     pub fn is_undecided(&self, path: &str) -> bool {
         self.arming.get(path).is_some_and(|arming| arming.standing_in_flight)
+    }
+
+    pub fn is_recursive(&self, path: &str) -> bool {
+        self.standing.get(path) == Some(&WatchKind::Recursive)
     }
 
     /// Notes a call that wants a watch, and returns the one that it should set on the server.
@@ -67,12 +72,27 @@ impl LinkWatches {
         }
     }
 
-    pub fn answered(&mut self, path: Arc<str>, wanted: WatchKind, armed: bool, outbox: &mut Outbox) {
+    pub fn answered(
+        &mut self,
+        path: Arc<str>,
+        wanted: WatchKind,
+        armed: bool,
+        zxid: i64,
+        outbox: &mut Outbox,
+    ) {
         if wanted.is_standing() {
             self.arming.entry(path.clone()).and_modify(|arming| arming.standing_in_flight = false);
             if armed {
-                self.note_standing(path.clone(), wanted);
+                if self.note_standing(path.clone(), wanted) {
+                    // The persistent one may only be lingering.
+                    self.arming.entry(path.clone()).and_modify(|arming| arming.review = true);
+                }
+                if self.is_recursive(&path) {
+                    self.children.silenced(&path, zxid);
+                }
             }
+        } else if armed && wanted == WatchKind::Children {
+            self.children.one_shot.insert(path.clone());
         }
         if armed {
             self.settling.push_back((outbox.latest_batch(), path));
@@ -100,7 +120,10 @@ impl LinkWatches {
     pub fn vacated(&mut self, path: Arc<str>, left: Interest) {
         match self.arming.get_mut(&path) {
             Some(arming) => arming.review = true,
-            None => _ = self.chores.insert(path, left),
+            None => {
+                self.children.vacated(&path, left);
+                self.chores.insert(path, left);
+            }
         }
     }
 
@@ -111,8 +134,12 @@ impl LinkWatches {
                 || next_opcode == Some(opcode::CHECK_WATCHES))
     }
 
-    fn note_standing(&mut self, path: Arc<str>, kind: WatchKind) {
-        self.standing.entry(path).and_modify(|standing| *standing = kind.max(*standing)).or_insert(kind);
+    /// Returns whether the path has come to have both standing kinds.
+    fn note_standing(&mut self, path: Arc<str>, kind: WatchKind) -> bool {
+        let standing = self.standing.entry(path.clone()).or_insert(kind);
+        let mixed = *standing != kind;
+        *standing = kind.max(*standing);
+        mixed && self.children.shadowed.insert(path)
     }
 }
 
@@ -163,8 +190,16 @@ impl Session {
                 (frame, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
                 self.send_restore(kind, frame, now);
             }
-            if kind.is_standing() {
-                paths.into_iter().for_each(|path| self.link.watches.note_standing(path, kind));
+            let watches = &mut self.link.watches;
+            if kind == WatchKind::Children {
+                watches.children.one_shot.extend(paths);
+            } else if kind.is_standing() {
+                for path in paths {
+                    watches.note_standing(path.clone(), kind);
+                    if kind == WatchKind::Recursive {
+                        watches.children.restored(&path, self.last_zxid);
+                    }
+                }
             }
         }
         self.advance(now);
