@@ -1,7 +1,7 @@
 //! Opens streams to the HostProvider's servers in turn. A slow attempt is not cancelled, but soon has company.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -12,6 +12,7 @@ use actix::Addr;
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
+use super::session::is_lasting;
 use crate::{
     config::Host,
     host_provider::{HostProvider, NextRound, Resolve},
@@ -22,14 +23,12 @@ const LONGEST_HEAD_START: Duration = Duration::from_millis(250);
 
 pub(super) enum Dialed {
     /// The server has `share` to answer the handshake.
-    Stream {
-        endpoint: Endpoint,
-        stream: BoxedStream,
-        share: Duration,
-    },
+    Stream { endpoint: Endpoint, stream: BoxedStream, share: Duration },
     Failed {
         server: String,
         cause: String,
+        /// Trying this server again does not cure it.
+        lasting: bool,
     },
 }
 
@@ -58,6 +57,8 @@ pub(super) struct Dialer {
     targets: VecDeque<Target>,
     attempts: FuturesUnordered<LocalBoxFuture<'static, (Step, Progress)>>,
     underway: HashSet<Step>,
+    /// What each name of the round last resolved to.
+    addresses: HashMap<Host, Vec<Endpoint>>,
     /// Until it is over, no further attempt starts unless one ends.
     head_start: Pin<Box<Sleep>>,
     start_next: bool,
@@ -72,6 +73,7 @@ impl Dialer {
             targets: VecDeque::new(),
             attempts: FuturesUnordered::new(),
             underway: HashSet::new(),
+            addresses: HashMap::new(),
             head_start: Box::pin(sleep(Duration::ZERO)),
             start_next: true,
             since: Instant::now(),
@@ -96,12 +98,33 @@ impl Dialer {
             let Some((step, progress)) = ready!(self.attempts.poll_next_unpin(cx)) else { continue };
             self.underway.remove(&step);
             self.start_next = true;
+            self.note_addresses(step, &progress);
             match progress {
                 Progress::Targets(targets) => {
                     targets.into_iter().rev().for_each(|target| self.targets.push_front(target))
                 }
                 Progress::Done(dialed) => return Poll::Ready(dialed),
             }
+        }
+    }
+
+    /// The addresses of each name, or none for a name that is not resolved.
+    pub fn addresses(&self) -> impl Iterator<Item = &[Endpoint]> {
+        self.addresses.values().map(Vec::as_slice)
+    }
+
+    fn note_addresses(&mut self, step: Step, progress: &Progress) {
+        let mut found = Vec::new();
+        if let Progress::Targets(targets) = progress {
+            for target in targets {
+                match target {
+                    Target::Name(host) => _ = self.addresses.entry(host.clone()).or_default(),
+                    Target::Address(endpoint, _) => found.push(endpoint.clone()),
+                }
+            }
+        }
+        if let Step::Name(host) = step {
+            self.addresses.insert(host, found);
         }
     }
 
@@ -137,8 +160,8 @@ impl Dialer {
     }
 
     fn attempt(&self, target: Target, budget: Duration) -> LocalBoxFuture<'static, Progress> {
-        let failed = |server: &dyn ToString, cause| {
-            Progress::Done(Dialed::Failed { server: server.to_string(), cause })
+        let failed = |server: &dyn ToString, cause, lasting| {
+            Progress::Done(Dialed::Failed { server: server.to_string(), cause, lasting })
         };
         match target {
             Target::Name(host) => {
@@ -150,8 +173,8 @@ impl Dialer {
                         Ok(Ok((endpoints, share))) => Progress::Targets(
                             endpoints.into_iter().map(|endpoint| Target::Address(endpoint, share)).collect(),
                         ),
-                        Ok(Err(cause)) => failed(&host, cause),
-                        Err(_) => failed(&host, "the HostProvider actor restarted".into()),
+                        Ok(Err(cause)) => failed(&host, cause, false),
+                        Err(_) => failed(&host, "the HostProvider actor restarted".into(), false),
                     }
                 })
             }
@@ -164,8 +187,8 @@ impl Dialer {
                             let share = share.saturating_sub(started.elapsed()).max(share / 4);
                             Progress::Done(Dialed::Stream { endpoint, stream, share })
                         }
-                        Ok(Err(error)) => failed(&endpoint, error.to_string()),
-                        Err(_) => failed(&endpoint, format!("did not connect within {share:.1?}")),
+                        Ok(Err(error)) => failed(&endpoint, error.to_string(), is_lasting(&error)),
+                        Err(_) => failed(&endpoint, format!("did not connect within {share:.1?}"), false),
                     }
                 })
             }

@@ -18,7 +18,7 @@ use super::{
     login::Login,
     session::{Action, Farewell, Session},
     socket::Socket,
-    writable::find_writable,
+    writable::{answers_commands, find_writable},
 };
 use crate::{
     config::ArbiterChoice,
@@ -35,6 +35,7 @@ const LONGEST_REST: Duration = Duration::from_millis(250);
 pub(super) enum News {
     Nothing,
     Explained(Endpoint, String),
+    ExplanationOverdue(Endpoint),
     ServersReplaced { leave: bool },
 }
 
@@ -227,9 +228,15 @@ impl Driver {
     fn explain(&mut self, endpoint: Endpoint) {
         let transport = self.setup.transport.clone();
         self.errands.push(Box::pin(async move {
-            match tokio::time::timeout(EXPLANATION_TIMEOUT, transport.explain_hangup(&endpoint)).await {
+            let explanation = async {
+                let cause = transport.explain_hangup(&endpoint).await?;
+                // A port that takes both TLS and plaintext also hangs up while it lacks a quorum.
+                (!answers_commands(&*transport, &endpoint).await).then_some(cause)
+            };
+            match tokio::time::timeout(EXPLANATION_TIMEOUT, explanation).await {
                 Ok(Some(cause)) => News::Explained(endpoint, cause),
-                _ => News::Nothing,
+                Ok(None) => News::Nothing,
+                Err(_) => News::ExplanationOverdue(endpoint),
             }
         }));
     }
@@ -241,6 +248,7 @@ impl Driver {
             match news {
                 News::Nothing => {}
                 News::Explained(endpoint, cause) => self.session.handle_explanation(endpoint, cause),
+                News::ExplanationOverdue(endpoint) => self.session.ask_again_about(&endpoint),
                 News::ServersReplaced { leave } => {
                     if let Some(dialer) = &mut self.dialer {
                         *dialer = Dialer::new(self.provider.clone(), self.setup.transport.clone());
@@ -257,10 +265,14 @@ impl Driver {
     fn poll_dialer(&mut self, now: Instant, cx: &mut Context<'_>) {
         while self.link.is_none()
             && let Some(dialer) = &mut self.dialer
+            && !self.session.give_up_on(dialer.addresses(), now)
             && let Poll::Ready(dialed) = dialer.poll_next(self.session.round_budget(), cx)
         {
             match dialed {
-                Dialed::Failed { server, cause } => self.session.handle_failure(server, cause),
+                Dialed::Failed { server, cause, lasting } => {
+                    self.session.note_refusal(&server, lasting);
+                    self.session.handle_failure(server, cause);
+                }
                 Dialed::Stream { endpoint, stream, share } => {
                     self.session.handle_stream(endpoint, share, now);
                     self.link = Some(LinkIo { socket: Socket::new(stream), login: None, writable: None });

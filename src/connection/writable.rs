@@ -1,4 +1,4 @@
-//! The search for a writable server while the session is read-only.
+//! Questions that need no session, above all the search for a writable server while the session is read-only.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -44,10 +44,20 @@ pub(super) async fn find_writable(
 }
 
 async fn if_writable(transport: &dyn Transport, endpoint: Endpoint) -> io::Result<Option<Endpoint>> {
-    let mut stream = transport.connect(&endpoint).await?;
-    stream.write_all(b"isro").await?;
+    Ok((&ask(transport, &endpoint, b"isro").await? == b"rw").then_some(endpoint))
+}
+
+/// Whether a server understands `transport` there. It answers in words also when it serves nobody or forbids the command.
+pub(super) async fn answers_commands(transport: &dyn Transport, endpoint: &Endpoint) -> bool {
+    // A TLS port would wait for a fifth byte.
+    ask(transport, endpoint, b"isro\n").await.is_ok_and(|answer| answer.iter().all(u8::is_ascii_alphabetic))
+}
+
+async fn ask(transport: &dyn Transport, endpoint: &Endpoint, command: &[u8]) -> io::Result<[u8; 2]> {
+    let mut stream = transport.connect(endpoint).await?;
+    stream.write_all(command).await?;
     stream.flush().await?;
     let mut answer = [0; 2];
     stream.read_exact(&mut answer).await?;
-    Ok((&answer == b"rw").then_some(endpoint))
+    Ok(answer)
 }

@@ -100,7 +100,7 @@ error_kinds! {
         /// The settings cannot be used.
         #[error("the configuration cannot be used")]
         InvalidConfig,
-        /// No server gave a first session within `connect_timeout`.
+        /// No server gave a first session within `connect_timeout`, or all keep refusing the TLS settings.
         #[error("could not connect")]
         ConnectFailed,
         /// The connected server is too old for the operation.

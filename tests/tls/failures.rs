@@ -1,9 +1,12 @@
 //! Each way in which connecting fails has its own message.
 
-use std::io;
+use std::{io, time::Duration};
 
-use actix_zookeeper::transports::{Endpoint, Plaintext, Roots, Tls, TlsError, TlsOptions, Transport};
-use actix_zookeeper_testkit::{self as testkit, Authority, CertificateRequest, Server};
+use actix_zookeeper::{
+    Client, Config, ErrorKind,
+    transports::{Endpoint, Plaintext, Roots, Tls, TlsError, TlsOptions, Transport},
+};
+use actix_zookeeper_testkit::{self as testkit, Authority, CertificateRequest, Proxy, Server, Verdict};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
@@ -120,11 +123,56 @@ async fn a_late_refusal_is_typed_and_reaches_writer_and_reader() {
         loop {
             stream.write_all(b"x").await?;
             stream.flush().await?;
-            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
     let written: io::Result<()> = tokio::time::timeout(PATIENCE, write_until_refused).await.unwrap();
     for error in [written.unwrap_err(), stream.read_u8().await.unwrap_err()] {
         assert!(matches!(TlsError::find(&error), Some(TlsError::ClientCertificateWanted)), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_refusal_by_every_server_does_not_wait_for_the_deadline() {
+    let (site, distrustful) = (Site::new(), Site::new());
+    distrustful.write("ca.pem", Authority::new().unwrap().ca_pem());
+    let servers = both_versions().map(Server::tls_connect_string).join(",");
+    for (mut config, cause) in [
+        (distrustful.config(&servers, MUTUAL), "unknown issuer"),
+        (site.config(&servers, TRUST), "wants a client certificate"),
+        (servers.parse::<Config>().unwrap(), "this port speaks TLS"),
+    ] {
+        config.connect_timeout = Some(10 * PATIENCE);
+        let error = crate::common::soon(Client::connect(config)).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::ConnectFailed);
+        assert_eq!(error.to_string().matches(cause).count(), 2, "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_by_one_server_leaves_time_for_another() {
+    let refusing = Proxy::start(TLS_1_2.tls_address()).unwrap();
+    let late = Proxy::start(Server::shared().address()).unwrap();
+    late.intercept(|_| Verdict::CutBefore);
+    let config = crate::common::config(&format!("{},{}", refusing.address(), late.address()));
+    let zk = Client::builder(config).start().await.unwrap();
+    until(async || refusing.accepted_connections() > 7).await;
+    late.stop_intercepting();
+    zk.connected().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_port_that_takes_both_is_not_blamed_for_a_hangup() {
+    let tls = testkit::Tls::new(&AUTHORITY).unwrap();
+    let server = Server::builder().tls(tls).config("client.portUnification=true").start().unwrap();
+    let proxy = Proxy::start(server.address()).unwrap();
+    let endpoint = Endpoint { host: "127.0.0.1".into(), address: server.address() };
+    assert!(Plaintext.explain_hangup(&endpoint).await.is_some(), "it does not take TLS");
+    proxy.intercept(|_| Verdict::CutBefore);
+    let zk = Client::builder(crate::common::config(&proxy.connect_string())).start().await.unwrap();
+    until(async || proxy.accepted_connections() > 8).await;
+    let cause = zk.status().cause.unwrap().to_string();
+    assert!(cause.contains("before the handshake"), "{cause}");
+    proxy.stop_intercepting();
+    zk.connected().await.unwrap();
 }

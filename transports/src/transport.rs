@@ -40,7 +40,8 @@ pub trait Transport: Send + Sync + 'static {
 
     /// Looks for the reason why `endpoint` took a stream, then closed it or answered with nonsense.
     ///
-    /// It may open a connection of its own to find out. The caller sets the time limit.
+    /// It may open a connection of its own to find out. The caller sets the time limit, and takes a reason to be one
+    /// that trying again does not cure.
     async fn explain_hangup(&self, _endpoint: &Endpoint) -> Option<String> {
         None
     }

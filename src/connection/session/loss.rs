@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Action, Life, Link, Session, Stage, admission::Blocked};
+use super::{Action, Life, Link, Session, Stage, admission::Blocked, is_lasting};
 use crate::{
     Error, ErrorKind,
     config::OnExpiry,
@@ -20,6 +20,8 @@ const MOST_FAILURES_KEPT: usize = 64;
 #[derive(Debug)]
 pub(super) enum Break {
     Lost(String),
+    /// Lost for a cause that trying this server again does not cure.
+    Rejected(String),
     /// The server's bytes make no sense.
     Garbled(Error),
     /// An expected hang-up. The same server is tried again, and nobody is told unless that fails.
@@ -47,6 +49,7 @@ impl Session {
         if self.link.stage == Stage::Down {
             return;
         }
+        let refused = error.as_ref().is_some_and(is_lasting);
         let cause = match (error, self.link.stage) {
             (Some(error), _) => error.to_string(),
             (None, Stage::Handshake) => {
@@ -54,8 +57,11 @@ impl Session {
             }
             (None, _) => "closed the connection".into(),
         };
-        let cause = self.explanation().unwrap_or(cause);
-        self.end_link(Break::Lost(cause), now);
+        let cause = match refused {
+            true => Break::Rejected(cause),
+            false => self.explanation().map_or(Break::Lost(cause), Break::Rejected),
+        };
+        self.end_link(cause, now);
     }
 
     /// What the transport has found out about a server that fails first handshakes. It is asked once.
@@ -74,6 +80,11 @@ impl Session {
             self.handle_failure(endpoint.to_string(), cause.clone());
             self.explanations.insert(endpoint, Some(cause));
         }
+    }
+
+    /// The transport found no answer in time.
+    pub fn ask_again_about(&mut self, endpoint: &Endpoint) {
+        self.explanations.remove(endpoint);
     }
 
     /// An attempt to reach `server` has failed.
@@ -132,11 +143,12 @@ impl Session {
 
     pub(super) fn end_link(&mut self, cause: Break, now: Instant) {
         let garbled = matches!(cause, Break::Garbled(_));
-        let cause = garbled.then(|| self.explanation()).flatten().map_or(cause, Break::Lost);
+        let cause = garbled.then(|| self.explanation()).flatten().map_or(cause, Break::Rejected);
         let server = self.link.server_name();
+        self.note_refusal(&server, matches!(cause, Break::Rejected(_)));
         let lost = |why: &str| Error::not_sent(ErrorKind::ConnectionLoss).because(format!("{server}: {why}"));
         let error = match &cause {
-            Break::Lost(why) => lost(why),
+            Break::Lost(why) | Break::Rejected(why) => lost(why),
             Break::Garbled(error) | Break::Refused(error) => error.clone(),
             Break::Reconnect | Break::Leave | Break::SessionGone => lost("the client left it"),
         };
@@ -166,7 +178,7 @@ impl Session {
 
         // The status goes first, so that a caller who gets an error finds the state that explains it.
         match cause {
-            Break::Lost(why) => self.handle_failure(server, why),
+            Break::Lost(why) | Break::Rejected(why) => self.handle_failure(server, why),
             Break::Garbled(error) => self.handle_failure(server, error.to_string()),
             Break::Refused(error) => self.stop(SessionState::AuthFailed, error, now),
             Break::SessionGone if link.retiring => self.retired = None,

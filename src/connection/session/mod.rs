@@ -16,6 +16,7 @@ mod outbox;
 mod pacing;
 mod queue;
 mod receive;
+mod refusals;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -37,6 +38,7 @@ use merge::BatchSizer;
 pub(super) use opening::LoginStep;
 use outbox::Outbox;
 use queue::Queue;
+pub(super) use refusals::is_lasting;
 
 use crate::{
     Config, Error, ErrorKind, Result,
@@ -108,6 +110,8 @@ pub(super) struct Session {
     /// The latest failure of each server since the last good link.
     failures: BTreeMap<String, String>,
     explanations: HashMap<Endpoint, Option<String>>,
+    /// Before the first session: how often in a row each server has failed for a lasting cause.
+    refusals: HashMap<String, u32>,
 
     link: Link,
     features: FeatureMemory,
@@ -148,6 +152,7 @@ impl Session {
             confirmed: None,
             failures: BTreeMap::new(),
             explanations: HashMap::new(),
+            refusals: HashMap::new(),
             link: Link::down(0, now),
             features: FeatureMemory::default(),
             next_xid: 1,

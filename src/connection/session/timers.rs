@@ -50,7 +50,7 @@ impl Session {
         self.continue_closing(now);
     }
 
-    fn first_session_deadline(&self) -> Option<Instant> {
+    pub(super) fn first_session_deadline(&self) -> Option<Instant> {
         self.starting_since?.checked_add(self.config.connect_timeout?)
     }
 

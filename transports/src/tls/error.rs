@@ -127,6 +127,26 @@ impl TlsError {
     pub fn find(error: &io::Error) -> Option<&Self> {
         error.get_ref()?.downcast_ref()
     }
+
+    /// Whether this server will fail the same way until someone changes a certificate or a setting.
+    ///
+    /// [`NotTls`](Self::NotTls) is not: a busy server, or a proxy whose server is starting, looks the same.
+    pub fn is_lasting(&self) -> bool {
+        matches!(
+            self,
+            Self::InvalidServerName { .. }
+                | Self::UnknownIssuer { .. }
+                | Self::Expired { .. }
+                | Self::WrongName { .. }
+                | Self::Revoked
+                | Self::RevocationUnknown
+                | Self::RevocationListExpired { .. }
+                | Self::BadCertificate { .. }
+                | Self::ClientCertificateWanted
+                | Self::ClientCertificateRefused { .. }
+                | Self::NothingInCommon { .. }
+        )
+    }
 }
 
 impl From<TlsError> for io::Error {
