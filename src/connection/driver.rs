@@ -15,10 +15,11 @@ use tokio::time::Sleep;
 use super::{
     Command, Connection, Inbox, Order, Setup,
     dialer::{Dialed, Dialer},
+    hangup::explain,
     login::Login,
     session::{Action, Farewell, Session},
     socket::Socket,
-    writable::{answers_commands, find_writable},
+    writable::find_writable,
 };
 use crate::{
     config::ArbiterChoice,
@@ -27,7 +28,6 @@ use crate::{
     watcher_registry::{Batch, Report, WatcherRegistry},
 };
 
-const EXPLANATION_TIMEOUT: Duration = Duration::from_secs(2);
 const SHORTEST_REST: Duration = Duration::from_millis(1);
 const LONGEST_REST: Duration = Duration::from_millis(250);
 
@@ -202,7 +202,9 @@ impl Driver {
                     self.dialer = None;
                     self.provider.do_send(Connected(endpoint));
                 }
-                (Action::Explain(endpoint), _) => self.explain(endpoint),
+                (Action::Explain(endpoint), _) => {
+                    self.errands.push(explain(self.setup.transport.clone(), endpoint).boxed_local())
+                }
                 (Action::Login(endpoint), Some(link)) => {
                     link.login = Some(Login::start(&self.setup, endpoint))
                 }
@@ -223,22 +225,6 @@ impl Driver {
             }
         }
         acted
-    }
-
-    fn explain(&mut self, endpoint: Endpoint) {
-        let transport = self.setup.transport.clone();
-        self.errands.push(Box::pin(async move {
-            let explanation = async {
-                let cause = transport.explain_hangup(&endpoint).await?;
-                // A port that takes both TLS and plaintext also hangs up while it lacks a quorum.
-                (!answers_commands(&*transport, &endpoint).await).then_some(cause)
-            };
-            match tokio::time::timeout(EXPLANATION_TIMEOUT, explanation).await {
-                Ok(Some(cause)) => News::Explained(endpoint, cause),
-                Ok(None) => News::Nothing,
-                Err(_) => News::ExplanationOverdue(endpoint),
-            }
-        }));
     }
 
     fn poll_errands(&mut self, now: Instant, cx: &mut Context<'_>) {

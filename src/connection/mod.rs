@@ -5,6 +5,7 @@ mod command;
 mod control;
 mod dialer;
 mod driver;
+mod hangup;
 mod login;
 mod mail;
 #[cfg(feature = "metrics")]

@@ -1,4 +1,4 @@
-//! Questions that need no session, above all the search for a writable server while the session is read-only.
+//! The search for a writable server while the session is read-only.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -47,13 +47,12 @@ async fn if_writable(transport: &dyn Transport, endpoint: Endpoint) -> io::Resul
     Ok((&ask(transport, &endpoint, b"isro").await? == b"rw").then_some(endpoint))
 }
 
-/// Whether a server understands `transport` there. It answers in words also when it serves nobody or forbids the command.
-pub(super) async fn answers_commands(transport: &dyn Transport, endpoint: &Endpoint) -> bool {
-    // A TLS port would wait for a fifth byte.
-    ask(transport, endpoint, b"isro\n").await.is_ok_and(|answer| answer.iter().all(u8::is_ascii_alphabetic))
-}
-
-async fn ask(transport: &dyn Transport, endpoint: &Endpoint, command: &[u8]) -> io::Result<[u8; 2]> {
+/// The start of the answer to a four-letter word.
+pub(super) async fn ask(
+    transport: &dyn Transport,
+    endpoint: &Endpoint,
+    command: &[u8],
+) -> io::Result<[u8; 2]> {
     let mut stream = transport.connect(endpoint).await?;
     stream.write_all(command).await?;
     stream.flush().await?;
