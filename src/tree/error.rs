@@ -32,6 +32,9 @@ pub enum TreeError {
     /// The node is there already, and overwriting was not asked for.
     #[error("{0:?} already exists")]
     Exists(String),
+    /// The node to overwrite is ephemeral, so the new data would end with its owner's session.
+    #[error("{0:?} exists as an ephemeral node, which would not keep what is written to it")]
+    Ephemeral(String),
     /// The path lies in `/zookeeper`, which belongs to the server.
     #[error("{0:?} lies in the server's own /zookeeper subtree, which is never written")]
     SystemPath(String),

@@ -112,3 +112,15 @@ fn an_import_overwrites_only_when_told_to() {
     assert_eq!(place.ok("import /t -f in --overwrite"), "imported 4 nodes, 1 there before\n");
     assert_eq!(place.ok("ls /t"), "binary\nother\ntext\n");
 }
+
+#[test]
+fn an_ephemeral_node_is_never_overwritten() {
+    let place = Place::new();
+    place.write("in", EXPORT);
+    place.script("create /t\ncreate -p /u/text copied");
+    let _owner = place.session("create -e /t/text theirs");
+    for command in ["import /t -f in --dry-run", "import /t -f in", "cp /u /t", "cp --no-acls /u /t"] {
+        place.run(&format!("{command} --overwrite")).fails(1, "\"/t/text\" exists as an ephemeral node");
+    }
+    assert_eq!(place.ok("get /t/text"), "theirs");
+}

@@ -66,6 +66,7 @@ macro_rules! write_options {
     ($name:ident) => {
         impl $name<'_> {
             /// With `true`, gives nodes that exist the new data and ACL, where these differ. No node is deleted.
+            /// An ephemeral node still stops the job, as [`TreeError::Ephemeral`].
             pub fn overwrite(mut self, overwrite: bool) -> Self {
                 self.options.overwrite = overwrite;
                 self

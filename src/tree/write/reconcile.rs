@@ -28,6 +28,7 @@ pub(super) struct Reconciled {
 struct Found {
     has_first_data: Option<bool>,
     has_data: bool,
+    is_ephemeral: bool,
     acl: Option<Vec<Acl>>,
 }
 
@@ -63,8 +64,10 @@ impl<'a> Reconciler<'a> {
             attempts += 1;
             failure = match self.attempt().await {
                 Ok(count) => {
-                    let in_the_way = self.drafts.get(count).map(|draft| draft.node.path.clone());
-                    break (count, in_the_way.map_or(Ok(()), |path| Err(TreeError::Exists(path))));
+                    // Only an ephemeral node is in the way of overwriting.
+                    let why = if self.options.overwrite { TreeError::Ephemeral } else { TreeError::Exists };
+                    let in_the_way = self.drafts.get(count).map(|draft| why(draft.node.path.clone()));
+                    break (count, in_the_way.map_or(Ok(()), Err));
                 }
                 Err(error) => Some(error),
             };
@@ -146,6 +149,7 @@ impl<'a> Reconciler<'a> {
                 batch::each(zk, drafts, |draft| zk.send(GetData::new(&draft.node.path).nullable())).await;
             for (draft, read) in drafts.iter().zip(reads) {
                 found.push(readable(read)?.map(|read| {
+                    let is_ephemeral = read.as_ref().is_some_and(|(_, stat)| stat.is_ephemeral());
                     let data: Option<Option<Bytes>> = read.map(|(data, _)| data);
                     // The server's root has empty data, and a node that was made to stand for it may have none.
                     let both_empty = |data: &Option<Bytes>| {
@@ -154,6 +158,7 @@ impl<'a> Reconciler<'a> {
                     Found {
                         has_first_data: data.as_ref().map(|data| data.as_deref() == draft.first_data()),
                         has_data: data.is_some_and(|data| data == draft.node.data || both_empty(&data)),
+                        is_ephemeral,
                         acl: None,
                     }
                 }));
@@ -166,7 +171,10 @@ impl<'a> Reconciler<'a> {
             batch::each(zk, &there, |&index| zk.send(GetAcl::new(&self.drafts[index].node.path))).await;
         for (index, read) in there.into_iter().zip(acls) {
             match (readable(read)?, &mut found[index]) {
-                (Some(read), Some(found)) => found.acl = read.map(|(acl, _)| acl),
+                (Some(read), Some(found)) => {
+                    found.is_ephemeral |= read.as_ref().is_some_and(|(_, stat)| stat.is_ephemeral());
+                    found.acl = read.map(|(acl, _)| acl);
+                }
                 (_, gone) => *gone = None,
             }
         }
@@ -196,7 +204,7 @@ impl<'a> Reconciler<'a> {
     fn is_in_the_way(&self, index: usize, found: &Option<Found>) -> bool {
         let (draft, Some(found)) = (&self.drafts[index], found) else { return false };
         let is_settled_root = draft.node.path == "/" && found.has_data && has_acl(draft, found);
-        !(self.options.overwrite || self.ours[index] || is_settled_root)
+        found.is_ephemeral || !(self.options.overwrite || self.ours[index] || is_settled_root)
     }
 
     /// It comes before the data, which must never lie under a wider ACL than its own.
