@@ -33,13 +33,27 @@ impl History {
     }
 }
 
-/// What may be kept of a line. Of `addauth`, and of what may be a mistyped one, that is the first word.
-pub fn without_secrets<'a>(grammar: &clap::Command, line: &'a str) -> &'a str {
+/// The name of the command that a line is meant for, even if the rest of it is faulty.
+pub fn command_name(line: &str) -> &str {
     let command = line.trim_start_matches("--json").trim_start();
-    let name = command.split(|character: char| !character.is_ascii_alphabetic()).next().unwrap_or_default();
-    let is_harmless = match grammar.find_subcommand(name) {
-        Some(known) => known.get_name() != "addauth",
+    command.split(|character: char| !character.is_ascii_alphabetic()).next().unwrap_or_default()
+}
+
+/// What may be kept of a line. Of one that may hold a password or its hash, that is the first word.
+pub fn without_secrets<'a>(grammar: &clap::Command, line: &'a str) -> &'a str {
+    let name = command_name(line);
+    let is_harmless = match grammar.find_subcommand(name).map(clap::Command::get_name) {
+        Some("addauth") => false,
+        Some("create" | "setAcl") => !has_secret_acl(line),
+        Some(_) => true,
         None => !line.contains(':') && !line.to_lowercase().contains("auth"),
     };
     if is_harmless { line } else { name }
+}
+
+/// Many runbooks say `auth:user:password:cdrwa`, although the server ignores that id.
+fn has_secret_acl(line: &str) -> bool {
+    line.split([' ', '\t', ',', '=', '"', '\'']).any(|entry| {
+        matches!(entry.split_once(':'), Some(("auth" | "digest", rest)) if rest.trim_start_matches(':').contains(':'))
+    })
 }

@@ -73,6 +73,9 @@ impl Interpreter {
         // The parser's message may quote any word of the line.
         Err(Exit::Usage.because(match history::without_secrets(&self.grammar, text) {
             kept if kept != text && kept == "addauth" => "usage: addauth SCHEME CREDENTIAL".into(),
+            kept if kept != text && self.grammar.find_subcommand(kept).is_some() => {
+                format!("wrong arguments; `{kept} --help` lists the right ones")
+            }
             kept if kept != text => format!("unknown command {kept:?}; `help` lists the commands"),
             _ => brief(&message),
         }))

@@ -71,6 +71,17 @@ fn close_and_connect_change_the_session() {
 }
 
 #[test]
+fn a_password_in_an_acl_reaches_neither_the_history_nor_an_error() {
+    let script = "addauth digest bob:hunter2\ncreate /a x auth:bob:hunter2:cdrwa\n\
+                  setAcl /a world:anyone:r,digest:bob:hunter2:cdrwa\nsetAcl /a extra auth:bob:hunter2:cdrwa\n\
+                  setAcl /a auth::cdrwa\nhistory";
+    let ended = Place::new().feed("", script);
+    assert!(!(ended.text() + &ended.errors).contains("hunter2"), "{ended:?}");
+    assert!(ended.text().ends_with("3 - setAcl\n4 - setAcl /a auth::cdrwa\n5 - history\n"), "{ended:?}");
+    assert!(ended.errors.contains("line 4: wrong arguments"), "{ended:?}");
+}
+
+#[test]
 fn an_interrupt_closes_the_session() {
     let place = Place::new();
     let mut script = place.session("create -e /e");
