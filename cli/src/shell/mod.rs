@@ -12,7 +12,7 @@ pub use self::{history::History, interactive::interact, script::run_script};
 use crate::{
     arguments::{Line, with_double_dashes},
     commands::Command,
-    context::Context,
+    context::{Context, Mode},
     failure::{Exit, Result},
 };
 
@@ -41,6 +41,9 @@ impl Interpreter {
             }
             parsed => {
                 self.remember(cx, text);
+                if parsed.is_err() && cx.mode == Mode::Script {
+                    leave_old_place(cx, text).await;
+                }
                 parsed?
             }
         };
@@ -79,6 +82,15 @@ impl Interpreter {
             kept if kept != text => format!("unknown command {kept:?}; `help` lists the commands"),
             _ => brief(&message),
         }))
+    }
+}
+
+/// The lines after a faulty `cd` or `connect` are meant for another node or cluster than the present one.
+async fn leave_old_place(cx: &mut Context, faulty: &str) {
+    match history::command_name(faulty) {
+        "cd" => cx.enter(None),
+        "connect" => cx.close(None).await,
+        _ => {}
     }
 }
 

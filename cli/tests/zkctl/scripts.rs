@@ -28,6 +28,16 @@ fn relative_paths_are_refused_after_a_failed_cd() {
 }
 
 #[test]
+fn a_faulty_cd_or_connect_does_not_leave_the_script_where_it_was() {
+    let place = Place::new();
+    place.ok("create /a");
+    for faulty in ["cd /my app", "cd '/app", "connect other:port", "connect one two"] {
+        place.feed("", format!("{faulty}\ndeleteall a")).fails(2, "line 2: ");
+        assert_eq!(place.ok("ls /"), "a\n", "{faulty}");
+    }
+}
+
+#[test]
 fn events_follow_the_command_that_caused_them() {
     let script = "create /a 1\nget -w /a\nstat -w /a --json\nls -w /a\nset /a 2\nset /a 3\ncreate /a/b\n\
                   addWatch /a\nset /a/b 1\nprintwatches off\nset /a/b 2\nprintwatches on\nremovewatches /a\n\
@@ -62,15 +72,6 @@ fn credentials_reach_neither_the_history_nor_an_error() {
 }
 
 #[test]
-fn close_and_connect_change_the_session() {
-    let (place, other) = (Place::new(), Place::new());
-    let script =
-        format!("create -e /e\nclose\nls /\nconnect\nls /\nconnect {}\ncreate /there", other.servers);
-    assert_eq!(place.feed("", script).fails(3, "line 3: the session is closed"), "/e\n/there\n");
-    assert_eq!(other.ok("ls /"), "there\n");
-}
-
-#[test]
 fn a_password_in_an_acl_reaches_neither_the_history_nor_an_error() {
     let script = "addauth digest bob:hunter2\ncreate /a x auth:bob:hunter2:cdrwa\n\
                   setAcl /a world:anyone:r,digest:bob:hunter2:cdrwa\nsetAcl /a extra auth:bob:hunter2:cdrwa\n\
@@ -79,6 +80,15 @@ fn a_password_in_an_acl_reaches_neither_the_history_nor_an_error() {
     assert!(!(ended.text() + &ended.errors).contains("hunter2"), "{ended:?}");
     assert!(ended.text().ends_with("3 - setAcl\n4 - setAcl /a auth::cdrwa\n5 - history\n"), "{ended:?}");
     assert!(ended.errors.contains("line 4: wrong arguments"), "{ended:?}");
+}
+
+#[test]
+fn close_and_connect_change_the_session() {
+    let (place, other) = (Place::new(), Place::new());
+    let script =
+        format!("create -e /e\nclose\nls /\nconnect\nls /\nconnect {}\ncreate /there", other.servers);
+    assert_eq!(place.feed("", script).fails(3, "line 3: the session is closed"), "/e\n/there\n");
+    assert_eq!(other.ok("ls /"), "there\n");
 }
 
 #[test]
