@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use actix_zookeeper::{
-    Client, ErrorKind,
+    Client, ErrorKind, SessionState,
     tree::{Entry, Incomplete, Progress, Walk},
 };
 use futures_util::StreamExt;
@@ -18,6 +18,14 @@ use crate::{
 
 /// How long a client must have sent nothing to count as idle.
 const LULL: Duration = Duration::from_millis(100);
+
+/// So that a walk on a lagging server misses no earlier write. A read-only one refuses, and has been asked for.
+pub async fn catch_up(zk: &Client, path: &str) -> Result {
+    if zk.status().state != SessionState::ReadOnly {
+        zk.sync(path).await?;
+    }
+    Ok(())
+}
 
 /// Shows each node of a walk. One that cannot be read is reported, and fails the command at its end.
 pub async fn visit(
@@ -74,7 +82,13 @@ impl Job {
     ) -> Result<(Client, Self)> {
         let zk = cx.interruptible_client().await?;
         let meter = Meter::over(if is_dry { "counting" } else { verb }, &zk, path);
-        let meter = cx.signals.interrupt(async { Ok(meter.await) }).await?;
+        let meter = cx
+            .signals
+            .interrupt(async {
+                catch_up(&zk, path).await?;
+                Ok(meter.await)
+            })
+            .await?;
         Ok((zk, Self::new(cx, meter, is_dry)))
     }
 

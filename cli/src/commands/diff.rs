@@ -9,7 +9,7 @@ use actix_zookeeper::{
 use futures_util::TryStreamExt;
 use serde_json::json;
 
-use super::copy::OtherCluster;
+use super::{bulk::catch_up, copy::OtherCluster};
 use crate::{
     context::{self, Context},
     dump::is_masked,
@@ -65,8 +65,11 @@ impl Diff {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (from, to) = (cx.path(&self.from)?, cx.path(&self.to)?);
         let (zk, other) = (cx.client().await?, self.cluster.connect(cx).await?);
-        let (from, to) = (self.side(&zk, from), self.side(other.as_ref().unwrap_or(&zk), to));
-        let outcome = compare(&mut cx.out, from, to).await;
+        let target = other.as_ref().unwrap_or(&zk);
+        let outcome = match tokio::try_join!(catch_up(&zk, &from), catch_up(target, &to)) {
+            Ok(_) => compare(&mut cx.out, self.side(&zk, from), self.side(target, to)).await,
+            Err(failure) => Err(failure),
+        };
         if let Some(other) = &other {
             context::close(other).await;
         }

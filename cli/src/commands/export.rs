@@ -14,6 +14,7 @@ use futures_util::TryStreamExt;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
+use super::bulk::catch_up;
 use crate::{
     context::Context,
     dump::{Header, Line, Totals, is_masked},
@@ -97,10 +98,7 @@ async fn export(
     meter: Meter,
     mut put: impl FnMut(Line) -> Result,
 ) -> Result<Totals> {
-    // So that a lagging server misses no earlier write. A read-only one refuses, and has been asked for.
-    if zk.status().state != actix_zookeeper::SessionState::ReadOnly {
-        zk.sync(root).await?;
-    }
+    catch_up(zk, root).await?;
     let (mut nodes, mut totals) = (tree::walk(zk, root).with_data().with_acls(), Totals::default());
     let after = |error: TreeError, totals: Totals| {
         Failure::from(error).and(format!("stopped after {}", counted(totals.nodes, "node")))

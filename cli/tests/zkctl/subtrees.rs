@@ -1,5 +1,7 @@
 //! Commands on whole subtrees.
 
+use actix_zookeeper_testkit::{Proxy, Server, Verdict, opcode};
+
 use crate::running::Place;
 
 fn planted() -> Place {
@@ -74,4 +76,27 @@ fn deleteall_counts_what_it_deletes() {
     place.run("deleteall /t/a").fails(1, "does not exist");
     place.ok("deleteall --force /");
     assert_eq!(place.ok("ls /"), "");
+}
+
+#[test]
+fn a_lagging_server_catches_up_before_work_on_a_whole_subtree() {
+    let (place, proxy) = (planted(), Proxy::start(Server::shared().address()).unwrap());
+    for (late, (command, sign)) in [
+        ("cp /t /u", "copied 7 nodes"),
+        ("diff /t /u", "- /late1"),
+        ("export /t", "/late2"),
+        ("setAcl -R /t world:anyone:cdra", "changed 10 nodes"),
+        ("deleteall /t", "deleted 11 nodes"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let trap = proxy.once(|frame| frame.reply_to == Some(opcode::SYNC), Verdict::Hold);
+        let running = place.start(&format!("--server {}{} {command}", proxy.connect_string(), place.root));
+        trap.wait().unwrap();
+        place.ok(&format!("create /t/late{late}"));
+        proxy.release();
+        let ended = running.finish();
+        assert!(ended.text().contains(sign), "{command}: {ended:?}");
+    }
 }
