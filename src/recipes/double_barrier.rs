@@ -7,12 +7,12 @@ use super::{
     RecipeError, RecipeResult,
     claim::Claim,
     error::check_path,
-    retry::{across_sessions, children, has_successor, if_present, retry},
+    retry::{across_sessions, caught_up, children, has_successor, if_present, retry},
     task::within,
 };
 use crate::{
     Client, ErrorKind, EventKind, Result, Stat, WatchEvent,
-    messages::{Create, Exists, GetData},
+    messages::{Create, Delete, Exists, GetData},
     path,
     tree::{Parents, create_with_parents},
 };
@@ -36,6 +36,26 @@ pub struct DoubleBarrier {
 pub struct Entered {
     barrier: DoubleBarrier,
     claim: Claim,
+    has_left: bool,
+}
+
+// `ready` is persistent, so the last member to go takes it along, however that member goes.
+impl Drop for Entered {
+    fn drop(&mut self) {
+        if self.has_left {
+            return;
+        }
+        let barrier = DoubleBarrier { zk: self.barrier.zk.session(), ..self.barrier.clone() };
+        let removed = self.claim.removed();
+        self.barrier.zk.spawn(async move {
+            let zk = &barrier.zk;
+            if removed.await.is_ok() {
+                // A failure does no more than a crash would. The deadline lets a dropped client end.
+                let clear = retry(zk, || barrier.clear_if_deserted());
+                let _ = tokio::time::timeout(zk.config().request_timeout, clear).await;
+            }
+        });
+    }
 }
 
 impl DoubleBarrier {
@@ -52,15 +72,15 @@ impl DoubleBarrier {
         }
         let barrier = self.clone();
         within(&self.zk, &self.path, timeout, async move {
-            let claim = across_sessions(&barrier.zk, |zk| barrier.enter_in(zk)).await?;
-            Ok(Entered { barrier, claim })
+            across_sessions(&barrier.zk, |zk| barrier.enter_in(zk)).await
         })
         .await
     }
 
-    async fn enter_in(&self, zk: Client) -> RecipeResult<Claim> {
+    async fn enter_in(&self, zk: Client) -> RecipeResult<Entered> {
         let claim = Claim::new(&zk, path::join(&self.path, &Uuid::new_v4().to_string()));
-        let ready = path::join(&self.path, READY);
+        let entered = Entered { barrier: self.clone(), claim, has_left: false };
+        let (claim, ready) = (&entered.claim, path::join(&self.path, READY));
         loop {
             create(&zk, Create::new(&claim.path, "").ephemeral()).await?;
             let (signal, mut signalled) = retry(&zk, || zk.send(Exists::new(&ready).watch())).await?;
@@ -72,10 +92,10 @@ impl DoubleBarrier {
                 {
                     if_present(&zk, || zk.set(&ready, "")).await?;
                 }
-                return Ok(claim);
+                return Ok(entered);
             }
             if self.is_open(&zk, signal, &members).await? {
-                return Ok(claim);
+                return Ok(entered);
             }
             // A member whose node is deleted would wait without being counted.
             let own = if_present(&zk, || zk.send(GetData::new(&claim.path).watch())).await?;
@@ -84,7 +104,7 @@ impl DoubleBarrier {
                 biased;
                 event = signalled.next() => {
                     if matches!(event, Some(WatchEvent::Node(event)) if event.kind == EventKind::Created) {
-                        return Ok(claim);
+                        return Ok(entered);
                     }
                 }
                 _ = removed.next() => {}
@@ -97,6 +117,17 @@ impl DoubleBarrier {
         let Some(signal) = signal else { return Ok(false) };
         let stats = try_join_all(members.iter().map(|member| retry(zk, move || zk.exists(member)))).await?;
         Ok(stats.iter().flatten().any(|member| member.czxid < signal.mzxid))
+    }
+
+    /// Deletes `ready` if no member is left. Its version spares one that a new round has written meanwhile.
+    async fn clear_if_deserted(&self) -> Result<()> {
+        let (zk, ready) = (&self.zk, path::join(&self.path, READY));
+        if let Some(signal) = caught_up(zk, &ready, || zk.exists(&ready)).await?
+            && self.present(zk).await?.is_empty()
+        {
+            zk.send(Delete::new(ready).version(signal.version)).await?;
+        }
+        Ok(())
     }
 
     /// The members' paths, sorted.
@@ -118,13 +149,14 @@ async fn create(zk: &Client, node: Create) -> Result<bool> {
 impl Entered {
     /// Waits until every member has left or lost its session. If it fails or is dropped, we have left all the same.
     pub async fn leave(self, timeout: Duration) -> RecipeResult<()> {
-        let Self { barrier, mut claim } = self;
-        let (zk, path) = (barrier.zk.clone(), barrier.path.clone());
+        let (zk, path) = (self.barrier.zk.clone(), self.barrier.path.clone());
         within(&zk, &path, timeout, async move {
+            let mut member = self;
+            let Self { barrier, claim, has_left } = &mut member;
             loop {
-                match leave_in(&barrier, &barrier.zk.session(), &mut claim).await {
+                match leave_in(barrier, &barrier.zk.session(), claim).await {
                     Err(error) if has_successor(&barrier.zk, &error) => {}
-                    result => return result,
+                    result => return result.inspect(|()| *has_left = true),
                 }
             }
         })

@@ -109,6 +109,18 @@ async fn one_who_gave_up_does_not_count() {
 }
 
 #[tokio::test]
+async fn the_last_member_to_be_dropped_takes_the_signal_along() {
+    let zk = sandbox().await;
+    let (first, second) = (enter(&zk, 2), enter(&zk, 2));
+    let (first, second) = (first.await.unwrap(), second.await.unwrap());
+    assert!(matches!(first.leave(BRIEFLY).await, Err(RecipeError::TimedOut { .. })));
+    until_children(&zk, "/round", 2).await;
+    assert!(zk.exists("/round/ready").await.unwrap().is_some());
+    drop(second);
+    until_children(&zk, "/round", 0).await;
+}
+
+#[tokio::test]
 async fn the_signal_of_a_crashed_round_lets_nobody_in() {
     let zk = sandbox().await;
     zk.create("/round", "").await.unwrap();
