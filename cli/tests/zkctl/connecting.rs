@@ -1,6 +1,6 @@
 //! Settings, TLS, SASL, outages and `doctor`.
 
-use actix_zookeeper_testkit::{Authority, Ensemble, Port, Proxy, Server, Tls};
+use actix_zookeeper_testkit::{Authority, Ensemble, Mode, Port, Proxy, Server, Tls};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -127,4 +127,20 @@ fn the_ensemble_is_shown_and_changed() {
     let rejoin = || place.run("--config zk.toml reconfig -file members").status == 0;
     until(rejoin, || "the third member".into());
     assert_eq!(place.json("config")["members"], before["members"]);
+}
+
+#[test]
+fn a_server_without_a_quorum_is_used_only_when_asked_for() {
+    let ensemble = Ensemble::builder(2).read_only_mode().start().unwrap();
+    let [survivor, other] = ensemble.members() else { panic!("expected two members") };
+    let place = Place::at(survivor.connect_string());
+    place.ok("create /a kept");
+    other.kill();
+    survivor.wait_for_mode(Mode::ReadOnly).unwrap();
+
+    assert_eq!(place.ok("--read-only get /a"), "kept");
+    assert!(place.ok("--read-only export /a").contains("\"kept\""));
+    assert_eq!(place.ok("--read-only diff /a /a"), "");
+    place.run("--read-only deleteall /a").fails(1, "read-only");
+    place.run("--timeout 1s get /a").fails(3, "could not connect");
 }
