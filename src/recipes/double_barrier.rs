@@ -78,6 +78,7 @@ impl DoubleBarrier {
     }
 
     async fn enter_in(&self, zk: Client) -> RecipeResult<Entered> {
+        zk.connected().await?;
         let claim = Claim::new(&zk, path::join(&self.path, &Uuid::new_v4().to_string()));
         let entered = Entered { barrier: self.clone(), claim, has_left: false };
         let (claim, ready) = (&entered.claim, path::join(&self.path, READY));

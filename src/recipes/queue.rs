@@ -65,6 +65,7 @@ impl Queue {
     }
 
     async fn try_in(&self, zk: Client) -> RecipeResult<Option<Guard>> {
+        zk.connected().await?;
         loop {
             let (mut ticket, listed) = self.enter(&zk).await?;
             let Some(names) = self.look(&ticket, listed).await? else { continue };
@@ -78,6 +79,8 @@ impl Queue {
 
     /// Only a listing that has our node, and no rival before it, ends the wait. A watch just says when to list.
     pub async fn reach_front(&self, zk: &Client) -> RecipeResult<Ticket> {
+        // An attempt that is given up in an outage would leave its clean-up waiting, and the client with it.
+        zk.connected().await?;
         loop {
             let guess = self.last_in_line.lock().take();
             let (ticket, mut listed) = match guess {

@@ -12,6 +12,7 @@ mod group;
 mod guard;
 mod kazoo;
 mod mutex;
+mod outage;
 mod persistent_node;
 mod read_write_lock;
 mod rig;

@@ -91,6 +91,7 @@ impl Keeper {
         let zk = &self.session.clone();
         let mut events = zk.events().await?;
         if self.node.sequential {
+            zk.connected().await?;
             self.take_number().await?;
         }
         let mut backoff = Backoff::default();
