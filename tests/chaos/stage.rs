@@ -21,6 +21,8 @@ impl Stage {
             .tls(Tls::new(&authority).unwrap())
             // Frequent snapshots keep a restart cheap, and a forced expiry that fails leaves no long session.
             .each(|server| server.config("snapCount=5000").config("maxSessionTimeout=10000"))
+            // Interpreted TLS handshakes are so slow that a restarted server on a busy machine finishes none in time.
+            .each(|server| server.jvm_option("-XX:CompileThresholdScaling=1"))
             .start()
             .unwrap();
         let proxies = |address: fn(&Server) -> SocketAddr| {
