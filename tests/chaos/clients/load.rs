@@ -113,22 +113,31 @@ impl Worker {
 
     /// Pays no heed to the hold's state, as a stalled process would not, so only the fence keeps it out.
     async fn work_under(&mut self, lock: &str, hold: Hold, release: impl Future<Output = RecipeResult<()>>) {
-        let fence = Fence { lock: lock.to_owned(), node: hold.path().to_owned(), token: hold.token() };
         for _ in 0..self.rng.usize(2..5) {
-            let (id, create) = ledger_entry();
-            let created = self.zk.send(Multi::new().and(hold.check()).and(create)).await.map(|results| {
-                let [_, MultiResult::Created { path, .. }] = &results[..] else { panic!("{results:?}") };
-                path.clone()
-            });
-            let (client, fence) = (self.name.clone(), Some(fence.clone()));
-            record(Record::Write(Write { client, id, fence, answer: created.into() }));
-            let longest_ms = if hold.is_held() { 150 } else { 1500 };
+            self.write_fenced(lock, &hold).await;
+            let longest_ms = if hold.is_held() && self.rng.u8(..30) > 0 { 150 } else { 3000 };
             sleep(Duration::from_millis(self.rng.u64(..longest_ms))).await;
         }
-        // Otherwise the guard is dropped with the future.
-        if self.rng.bool() {
-            tally("releases", release.await);
+        match self.rng.bool() {
+            true => drop(tally("releases", release.await)),
+            // It owns the guard.
+            false => drop(release),
         }
+        // Few sessions end under a holder, so stragglers keep the fence busy.
+        if self.rng.u8(..4) == 0 {
+            sleep(Duration::from_millis(self.rng.u64(..1000))).await;
+            self.write_fenced(lock, &hold).await;
+        }
+    }
+
+    async fn write_fenced(&self, lock: &str, hold: &Hold) {
+        let (id, create) = ledger_entry();
+        let created = self.zk.send(Multi::new().and(hold.check()).and(create)).await.map(|results| {
+            let [_, MultiResult::Created { path, .. }] = &results[..] else { panic!("{results:?}") };
+            path.clone()
+        });
+        let fence = Some(Fence { lock: lock.to_owned(), node: hold.path().to_owned(), token: hold.token() });
+        record(Record::Write(Write { client: self.name.clone(), id, fence, answer: created.into() }));
     }
 }
 
