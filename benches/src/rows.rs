@@ -95,8 +95,8 @@ const ROWS: &[Row] = &[
         needs: &[Feature::WatchRestore],
         ours: &["handle"],
         bar: Times(1.0),
-        most_rounds: 1,
-        measure: |trial| trials::restore_watches(trial, WATCHED, 5),
+        most_rounds: 3,
+        measure: |trial| trials::restore_watches(trial, WATCHED, 3),
         rehearse: Some(|trial| trials::restore_watches(trial, SMALL, 1)),
         ..ROW
     },

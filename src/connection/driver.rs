@@ -146,6 +146,8 @@ impl Driver {
         self.errands.extend(self.metrics.poll_due(cx).then(|| self.metrics.publish(self.counters())));
         self.set_timer(cx);
         if self.session.keeps_vigil(now) {
+            // The server may be waiting for this very core.
+            std::thread::yield_now();
             // It has the task woken after the runtime has looked for I/O.
             let _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
         }

@@ -60,13 +60,13 @@ impl<T: PartialEq> Feed<T> {
         Self(Mutex::new(State { items: VecDeque::new(), waker: None, ended: false }))
     }
 
-    /// Adds `item` if fewer than `limit` wait. Otherwise `gap` stands for it and for all that follow it unread.
+    /// Adds `items` while fewer than `limit` wait. `gap` stands for the rest, and for all that follow it unread.
     #[inline]
-    pub fn push(&self, item: T, limit: usize, gap: T) -> Wake {
+    pub fn push(&self, items: impl IntoIterator<Item = T>, limit: usize, gap: T) -> Wake {
         self.change(|state| {
-            if state.items.len() < limit {
-                state.items.push_back(item);
-            } else if state.items.back() != Some(&gap) {
+            let mut items = items.into_iter();
+            state.items.extend(items.by_ref().take(limit.saturating_sub(state.items.len())));
+            if items.next().is_some() && state.items.back() != Some(&gap) {
                 state.items.push_back(gap);
             }
         })
@@ -133,11 +133,11 @@ mod tests {
     #[test]
     fn one_gap_stands_for_each_run_of_lost_items() {
         let (feed, taken) = (Feed::new(), &mut Taken(None));
-        (1..=5).for_each(|item| drop(feed.push(item, 2, 0)));
+        feed.push(1..=5, 2, 0);
         assert_eq!([feed.try_next(taken), feed.try_next(taken)], [Some(1), Some(2)]);
-        (6..=9).for_each(|item| drop(feed.push(item, 2, 0)));
+        (6..=9).for_each(|item| drop(feed.push([item], 2, 0)));
         feed.end(10);
-        feed.push(11, 9, 0);
+        feed.push([11], 9, 0);
         assert_eq!(std::iter::from_fn(|| feed.try_next(taken)).collect::<Vec<_>>(), [0, 6, 0, 10]);
     }
 }

@@ -140,16 +140,24 @@ impl Watcher {
         self.0.slot.store(slot, Ordering::Relaxed);
     }
 
-    #[inline]
-    pub(crate) fn notify(&self, kind: EventKind, server_path: &str, zxid: Option<i64>, limit: usize) -> Wake {
-        let descendant =
-            (server_path.len() > self.0.server_path.len()).then(|| self.0.local(server_path).into());
-        let event = Buffered::Node { kind, descendant, zxid };
-        if self.kind().is_standing() { self.push(event, limit) } else { self.0.feed.end(event) }
+    /// Tells of one event for each of `zxids`, or a one-shot watch of the first.
+    pub(crate) fn notify(
+        &self,
+        kind: EventKind,
+        server_path: &str,
+        zxids: &[Option<i64>],
+        limit: usize,
+    ) -> Wake {
+        let descendant = (server_path.len() > self.0.server_path.len()).then(|| self.0.local(server_path));
+        let event = |zxid| Buffered::Node { kind, descendant: descendant.map(Box::from), zxid };
+        match self.kind().is_standing() {
+            true => self.push(zxids.iter().copied().map(event), limit),
+            false => self.0.feed.end(event(zxids.first().copied().flatten())),
+        }
     }
 
     pub(crate) fn mark_gap(&self, cause: GapCause, limit: usize) {
-        self.push(Buffered::Gap(cause), limit);
+        self.push([Buffered::Gap(cause)], limit);
     }
 
     pub(crate) fn end(&self, reason: EndReason) {
@@ -157,8 +165,8 @@ impl Watcher {
     }
 
     #[inline]
-    fn push(&self, event: Buffered, limit: usize) -> Wake {
-        self.0.feed.push(event, limit, Buffered::Gap(GapCause::Overflow))
+    fn push(&self, events: impl IntoIterator<Item = Buffered>, limit: usize) -> Wake {
+        self.0.feed.push(events, limit, Buffered::Gap(GapCause::Overflow))
     }
 }
 

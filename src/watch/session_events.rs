@@ -84,7 +84,7 @@ impl Subscriber {
     }
 
     pub(crate) fn push(&self, event: SessionEvent, limit: usize) {
-        self.feed.push(event, limit, SessionEvent::Gap(GapCause::Overflow));
+        self.feed.push([event], limit, SessionEvent::Gap(GapCause::Overflow));
     }
 
     pub(crate) fn announce(&self, status: &Status, limit: usize) {

@@ -60,7 +60,7 @@ impl Registry {
                 }
             }
             Update::Notify(run) => {
-                run.iter().for_each(|(kind, path, zxid)| self.notify(kind, path, zxid));
+                run.iter().for_each(|(kind, path, zxids)| self.notify(kind, path, zxids));
                 self.wakes.clear();
             }
             Update::Remove { path, kind } => {
@@ -116,35 +116,37 @@ impl Registry {
 
     /// Up to 3.8 a recursive watch silences the children events of its own path. So the parent's event is
     /// derived from the child's, and the server's own, which follows at once if it comes at all, is dropped.
-    fn notify(&mut self, kind: EventKind, path: &str, zxid: Option<i64>) {
+    fn notify(&mut self, kind: EventKind, path: &str, zxids: &[Option<i64>]) {
         let repeated = kind == EventKind::ChildrenChanged && self.told_parent == path;
         self.told_parent.clear();
         if !repeated {
-            self.fire(kind, path, zxid);
+            self.fire(kind, path, zxids);
         }
         if matches!(kind, EventKind::Created | EventKind::Deleted)
             && let Some(parent) = path::parent(path)
         {
-            self.fire(EventKind::ChildrenChanged, parent, zxid);
+            self.fire(EventKind::ChildrenChanged, parent, zxids);
             self.told_parent.push_str(parent);
         }
     }
 
-    fn fire(&mut self, kind: EventKind, path: &str, zxid: Option<i64>) {
-        let mut heard = false;
+    fn fire(&mut self, kind: EventKind, path: &str, zxids: &[Option<i64>]) {
+        let mut heard = 0;
         self.tables.fire(kind, path, |watcher| {
             if !(self.restoring && watcher.kind().is_standing()) {
-                heard = true;
-                let wake = watcher.notify(kind, path, zxid, self.buffer_limit);
+                heard = if watcher.kind().is_standing() { zxids.len() } else { heard.max(1) };
+                let wake = watcher.notify(kind, path, zxids, self.buffer_limit);
                 if wake.is_needed() {
                     self.wakes.push(wake);
                 }
             }
         });
-        if !heard {
+        if heard == 0 {
             return;
         }
-        self.subscribers.iter().for_each(|subscriber| subscriber.notify(kind, path, zxid, self.buffer_limit));
+        for subscriber in self.subscribers.iter().filter(|subscriber| subscriber.wants_watch_events()) {
+            zxids[..heard].iter().for_each(|zxid| subscriber.notify(kind, path, *zxid, self.buffer_limit));
+        }
         if let Some(path) = self.lingering.get(path).cloned() {
             self.review(path);
         }

@@ -38,18 +38,32 @@ pub(crate) enum Update {
 #[derive(Default)]
 pub(crate) struct Notifications {
     paths: String,
-    events: Vec<(EventKind, Range<usize>, Option<i64>)>,
+    zxids: Vec<Option<i64>>,
+    /// What happened where, and its places in `zxids`: one, or more for a node that is set again and again.
+    changes: Vec<(EventKind, Range<usize>, Range<usize>)>,
 }
 
 impl Notifications {
     pub fn push(&mut self, kind: EventKind, path: &str, zxid: Option<i64>) {
-        let start = self.paths.len();
-        self.paths.push_str(path);
-        self.events.push((kind, start..self.paths.len(), zxid));
+        let (start, place) = (self.paths.len(), self.zxids.len());
+        self.zxids.push(zxid);
+        match self.changes.last_mut() {
+            Some((EventKind::DataChanged, last, places))
+                if kind == EventKind::DataChanged && self.paths[last.clone()] == *path =>
+            {
+                places.end += 1
+            }
+            _ => {
+                self.paths.push_str(path);
+                self.changes.push((kind, start..self.paths.len(), place..place + 1));
+            }
+        }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (EventKind, &str, Option<i64>)> {
-        self.events.iter().map(|(kind, path, zxid)| (*kind, &self.paths[path.clone()], *zxid))
+    pub fn iter(&self) -> impl Iterator<Item = (EventKind, &str, &[Option<i64>])> {
+        self.changes
+            .iter()
+            .map(|(kind, path, places)| (*kind, &self.paths[path.clone()], &self.zxids[places.clone()]))
     }
 }
 

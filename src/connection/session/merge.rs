@@ -18,6 +18,7 @@ use crate::{
 const MOST_READS_IN_BATCH: usize = 64;
 const MOST_MERGED_IN_FLIGHT: usize = 256;
 const WANTED_REPLY_BYTES: usize = 128 * 1024;
+const LARGE_VALUE: usize = WANTED_REPLY_BYTES / 8;
 const LARGEST_REQUEST: usize = 64 * 1024;
 
 /// Shrinks batches while values are large.
@@ -29,13 +30,17 @@ pub(super) struct BatchSizer {
 // Nothing is known of the first values, so batches start small.
 impl Default for BatchSizer {
     fn default() -> Self {
-        Self { peak: WANTED_REPLY_BYTES / 8 }
+        Self { peak: LARGE_VALUE }
     }
 }
 
 impl BatchSizer {
     pub fn observe(&mut self, size: usize) {
         self.peak = size.max(self.peak - self.peak / 8);
+    }
+
+    pub fn values_are_large(&self) -> bool {
+        self.peak > LARGE_VALUE
     }
 
     fn limit(&self) -> usize {

@@ -59,7 +59,8 @@ impl Session {
     /// How long the actors' own thread should sleep now. A swamped server sends its replies in a trickle, and
     /// waking for each would take the processor that the server and the callers need.
     pub fn poll_nap(&mut self) -> Option<Duration> {
-        if !self.outbox.is_settled() {
+        // Large replies would fill the socket's buffer meanwhile, and hold the server up.
+        if !self.outbox.is_settled() || self.batch_sizer.values_are_large() {
             return None;
         }
         let replies = std::mem::take(&mut self.link.pacing.replies_since_nap);
