@@ -14,17 +14,17 @@ use crate::{
 
 impl Client {
     /// Reads a node's data and stat; see [`GetData`].
-    pub fn get(&self, path: impl Into<String>) -> Reply<(Bytes, Stat)> {
+    pub fn get(&self, path: impl AsRef<str>) -> Reply<(Bytes, Stat)> {
         self.send(GetData::new(path))
     }
 
     /// Reads a node's stat, if it exists; see [`Exists`].
-    pub fn exists(&self, path: impl Into<String>) -> Reply<Option<Stat>> {
+    pub fn exists(&self, path: impl AsRef<str>) -> Reply<Option<Stat>> {
         self.send(Exists::new(path))
     }
 
     /// Lists the names of a node's children, in no particular order; see [`GetChildren`].
-    pub fn children(&self, path: impl Into<String>) -> Reply<Vec<String>> {
+    pub fn children(&self, path: impl AsRef<str>) -> Reply<Vec<String>> {
         self.send(GetChildren::new(path))
     }
 
@@ -44,7 +44,7 @@ impl Client {
     }
 
     /// Makes the connected server catch up with the leader; see [`SyncPath`].
-    pub fn sync(&self, path: impl Into<String>) -> Reply<()> {
+    pub fn sync(&self, path: impl AsRef<str>) -> Reply<()> {
         self.send(SyncPath::new(path))
     }
 

@@ -34,6 +34,9 @@ pub use saved_session::SavedSession;
 pub use watches::{AddWatch, CheckWatches, RemoveWatches, Watchable, Watched};
 pub use write::{Delete, SetData};
 
+/// Most paths fit, which saves each read an allocation.
+type InlinePath = smallstr::SmallString<[u8; 56]>;
+
 /// The version that matches every node.
 const ANY_VERSION: i32 = -1;
 
@@ -54,13 +57,13 @@ macro_rules! path_operation {
         $(#[$doc])*
         #[derive(Clone, Debug)]
         pub struct $name {
-            path: String,
+            path: crate::messages::InlinePath,
         }
 
         impl $name {
             /// The operation on `path`.
-            pub fn new(path: impl Into<String>) -> Self {
-                Self { path: path.into() }
+            pub fn new(path: impl AsRef<str>) -> Self {
+                Self { path: path.as_ref().into() }
             }
         }
 

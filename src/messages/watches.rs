@@ -141,7 +141,7 @@ pub struct RemoveWatches {
 
 impl RemoveWatches {
     /// Ends the watches of every kind on `path`.
-    pub fn new(path: impl Into<String>) -> Self {
+    pub fn new(path: impl AsRef<str>) -> Self {
         Self { check: CheckWatches::new(path), kind: None }
     }
 
