@@ -33,7 +33,7 @@ struct Options {
     /// Run the rows whose names begin with one of these [default: all but the longest]
     filter: Vec<String>,
     /// Measurements of each contender in each row
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Length of one measurement
     #[arg(long, value_name = "S", default_value = "0.3", value_parser = seconds)]

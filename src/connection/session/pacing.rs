@@ -13,6 +13,8 @@ const NAPS: std::ops::RangeInclusive<Duration> = Duration::from_micros(100)..=Du
 
 /// About what a request of its own would have cost the client for each merged read.
 const VIGIL_PER_READ: Duration = Duration::from_micros(20);
+/// With more, the processors are the limit and not the round trip.
+const MOST_READS_FOR_VIGIL: u32 = 32;
 const LONGEST_VIGIL: Duration = Duration::from_micros(300);
 
 #[derive(Default)]
@@ -51,7 +53,9 @@ impl Session {
     /// server is very near, going to sleep and being woken would be much of the round trip.
     pub fn keeps_vigil(&self, now: Instant) -> bool {
         let (Some(oldest), 1..=2) = (self.link.sent.front(), self.link.sent.len()) else { return false };
-        let reads = u32::try_from(self.link.merged_in_flight).unwrap_or(0);
+        let reads @ ..=MOST_READS_FOR_VIGIL = u32::try_from(self.link.merged_in_flight).unwrap_or(0) else {
+            return false;
+        };
         let limit = LONGEST_VIGIL.min(VIGIL_PER_READ * reads);
         self.counters.round_trip.is_some_and(|usual| usual < limit) && now < oldest.at + limit
     }
