@@ -145,14 +145,15 @@ impl Driver {
         #[cfg(feature = "metrics")]
         self.errands.extend(self.metrics.poll_due(cx).then(|| self.metrics.publish(self.counters())));
         self.set_timer(cx);
-        if self.session.keeps_vigil(now) {
+        let own_thread = self.setup.config.arbiter == ArbiterChoice::Own;
+        if self.session.keeps_vigil(now) || (own_thread && self.session.expects_next_call(now)) {
             // The server may be waiting for this very core.
             std::thread::yield_now();
             // It has the task woken after the runtime has looked for I/O.
             let _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
         }
         // A timer would not do: the thread would still be woken by each packet.
-        if self.setup.config.arbiter == ArbiterChoice::Own
+        if own_thread
             && self.link.as_ref().is_some_and(|link| link.socket.is_drained())
             && let Some(nap) = self.session.poll_nap()
         {

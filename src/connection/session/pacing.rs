@@ -16,17 +16,21 @@ const VIGIL_PER_READ: Duration = Duration::from_micros(20);
 /// With more, the processors are the limit and not the round trip.
 const MOST_READS_FOR_VIGIL: u32 = 32;
 const LONGEST_VIGIL: Duration = Duration::from_micros(300);
+/// About how long a caller on another thread takes to wake and make its next call.
+const CALLER_TURNAROUND: Duration = Duration::from_micros(50);
 
 #[derive(Default)]
 pub(super) struct Pacing {
     quickest_reply: Option<Duration>,
     replies_since_nap: usize,
+    answered_lone_call: bool,
 }
 
 impl Session {
     pub(super) fn time_reply(&mut self, sent: Instant, now: Instant) {
         let link = &mut self.link;
         link.pacing.replies_since_nap += 1;
+        link.pacing.answered_lone_call = link.calls.len() == 1;
         // One sample for each read is enough.
         if std::mem::replace(&mut link.last_reply, now) != now || self.counters.round_trip.is_none() {
             let sample = now.saturating_duration_since(sent);
@@ -58,6 +62,14 @@ impl Session {
         };
         let limit = LONGEST_VIGIL.min(VIGIL_PER_READ * reads);
         self.counters.round_trip.is_some_and(|usual| usual < limit) && now < oldest.at + limit
+    }
+
+    /// Whether the actors' own thread should stay awake a moment for the caller that it has just answered.
+    pub fn expects_next_call(&self, now: Instant) -> bool {
+        self.link.pacing.answered_lone_call
+            && self.link.is_idle()
+            && now < self.link.last_reply + CALLER_TURNAROUND
+            && self.counters.round_trip.is_some_and(|usual| usual < LONGEST_VIGIL)
     }
 
     /// How long the actors' own thread should sleep now. A swamped server sends its replies in a trickle, and
