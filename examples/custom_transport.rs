@@ -32,7 +32,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-pub(crate) async fn write_and_read(server: SocketAddr) -> Result<Bytes, Box<dyn Error>> {
+async fn write_and_read(server: SocketAddr) -> Result<Bytes, Box<dyn Error>> {
     let directory = tempfile::tempdir()?;
     tokio::spawn(relay(UnixListener::bind(directory.path().join("2181.sock"))?, server));
 

@@ -8,25 +8,29 @@ use actix::prelude::*;
 use actix_zookeeper::{
     Client, Config,
     messages::{Create, Multi},
-    recipes::{Candidate, Election, Hold, Leadership, Observed},
+    recipes::{Candidate, Election, Hold, Leadership},
 };
 use actix_zookeeper_testkit::Server;
-use futures_util::StreamExt;
+use tokio::sync::mpsc;
 
 const ELECTION: &str = "/leader-worker";
+
+/// Takes the fencing token of each result that is written.
+type Reports = mpsc::UnboundedSender<i64>;
 
 struct Worker {
     name: &'static str,
     zk: Client,
     candidate: Candidate,
+    reports: Reports,
     work: Option<SpawnHandle>,
 }
 
 impl Worker {
-    async fn hire(name: &'static str, config: Config) -> Result<Client, Box<dyn Error>> {
+    async fn hire(name: &'static str, config: Config, reports: Reports) -> Result<Client, Box<dyn Error>> {
         let zk = Client::connect(config).await?;
         let candidate = Election::latch(&zk, ELECTION).join(name);
-        Self { name, zk: zk.clone(), candidate, work: None }.start();
+        Self { name, zk: zk.clone(), candidate, reports, work: None }.start();
         Ok(zk)
     }
 }
@@ -48,7 +52,8 @@ impl StreamHandler<Leadership> for Worker {
         match leadership {
             Leadership::Leader(term) => {
                 println!("{:8} leads, with token {}", self.name, term.token());
-                self.work = Some(ctx.spawn(work(self.name, self.zk.clone(), term).into_actor(self)));
+                let work = work(self.name, self.zk.clone(), term, self.reports.clone());
+                self.work = Some(ctx.spawn(work.into_actor(self)));
             }
             Leadership::Follower => {}
             Leadership::Failed(error) => println!("{:8} is out: {error}", self.name),
@@ -56,12 +61,15 @@ impl StreamHandler<Leadership> for Worker {
     }
 }
 
-async fn work(name: &str, zk: Client, term: Hold) {
+async fn work(name: &str, zk: Client, term: Hold, reports: Reports) {
     loop {
         // The check makes the server refuse the write of a worker that has been deposed and does not know it yet.
         let result = Create::new(format!("{ELECTION}-result-"), name).ephemeral().sequential();
         match zk.send(Multi::new().and(term.check()).and(result)).await {
-            Ok(_) => println!("{name:8} wrote a result"),
+            Ok(_) => {
+                println!("{name:8} wrote a result");
+                let _ = reports.send(term.token());
+            }
             Err(error) => println!("{name:8} wrote none: {}", error.kind()),
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
@@ -70,21 +78,20 @@ async fn work(name: &str, zk: Client, term: Hold) {
 
 async fn run(config: Config) -> Result<(), Box<dyn Error>> {
     let operator = Client::connect(config.clone()).await?;
-    let mut leaders = Election::latch(&operator, ELECTION).leaders();
+    let (reports, mut tokens) = mpsc::unbounded_channel();
     let mut workers = Vec::new();
     for name in ["alpha", "beta", "gamma"] {
-        workers.push((name, Worker::hire(name, config.clone()).await?));
+        workers.push((name, Worker::hire(name, config.clone(), reports.clone()).await?));
     }
 
-    let mut term = 0;
-    while let Some(observed) = leaders.next().await {
-        let leader = match observed {
-            Observed::Current(Some(leader)) => leader,
-            Observed::Current(None) | Observed::Disconnected => continue,
-            Observed::Failed(error) => return Err(error.into()),
-        };
-        tokio::time::sleep(Duration::from_millis(500)).await;
-        term += 1;
+    let (mut term, mut highest_token) = (0, 0);
+    while let Some(token) = tokens.recv().await {
+        // A higher token means that a new leader is at work.
+        if token <= highest_token {
+            continue;
+        }
+        (term, highest_token) = (term + 1, token);
+        let leader = Election::latch(&operator, ELECTION).leader().await?.ok_or("nobody leads")?;
         match workers.iter().find(|(name, _)| *name == leader.id) {
             Some(_) if term == 1 => {
                 println!("operator deletes the node of {}", leader.id);

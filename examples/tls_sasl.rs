@@ -45,7 +45,7 @@ async fn create_private_node(config_file: &Path) -> Result<Vec<Acl>, Box<dyn Err
     Ok(acl)
 }
 
-pub(crate) async fn on_throwaway_server() -> Result<Vec<Acl>, Box<dyn Error>> {
+async fn on_throwaway_server() -> Result<Vec<Acl>, Box<dyn Error>> {
     let authority = Authority::new()?;
     let client = authority.client("app")?;
     let server = Server::builder().tls(Tls::new(&authority)?).sasl_user("app", "s3cret").start()?;

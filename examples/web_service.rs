@@ -1,7 +1,8 @@
 //! An actix-web service that takes its settings live from ZooKeeper, and registers itself for others to find.
 //!
 //! ```text
-//! cargo run --example web_service -- localhost:2181 127.0.0.1:8080
+//! scripts/with-server           # or put your own servers in ZK__SERVERS
+//! cargo run --example web_service -- "$ZK__SERVERS" 127.0.0.1:8080 &
 //! curl 127.0.0.1:8080/          # Hello, world!
 //! zkctl set /greeter/settings '{"greeting": "Moin"}'
 //! curl 127.0.0.1:8080/          # Moin, world!

@@ -32,18 +32,3 @@ pub use self::{
     watch::{DeliverTo, EventKind, SessionEvent, SessionState, Status, Watch, WatchEvent},
     wire::Stat,
 };
-
-/// Has the snippets of the manual compiled as doc tests.
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/authentication.md")]
-#[doc = include_str!("../docs/cache.md")]
-#[doc = include_str!("../docs/configuration.md")]
-#[doc = include_str!("../docs/observability.md")]
-#[doc = include_str!("../docs/operations.md")]
-#[doc = include_str!("../docs/recipes.md")]
-#[doc = include_str!("../docs/security.md")]
-#[doc = include_str!("../docs/sessions.md")]
-#[doc = include_str!("../docs/trees.md")]
-#[doc = include_str!("../docs/watches.md")]
-struct Manual;

@@ -12,11 +12,13 @@ use crate::{Client, tree::Parents};
 ///
 /// It is not re-entrant: every call of [`lock`](Self::lock) is a contender of its own.
 ///
-/// ```no_run
+/// ```
 /// # use std::time::Duration;
 /// # use actix_zookeeper::{Client, recipes::{Mutex, RecipeResult}};
 /// # async fn migrate(token: i64) {}
-/// # async fn example(zk: Client) -> RecipeResult<()> {
+/// # #[tokio::main] async fn main() -> RecipeResult<()> {
+/// # let servers = actix_zookeeper_testkit::Server::shared().connect_string();
+/// # let zk = Client::connect(servers.parse().unwrap()).await.unwrap();
 /// let guard = Mutex::new(&zk, "/locks/schema").lock(Duration::from_secs(60)).await?;
 /// tokio::select! {
 ///     () = migrate(guard.token()) => {}

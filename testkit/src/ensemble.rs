@@ -12,7 +12,7 @@ const CONFIG: &[&str] = &["initLimit=100", "syncLimit=25", "reconfigEnabled=true
 ///
 /// Each member is a [`Server`], and is stopped, killed, paused and restarted as one.
 ///
-/// ```no_run
+/// ```
 /// # use actix_zookeeper_testkit::Ensemble;
 /// let ensemble = Ensemble::start(3)?;
 /// let old_leader = ensemble.leader()?;

@@ -4,7 +4,7 @@
 //! any client. It needs a Unix, Java 11 or later, and either Debian's `zookeeper` package or a
 //! distribution at `ZOOKEEPER_HOME`. Nothing it starts outlives the test process, even a killed one.
 //!
-//! ```no_run
+//! ```
 //! use actix_zookeeper_testkit::Server;
 //!
 //! let server = Server::start()?;
@@ -33,7 +33,3 @@ pub use kdc::Kdc;
 pub use port::Port;
 pub use proxy::{Direction, Frame, Proxy, Recording, Trap, Verdict, opcode};
 pub use server::{ClientAuth, Mode, Server, ServerBuilder, Tls, TlsProtocol, Version};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/testing.md")]
-struct Manual;

@@ -3,7 +3,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod connections;
-mod examples;
 mod failures;
 mod formats;
 mod front;

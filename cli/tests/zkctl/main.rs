@@ -3,6 +3,7 @@
 mod connecting;
 mod exports;
 mod locks;
+mod manual;
 mod nodes;
 mod running;
 mod scripts;

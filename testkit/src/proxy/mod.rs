@@ -27,14 +27,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// only plaintext has [`Frame`]s to record and intercept. While the target is down, the proxy accepts
 /// a connection and closes it. Dropping the proxy cuts every link.
 ///
-/// ```no_run
+/// ```
 /// use actix_zookeeper_testkit::{Proxy, Server, Verdict, opcode};
 ///
 /// let proxy = Proxy::start(Server::shared().address())?;
 /// // The server applies the next create, and the client never hears of it.
 /// let trap = proxy.once(|frame| frame.reply_to.is_some_and(opcode::is_create), Verdict::CutBefore);
-/// // Connect a client to `proxy.connect_string()` and create a node, and then:
-/// assert!(trap.has_sprung());
+/// // It springs once a client of `proxy.connect_string()` creates a node.
+/// assert!(!trap.has_sprung());
 /// # Ok::<(), actix_zookeeper_testkit::Error>(())
 /// ```
 pub struct Proxy {

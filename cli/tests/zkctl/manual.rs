@@ -1,0 +1,48 @@
+//! The commands of the manual, run as they are written.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use actix_zookeeper_testkit::Server;
+
+use crate::running::{Place, Running};
+
+const README: &str = include_str!("../../../README.md");
+const MANUAL: &str = include_str!("../../../docs/zkctl.md");
+
+fn blocks(page: &'static str, language: &'static str) -> impl Iterator<Item = &'static str> {
+    page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
+}
+
+#[test]
+fn the_shell_blocks_work_one_after_another() {
+    let (place, other) = (Place::new(), Place::new());
+    for (file, servers) in [("old.toml", &place.servers), ("new.toml", &other.servers)] {
+        place.write(file, format!("servers = {servers:?}"));
+    }
+    place.write("backup.sh", "#!/bin/sh\necho $ZK_FENCING_TOKEN >token\n");
+    fs::set_permissions(place.directory.path().join("backup.sh"), fs::Permissions::from_mode(0o700)).unwrap();
+
+    let readme = blocks(README, "sh").flat_map(str::lines).filter(|line| line.starts_with("zkctl "));
+    let manual = blocks(MANUAL, "sh").flat_map(str::lines).filter(|line| !line.starts_with("cargo "));
+    let lines = readme.chain(manual).collect::<Vec<_>>().join("\n").replace("zk1,zk2,zk3", &place.servers);
+    let mut bash = place.program("bash");
+    bash.args(["-eo", "pipefail", "-c", &format!("PATH=${{ZKCTL%/*}}:$PATH\n{lines}")]);
+    // The variable would beat the servers of new.toml.
+    let ended = Running::start(bash.env_remove("ZK__SERVERS").env("ZKCTL_CONFIG", "old.toml")).finish();
+    assert_eq!(ended.status, 0, "{}", ended.errors);
+
+    assert_eq!(place.read("url.txt"), "postgres://db");
+    assert!(place.read("token").trim().parse::<i64>().unwrap() > 0);
+    assert_eq!(other.ok("get /teams/app/db/url"), "postgres://db");
+    assert_eq!(place.ok("get /app/v2/url"), "postgres://db2");
+}
+
+#[test]
+fn the_export_that_is_shown_can_be_imported() {
+    let server = Server::builder().sasl_user("app", "secret").start().unwrap();
+    let place = Place::at(server.connect_string());
+    let ended = place.feed("import /app", blocks(MANUAL, "json").next().unwrap().trim_start());
+    assert_eq!(ended.status, 0, "{}", ended.errors);
+    assert_eq!(place.ok("ls /app"), "key\nurl\n");
+    assert_eq!(place.ok("get /app/url"), "postgres://db");
+}

@@ -1,0 +1,13 @@
+//! The examples and the snippets of the manual, run against real servers.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[macro_use]
+mod printed;
+
+mod client;
+mod examples;
+mod kit;
+mod pages;
+mod programs;
+mod recipes;
