@@ -22,6 +22,8 @@ mod wire;
 pub use actix_zookeeper_transports as transports;
 pub use bytes::Bytes;
 
+#[cfg(fuzzing)]
+pub use self::connection::fuzz_replies;
 pub use self::{
     acl::{Acl, ParseAclError, Perms},
     client::{Client, ClientBuilder, Reply},

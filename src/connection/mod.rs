@@ -34,6 +34,8 @@ use driver::Driver;
 use mail::Bundle;
 pub(crate) use mail::Mail;
 use parking_lot::Mutex;
+#[cfg(fuzzing)]
+pub use session::tests::fuzz::fuzz_replies;
 use tokio::sync::{oneshot, watch};
 
 use crate::{

@@ -78,6 +78,12 @@ impl SaslError {
     }
 }
 
+/// DIGEST-MD5, for the fuzzer.
+#[cfg(fuzzing)]
+pub fn fuzz_digest_md5(username: &str, password: &str) -> Option<Box<dyn Mechanism>> {
+    Some(Box::new(DigestMd5::new(username, &password.into()).ok()?))
+}
+
 /// Runs `work` off the connection's thread.
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, SaslError> + Send + 'static,

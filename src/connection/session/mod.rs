@@ -17,8 +17,8 @@ mod pacing;
 mod queue;
 mod receive;
 mod refusals;
-#[cfg(test)]
-mod tests;
+#[cfg(any(test, fuzzing))]
+pub(super) mod tests;
 mod timers;
 mod transmit;
 mod watches;

@@ -1,0 +1,20 @@
+//! What every target shares.
+
+use std::{
+    alloc::System,
+    fmt::{Debug, Display},
+    str::FromStr,
+};
+
+use cap::Cap;
+
+/// Without a sanitizer libFuzzer cannot see allocations, so `-malloc_limit_mb` would miss a false length.
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, 32 << 20);
+
+/// `value` prints as text that parses to the same.
+#[track_caller]
+pub fn assert_round_trip<T: Display + Debug + PartialEq + FromStr<Err: Display>>(value: &T) {
+    let text = value.to_string();
+    assert_eq!(text.parse::<T>().map_err(|error| error.to_string()).as_ref(), Ok(value), "{text:?}");
+}

@@ -1,0 +1,10 @@
+//! A server's bytes, through the session. The checks are in `src/connection/session/tests/fuzz.rs`.
+
+#![no_main]
+
+use actix_zookeeper_fuzz as _;
+
+libfuzzer_sys::fuzz_target!(|_script: &[u8]| {
+    #[cfg(fuzzing)]
+    actix_zookeeper::fuzz_replies(_script);
+});
