@@ -42,6 +42,7 @@ pub struct Model {
     pub peer: Option<Peer>,
     /// The xid, opcode and size of each request.
     pub requests: Vec<(i32, i32, usize)>,
+    turn: i64,
 }
 
 impl Model {
@@ -203,9 +204,10 @@ impl Model {
         Ok(0)
     }
 
-    /// Only `mzxid` is filled in.
-    fn stat(&self, path: &str, out: &mut Writer<'_>) {
-        out.long(0);
+    /// Only `mzxid` is true. `czxid` numbers the operations in the order in which they were served.
+    fn stat(&mut self, path: &str, out: &mut Writer<'_>) {
+        self.turn += 1;
+        out.long(self.turn);
         out.long(self.latest(path).map_or(0, |change| change.zxid));
         out.raw(&[0; 52]);
     }

@@ -39,8 +39,8 @@ struct Record {
     burst: usize,
     deadline: Instant,
     pending: Option<Pending>,
-    /// The `mzxid` that it returned.
-    result: Option<Result<i64>>,
+    /// `Ok(None)` for a reply without a stat.
+    result: Option<Result<Option<Stat>>>,
 }
 
 struct Held {
@@ -104,22 +104,27 @@ impl Oracle {
         let changes = &world.server.changes;
         for index in 0..self.records.len() {
             let record = &mut self.records[index];
-            let read = |(data, stat): (Bytes, Stat)| (Some(data), stat.mzxid);
             let ended = match &mut record.pending {
                 None => None,
-                Some(Pending::Get(answer)) => take(answer, |reply| (read(reply), None)),
+                Some(Pending::Get(answer)) => take(answer, |reply| (Some(reply), None)),
                 Some(Pending::Set(answer)) => {
-                    take(answer, |stat| ((Some(payload(index).into()), stat.mzxid), None))
+                    take(answer, |stat| (Some((payload(index).into(), stat)), None))
                 }
-                Some(Pending::WatchOnce(answer)) => take(answer, |(reply, watch)| (read(reply), Some(watch))),
-                Some(Pending::WatchAlways(answer)) => take(answer, |watch| ((None, 0), Some(watch))),
+                Some(Pending::WatchOnce(answer)) => take(answer, |(reply, watch)| (Some(reply), Some(watch))),
+                Some(Pending::WatchAlways(answer)) => take(answer, |watch| (None, Some(watch))),
             };
             let Some(ended) = ended else { continue };
             record.pending = None;
-            record.result = Some(ended.as_ref().map(|((_, zxid), _)| *zxid).map_err(Clone::clone));
-            let Ok(((data, zxid), watch)) = ended else { continue };
+            let (reply, watch) = match ended {
+                Ok(ended) => ended,
+                Err(error) => {
+                    record.result = Some(Err(error));
+                    continue;
+                }
+            };
+            record.result = Some(Ok(reply.as_ref().map(|(_, stat)| *stat)));
             let path = record.path;
-            if let Some(data) = &data {
+            if let Some((ref data, Stat { mzxid: zxid, .. })) = reply {
                 let truth = changes.iter().find(|change| change.zxid == zxid);
                 let truth = truth.map_or((path, path.as_bytes()), |change| (&change.path, &change.data));
                 assert_eq!((path, &data[..]), truth, "call {index} got another's reply");
@@ -127,7 +132,7 @@ impl Oracle {
                     held.expect_through(zxid, changes);
                 }
             }
-            let through = data.is_some().then_some(zxid);
+            let through = reply.map(|(_, stat)| stat.mzxid);
             self.held.extend(watch.map(|watch| Held {
                 watch,
                 through,
@@ -149,9 +154,20 @@ impl Oracle {
         let changes = &world.server.changes;
         self.held.iter_mut().for_each(|held| held.expect_through(i64::MAX, changes));
         let (mut last_write, mut burst_with_hole) = (0, None);
+        let mut last_turn = 0;
         let mut newest_seen = std::collections::HashMap::new();
         for (index, record) in self.records.iter().enumerate() {
             assert!(record.pending.is_none(), "call {index} never ended");
+            match &record.result {
+                Some(Ok(Some(Stat { czxid: turn, .. }))) => {
+                    assert!(*turn > last_turn, "call {index} was served before an earlier one");
+                    last_turn = *turn;
+                }
+                Some(Err(error)) if error.kind() == ErrorKind::Closed => {
+                    assert!(world.status.borrow().is_final, "call {index} was dropped by a running client");
+                }
+                _ => {}
+            }
             let seen = newest_seen.entry(record.path).or_insert(0);
             match (record.ask, &record.result) {
                 (Ask::Set, result) => {
@@ -185,7 +201,7 @@ impl Oracle {
                         }
                     }
                 }
-                (Ask::Get | Ask::WatchOnce, Some(Ok(zxid))) => {
+                (Ask::Get | Ask::WatchOnce, Some(Ok(Some(Stat { mzxid: zxid, .. })))) => {
                     assert!(zxid >= seen, "read {index} went back in time");
                     *seen = *zxid;
                 }
