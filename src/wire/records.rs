@@ -36,12 +36,17 @@ impl<'a> ConnectResponse<'a> {
         if reader.int()? != 0 {
             return Err(Malformed("the protocol version is unknown"));
         }
-        Ok(Self {
+        let response = Self {
             timeout: u64::try_from(reader.int()?).ok().filter(|ms| *ms > 0).map(Duration::from_millis),
             session_id: reader.long()?,
             password: reader.buffer()?.unwrap_or_default(),
             read_only: reader.bool().unwrap_or(false),
-        })
+        };
+        // To resume it would ask for a new session, on every link.
+        if response.timeout.is_some() && response.session_id == 0 {
+            return Err(Malformed("the session's id is 0"));
+        }
+        Ok(response)
     }
 }
 

@@ -80,7 +80,6 @@ impl Session {
         if response.read_only && !self.config.allow_read_only {
             return Err(Break::Lost("is read-only, and allow_read_only is off".into()));
         }
-        (self.heard, self.link.last_reply) = (now, now);
         self.link.read_only = response.read_only;
         match &self.identity {
             _ if self.link.retiring => {}
@@ -99,6 +98,7 @@ impl Session {
                 });
             }
         }
+        (self.heard, self.link.last_reply) = (now, now);
         match self.link.endpoint.clone().filter(|_| self.logs_in) {
             Some(endpoint) => {
                 self.link.stage = Stage::Login;

@@ -8,6 +8,7 @@ use super::world::World;
 use crate::{
     Config,
     messages::{GetData, SetData},
+    wire::{ConnectResponse, Malformed, Reader},
 };
 
 #[test]
@@ -45,4 +46,28 @@ fn damaged_replies_end_every_call_and_the_client_recovers() {
         world.settle();
         assert_eq!(world.ask(GetData::new("/c")).unwrap().0, "/c", "seed {seed}");
     }
+}
+
+/// A handshake that grants six seconds to `session`.
+fn handshake_for(session: i64) -> Vec<u8> {
+    [&[0, 0, 0, 20, 0, 0, 0, 0][..], &6000_i32.to_be_bytes(), &session.to_be_bytes(), &[0; 4]].concat()
+}
+
+#[test]
+fn no_session_has_the_id_zero() {
+    let refusal = ConnectResponse::decode(&mut Reader::new(&handshake_for(0)[4..])).err();
+    assert_eq!(refusal, Some(Malformed("the session's id is 0")));
+}
+
+#[test]
+fn handshakes_for_another_session_do_not_keep_ours_alive() {
+    let mut world = World::connected(Config { session_timeout: Duration::from_secs(6), ..Config::default() });
+    world.cut();
+    for _ in 0..9 {
+        assert!(world.accept(2));
+        world.session.handle_input(&handshake_for(2), world.now);
+        world.drive();
+        world.pass_with(Duration::from_secs(1), |world| _ = world.run_actors());
+    }
+    assert_eq!(world.session.counters().expirations, 1);
 }
