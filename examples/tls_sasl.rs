@@ -3,7 +3,7 @@
 //! `cargo run --example tls_sasl` starts a throwaway server with both, and writes a config for it.
 //! `cargo run --example tls_sasl -- zookeeper.toml` uses your own.
 
-use std::{error::Error, fs, path::Path};
+use std::{error::Error, fs};
 
 use actix_zookeeper::{
     Acl, Client, Config, Perms,
@@ -26,7 +26,7 @@ password_file = "password.txt"
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let acl = match std::env::args_os().nth(1) {
-        Some(file) => create_private_node(file.as_ref()).await?,
+        Some(file) => create_private_node(Config::load(file)?).await?,
         None => on_throwaway_server().await?,
     };
     for entry in acl {
@@ -36,8 +36,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// Creates a node that only this client's identities may use, and returns its ACL.
-async fn create_private_node(config_file: &Path) -> Result<Vec<Acl>, Box<dyn Error>> {
-    let zk = Client::connect(Config::load(config_file)?).await?;
+async fn create_private_node(config: Config) -> Result<Vec<Acl>, Box<dyn Error>> {
+    let zk = Client::connect(config).await?;
     let node = Create::new("/private-", "hello").ephemeral().sequential().acl([Acl::auth(Perms::ALL)]);
     let path = zk.send(node).await?;
     let (acl, _) = zk.send(GetAcl::new(path)).await?;
@@ -61,5 +61,7 @@ async fn on_throwaway_server() -> Result<Vec<Acl>, Box<dyn Error>> {
     ] {
         fs::write(directory.path().join(name), content)?;
     }
-    create_private_node(&directory.path().join("zookeeper.toml")).await
+    // Unlike `Config::load`, this does not let `ZK__SERVERS` lead to another server.
+    let config = Config::from_sources(Some(&directory.path().join("zookeeper.toml")), [("", ""); 0])?;
+    create_private_node(config).await
 }
