@@ -3,7 +3,11 @@ use std::path::PathBuf;
 use secrecy::{ExposeSecret, SecretSlice};
 use serde::Deserialize;
 
-use super::{ConfigError, Secret, values};
+use super::{ConfigError, Limits, Secret, values};
+use crate::ErrorKind;
+
+/// The header, the type, and the lengths of the scheme and the credential.
+const REQUEST_OVERHEAD: usize = 20;
 
 /// One `[[auth]]` table: a credential that is sent on every connection, as `addauth` in `zkCli.sh` does once.
 #[derive(Clone, Debug, Deserialize)]
@@ -41,7 +45,7 @@ impl AuthConfig {
         Ok(credential)
     }
 
-    pub(super) fn validate(&self, index: usize) -> Result<(), ConfigError> {
+    pub(super) fn validate(&self, index: usize, limits: &Limits) -> Result<(), ConfigError> {
         if self.scheme.is_empty()
             || self.scheme.contains(|character: char| character == ':' || character.is_whitespace())
         {
@@ -50,7 +54,16 @@ impl AuthConfig {
                 "must be one word, such as \"digest\"",
             ));
         }
-        self.read_as(&format!("auth[{index}].credential")).map(drop)
+        let key = format!("auth[{index}].credential");
+        // A server would hang up on it, on every link.
+        let size = REQUEST_OVERHEAD + self.scheme.len() + self.read_as(&key)?.expose_secret().len();
+        if size > limits.request_size {
+            return Err(ConfigError::new(
+                key,
+                ErrorKind::RequestTooLarge { size, limit: limits.request_size },
+            ));
+        }
+        Ok(())
     }
 }
 

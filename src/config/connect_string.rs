@@ -10,6 +10,7 @@ use super::{ConfigError, values};
 use crate::path;
 
 const DEFAULT_PORT: u16 = 2181;
+const MOST_HOSTS: usize = 1000;
 
 fn invalid(cause: impl fmt::Display) -> ConfigError {
     ConfigError::new("servers", cause)
@@ -94,6 +95,9 @@ impl ConnectString {
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
         if self.hosts.is_empty() {
             return Err(invalid("no server is named; write something like \"zk1:2181,zk2:2181\""));
+        }
+        if self.hosts.len() > MOST_HOSTS {
+            return Err(invalid(format_args!("more than {MOST_HOSTS} servers are named")));
         }
         if let Some(host) = self.hosts.iter().find(|host| !host.is_well_formed()) {
             return Err(malformed(&host.to_string()));

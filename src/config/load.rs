@@ -4,7 +4,9 @@ use std::{env, ffi::OsString, path::Path};
 
 use ::config::{FileFormat, Format, Map, Value};
 
-use super::{Config, ConfigError, Origin, overrides::Overrides, secret::read_bounded};
+use super::{Config, ConfigError, Origin, file::read_bounded, nesting, overrides::Overrides};
+
+const MAX_FILE_MIB: u64 = 1;
 
 impl Config {
     /// Reads a `.toml`, `.yaml`, `.yml` or `.json` file, applies the `ZK__` environment variables over it, and
@@ -66,7 +68,7 @@ fn build(settings: Value, file: Option<&Path>) -> Result<Config, ConfigError> {
 }
 
 fn read_table(file: &Path) -> Result<Map<String, Value>, String> {
-    let content = read_bounded(file).map_err(|cause| format!("cannot be read: {cause}"))?;
+    let content = read_bounded(file, MAX_FILE_MIB).map_err(|cause| format!("cannot be read: {cause}"))?;
     let format = match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("toml") => FileFormat::Toml,
         Some("yaml" | "yml") => FileFormat::Yaml,
@@ -78,6 +80,11 @@ fn read_table(file: &Path) -> Result<Map<String, Value>, String> {
     if text.trim().is_empty() {
         // More likely a failed write than a wish for localhost without TLS.
         return Err("is empty".into());
+    }
+    match format {
+        FileFormat::Toml => nesting::check_toml(text)?,
+        FileFormat::Yaml => nesting::check_yaml(text)?,
+        _ => {}
     }
     format.parse(None, text).map_err(|error| {
         let hint = text.lines().position(|line| line.contains('\u{a0}'));

@@ -3,8 +3,10 @@
 mod auth;
 mod connect_string;
 mod error;
+pub(crate) mod file;
 mod limits;
 mod load;
+mod nesting;
 mod overrides;
 mod sasl;
 mod secret;
@@ -173,7 +175,7 @@ impl Config {
         self.limits.validate()?;
         self.tls.as_ref().map_or(Ok(()), TlsConfig::validate)?;
         self.mechanism()?;
-        self.auth.iter().enumerate().try_for_each(|(index, auth)| auth.validate(index))
+        self.auth.iter().enumerate().try_for_each(|(index, auth)| auth.validate(index, &self.limits))
     }
 
     /// The transport that these settings ask for: TLS with its files loaded, or else plaintext.

@@ -1,15 +1,14 @@
 use std::{
-    fs::File,
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
 };
 
-use secrecy::{ExposeSecret, SecretSlice, SecretString, zeroize::Zeroizing};
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::{Deserialize, Deserializer};
 
-use super::{ConfigError, values};
+use super::{ConfigError, file::read_bounded, values};
 
-const MAX_FILE_SIZE: usize = 1 << 20;
+const MAX_FILE_MIB: u64 = 1;
 
 /// A password or credential, or the file that holds it. `Debug` does not show it.
 ///
@@ -74,7 +73,7 @@ impl Secret {
 }
 
 fn read_file(path: &Path) -> io::Result<SecretSlice<u8>> {
-    let content = read_bounded(path)?;
+    let content = read_bounded(path, MAX_FILE_MIB)?;
     if content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff") {
         return Err(io::Error::other("it is saved as UTF-16; save it as UTF-8"));
     }
@@ -83,17 +82,6 @@ fn read_file(path: &Path) -> io::Result<SecretSlice<u8>> {
         secret = line;
     }
     Ok(secret.to_vec().into())
-}
-
-/// Reads a small file into memory that is wiped afterwards.
-pub(super) fn read_bounded(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
-    // Room from the start, as a buffer that grows leaves copies behind.
-    let mut content = Zeroizing::new(Vec::with_capacity(4096));
-    File::open(path)?.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut content)?;
-    if content.len() > MAX_FILE_SIZE {
-        return Err(io::Error::other("it is larger than the limit of 1 MiB"));
-    }
-    Ok(content)
 }
 
 impl From<SecretString> for Secret {

@@ -67,6 +67,10 @@ struct Login {
 impl Exchange for Login {
     async fn step(&mut self, challenge: Option<&[u8]>) -> Result<Step, SaslError> {
         let challenge = challenge.ok_or_else(|| SaslError::unfinished("DIGEST-MD5"))?;
+        if challenge.len() > MAX_CHALLENGE_SIZE {
+            let cause = format!("the server's token is longer than DIGEST-MD5's {MAX_CHALLENGE_SIZE} bytes");
+            return Err(SaslError::Refused(cause));
+        }
         let directives = Directives::parse(challenge).ok_or_else(not_digest_md5)?;
         match &self.expected_proof {
             None => self.answer(&directives).map(Step::Send),
@@ -146,7 +150,7 @@ struct Directives(Vec<(String, String)>);
 
 impl Directives {
     fn parse(token: &[u8]) -> Option<Self> {
-        let mut rest = str::from_utf8(token).ok().filter(|text| text.len() <= MAX_CHALLENGE_SIZE)?;
+        let mut rest = str::from_utf8(token).ok()?;
         let mut pairs = Vec::new();
         while let Some((name, after)) = rest.split_once('=') {
             let value;

@@ -1,13 +1,14 @@
 //! Logging in from a keytab. GSSAPI takes a keytab only from the process's environment, so `kinit` does it.
 
-use std::{ffi::OsString, fs, path::PathBuf, process::Command};
+use std::{ffi::OsString, path::PathBuf, process::Command};
 
 use parking_lot::Mutex;
-use secrecy::zeroize::Zeroizing;
 use sha1::{Digest, Sha1};
 
 use super::{SaslError, gssapi::other_cache_owner};
-use crate::ConfigError;
+use crate::{ConfigError, config::file::read_bounded};
+
+const MAX_FILE_MIB: u64 = 16;
 
 type Fingerprint = [u8; 20];
 
@@ -29,7 +30,7 @@ impl Keytab {
         let fault = |cause| {
             ConfigError::new("sasl.keytab_file", format_args!("cannot read {}: {cause}", self.path.display()))
         };
-        let content = Zeroizing::new(fs::read(&self.path).map_err(|cause| fault(cause.to_string()))?);
+        let content = read_bounded(&self.path, MAX_FILE_MIB).map_err(|cause| fault(cause.to_string()))?;
         match **content {
             [5, 1 | 2, _, ..] => Ok(Sha1::digest(&*content).into()),
             _ => Err(fault("it is not a keytab, or holds no key".into())),

@@ -1,13 +1,15 @@
 //! Creates a node together with its missing ancestors.
 
 use crate::{
-    Client, ErrorKind, Request, Result,
+    Client, Error, ErrorKind, Request, Result,
     messages::{Create, CreateWithStat},
     path,
 };
 
 /// Only someone who deletes the ancestors as fast as they are made gets this far.
 const MOST_SETBACKS: usize = 100;
+/// A server keeps each node's whole path, so a chain of nodes costs it the square of its length.
+const MOST_MISSING: usize = 1000;
 
 /// The kind of node that a missing ancestor is created as.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,6 +32,7 @@ impl Creation for CreateWithStat {}
 ///
 /// Ancestors get empty data and the handle's default ACL. One that is removed meanwhile is made again. The handle's
 /// own root is never created. A write whose outcome is unknown is not repeated: its error is returned.
+/// If more than 1,000 ancestors are missing, none is created.
 pub async fn create_with_parents<C: Creation>(zk: &Client, create: C, parents: Parents) -> Result<C::Output> {
     let mut setbacks = 0;
     loop {
@@ -47,6 +50,13 @@ pub async fn create_with_parents<C: Creation>(zk: &Client, create: C, parents: P
 
 /// Goes up first, since an ancestor that exists may lie where we are not allowed to create.
 pub(super) async fn create_ancestors(zk: &Client, deepest: &str, parents: Parents) -> Result<()> {
+    let too_far = std::iter::successors(Some(deepest), |path| path::parent(path)).nth(MOST_MISSING);
+    if let Some(too_far) = too_far
+        && let Ok(None) = zk.exists(too_far).await
+    {
+        let cause = format!("more than {MOST_MISSING} ancestors would have to be created");
+        return Err(Error::not_sent(ErrorKind::BadArguments).because(cause).during("create", Some(deepest)));
+    }
     let mut missing = Vec::new();
     let mut ancestor = deepest;
     while let Err(error) = ensure(zk, ancestor, parents).await {
