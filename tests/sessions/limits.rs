@@ -1,4 +1,4 @@
-//! What each of the limits lets through, and what it refuses.
+//! How the `[limits]` act on a session when they are changed. `tests/limits` tries their defaults.
 
 use actix_zookeeper::{
     Client, ErrorKind, Outcome,
@@ -8,7 +8,7 @@ use actix_zookeeper_testkit::{Direction, Server};
 
 use crate::{
     common::{config, sandbox},
-    support::{Proxied, disconnect, failure, proxied},
+    support::{Proxied, disconnect, proxied},
 };
 
 async fn assert_link_is_unharmed(zk: &Client) {
@@ -75,30 +75,6 @@ async fn bytes_past_those_waiting_are_refused() {
 }
 
 #[tokio::test]
-async fn the_largest_request_that_the_server_takes_passes_and_one_byte_more_is_refused() {
-    const LIMIT: usize = 1_048_575;
-    let zk = sandbox().await;
-    // The xid, the opcode, the path with its chroot, the data and the version.
-    let room = LIMIT - (4 + 4 + (4 + zk.root().len()) + 4 + 4);
-    zk.set("/", vec![1; room]).await.unwrap();
-    let (too_large, next) = (zk.set("/", vec![2; room + 1]), zk.get("/"));
-    let kind = ErrorKind::RequestTooLarge { size: LIMIT + 1, limit: LIMIT };
-    assert_eq!(failure(too_large.await), (kind, Outcome::NotSent));
-    assert_eq!(next.await.unwrap().0, vec![1; room]);
-    assert_link_is_unharmed(&zk).await;
-}
-
-#[tokio::test]
-async fn a_multi_of_small_operations_is_measured_whole() {
-    let zk = sandbox().await;
-    let multi = (0..2048).fold(Multi::new(), |multi, n| multi.and(Create::new(format!("/{n}"), [0; 1024])));
-    let (kind, outcome) = failure(zk.send(multi).await);
-    assert!(matches!(kind, ErrorKind::RequestTooLarge { size, .. } if size > 2 << 20), "{kind}");
-    assert_eq!(outcome, Outcome::NotSent);
-    assert_link_is_unharmed(&zk).await;
-}
-
-#[tokio::test]
 async fn the_request_limit_follows_a_server_that_takes_more() {
     let server = Server::builder().property("jute.maxbuffer", 4 << 20).start().unwrap();
     let mut settings = config(&server.connect_string());
@@ -123,14 +99,4 @@ async fn a_reply_past_the_limit_fails_its_call_alone_and_is_not_asked_for_again(
     assert_eq!(before.await.unwrap(), after.await.unwrap());
     assert_eq!(zk.counters().await.unwrap().calls_sent, 4);
     assert_link_is_unharmed(&zk).await;
-}
-
-#[tokio::test]
-async fn by_default_a_listing_far_larger_than_any_request_is_read() {
-    let zk = sandbox().await;
-    for batch in 0..4 {
-        let create = |n| Create::new(format!("/{batch}-{n:010000}"), "");
-        zk.send((0..90).fold(Multi::new(), |multi, n| multi.and(create(n)))).await.unwrap();
-    }
-    assert_eq!(zk.children("/").await.unwrap().len(), 360);
 }
