@@ -1,6 +1,6 @@
 //! The grammar of the command line, and of a line in the shell or a script.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, num::ParseIntError};
 
 use clap::Parser;
 
@@ -76,6 +76,12 @@ pub fn with_double_dashes(words: impl IntoIterator<Item: Into<OsString>>) -> Vec
         }
     }
     words
+}
+
+/// A zxid or session id. One with its top bit set is written without a sign.
+pub fn hexadecimal(text: &str) -> Result<i64, ParseIntError> {
+    let digits = text.trim_start_matches("0x");
+    i64::from_str_radix(digits, 16).or_else(|_| u64::from_str_radix(digits, 16).map(u64::cast_signed))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::{fmt::Display, io};
 
 use actix_zookeeper::{
-    ConfigError, Error, ErrorKind, Outcome,
+    ConfigError, Error, ErrorKind, Outcome, Stat,
     recipes::{Loss, RecipeError},
     tree::{Incomplete, TreeError},
 };
@@ -93,6 +93,16 @@ impl Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+/// A refusal that zkctl makes in the server's place.
+pub fn refusal(path: &str, kind: ErrorKind) -> Failure {
+    Failure { code: kind.code(), ..Exit::Refused.because(format!("{path:?}: {kind}")) }
+}
+
+/// The stat of a node that has to exist.
+pub fn stat_of(path: &str, stat: Option<Stat>) -> Result<Stat> {
+    stat.ok_or_else(|| refusal(path, ErrorKind::NoNode))
+}
 
 /// Names the step of a local operation that failed.
 pub trait Doing<T> {

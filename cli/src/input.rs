@@ -12,9 +12,6 @@ use crate::{
     failure::{Doing, Exit, Failure, Result},
 };
 
-/// A line holds at most one node, whose size the server limits to 1 MiB unless told otherwise.
-const LONGEST_LINE: u64 = 64 << 20;
-
 pub fn is_standard(file: &Path) -> bool {
     file == Path::new("-")
 }
@@ -27,24 +24,26 @@ pub fn unreadable(error: io::Error) -> Failure {
     Exit::Usage.because(format!("cannot be read: {error}"))
 }
 
-/// Opens `file`, or standard input for `-`.
-pub fn open(cx: &Context, file: &Path) -> Result<File> {
+/// Opens `file`, or standard input for `-`. A named pipe waits for its writer.
+pub async fn open(cx: &Context, file: &Path) -> Result<File> {
+    let named = file.to_owned();
     let opened = match cx.mode {
-        _ if !is_standard(file) => File::open(file),
+        _ if !is_standard(file) => in_background(|| Ok(File::open(named))).await?,
         Mode::Single => io::stdin().as_fd().try_clone_to_owned().map(File::from),
         _ => return Err(Exit::Usage.because("standard input holds the commands; name a file with -f")),
     };
     opened.map_err(|error| unreadable(error).at(name(file)))
 }
 
-/// The whole of `file`, which may hold at most `limit` bytes.
+/// The whole of `file`, which is meant for one request and may hold at most `limit` bytes.
 pub async fn read(cx: &Context, file: &Path, limit: usize) -> Result<Vec<u8>> {
-    let mut source = open(cx, file)?.take(limit as u64 + 1);
+    let mut source = open(cx, file).await?.take(limit as u64 + 1);
     let content = in_background(move || {
         let mut content = Vec::new();
         source.read_to_end(&mut content).map_err(unreadable)?;
         if content.len() > limit {
-            return Err(Exit::Usage.because(format!("is larger than limits.request_size, {limit} bytes")));
+            return Err(Exit::Usage
+                .because(format!("has more than the {limit} bytes that limits.request_size allows")));
         }
         Ok(content)
     });
@@ -62,30 +61,32 @@ pub async fn in_background<T: Send + 'static>(
 pub struct Lines<R> {
     source: R,
     line: String,
+    /// The most bytes that a line may have, its line break included.
+    pub longest: usize,
     /// That of the latest line, counted from 1.
     pub number: u64,
 }
 
 impl<R: BufRead> Lines<R> {
-    pub fn new(source: R) -> Self {
-        Self { source, line: String::new(), number: 0 }
+    pub fn new(source: R, longest: usize) -> Self {
+        Self { source, line: String::new(), longest, number: 0 }
     }
 
     pub fn next(&mut self) -> Result<Option<&str>> {
         loop {
-            self.line.clear();
+            let mut bytes = std::mem::take(&mut self.line).into_bytes();
+            bytes.clear();
             self.number += 1;
-            match self.source.by_ref().take(LONGEST_LINE).read_line(&mut self.line) {
-                Ok(0) => return Ok(None),
-                Ok(length) if length as u64 == LONGEST_LINE => {
-                    return Err(Exit::Usage.because("is longer than 64 MiB"));
-                }
-                Ok(_) if self.text().is_empty() => {}
-                Ok(_) => return Ok(Some(self.text())),
-                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                    return Err(Exit::Usage.because("is not UTF-8 text"));
-                }
-                Err(error) => return Err(unreadable(error)),
+            let mut source = self.source.by_ref().take(self.longest as u64 + 1);
+            if source.read_until(b'\n', &mut bytes).map_err(unreadable)? == 0 {
+                return Ok(None);
+            }
+            if bytes.len() > self.longest {
+                return Err(Exit::Usage.because(format!("is longer than {} MiB", self.longest >> 20)));
+            }
+            self.line = String::from_utf8(bytes).map_err(|_| Exit::Usage.because("is not UTF-8 text"))?;
+            if !self.text().is_empty() {
+                return Ok(Some(self.text()));
             }
         }
     }

@@ -9,13 +9,16 @@ pub fn resolve(directory: &str, typed: &str) -> Result<String> {
     if typed.is_empty() || typed.contains("//") {
         return exact(typed);
     }
-    let start = if typed.starts_with('/') { "/" } else { directory };
-    let resolved = typed.split('/').fold(start.to_owned(), |so_far, segment| match segment {
-        "" | "." => so_far,
-        ".." => path::parent(&so_far).unwrap_or("/").to_owned(),
-        name => path::join(&so_far, name),
-    });
-    exact(&resolved)
+    let start = if typed.starts_with('/') { "" } else { directory };
+    let mut names = Vec::new();
+    for segment in start.split('/').chain(typed.split('/')) {
+        match segment {
+            "" | "." => {}
+            ".." => _ = names.pop(),
+            name => names.push(name),
+        }
+    }
+    exact(&format!("/{}", names.join("/")))
 }
 
 /// `typed`, if the server would take it as it is.

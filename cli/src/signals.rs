@@ -1,8 +1,12 @@
-//! SIGINT and SIGTERM, which end a command in good order.
+//! SIGINT, SIGTERM and SIGHUP, which end a command in good order.
 
-use std::{sync::Arc, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
 use actix_zookeeper::Client;
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream, SelectAll},
+};
 use nix::sys::signal::Signal;
 use tokio::{
     signal::unix,
@@ -19,23 +23,37 @@ const UNSEEN: Duration = Duration::from_secs(2);
 pub struct Signals {
     received: Arc<Mutex<mpsc::Receiver<Signal>>>,
     session: watch::Sender<Option<Client>>,
+    pub catches_hangup: bool,
 }
 
-pub fn catch(signal: Signal) -> Result<unix::Signal> {
-    unix::signal(unix::SignalKind::from_raw(signal as i32)).doing("cannot catch signals")
+/// Signals, as they come.
+pub type Caught = SelectAll<BoxStream<'static, Signal>>;
+
+pub fn catch(signals: impl IntoIterator<Item = Signal>) -> Result<Caught> {
+    let catch_one = |signal| {
+        let mut deliveries =
+            unix::signal(unix::SignalKind::from_raw(signal as i32)).doing("cannot catch signals")?;
+        Ok(stream::poll_fn(move |cx| deliveries.poll_recv(cx)).map(move |()| signal).boxed())
+    };
+    signals.into_iter().map(catch_one).collect()
+}
+
+/// Whether SIGHUP is ignored, as under nohup. Only Linux tells that without a change of it.
+fn is_hangup_ignored() -> Option<bool> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    Some(u128::from_str_radix(ignored.trim(), 16).ok()? & 1 << (Signal::SIGHUP as i32 - 1) != 0)
 }
 
 impl Signals {
     pub fn listen() -> Result<Self> {
-        let (mut interrupt, mut terminate) = (catch(Signal::SIGINT)?, catch(Signal::SIGTERM)?);
+        let catches_hangup = is_hangup_ignored() == Some(false);
+        let hangup = catches_hangup.then_some(Signal::SIGHUP);
+        let mut caught = catch([Signal::SIGINT, Signal::SIGTERM].into_iter().chain(hangup))?;
         let (sender, received) = mpsc::channel(1);
         let (session, current) = watch::channel(None::<Client>);
         tokio::spawn(async move {
-            loop {
-                let signal = tokio::select! {
-                    _ = interrupt.recv() => Signal::SIGINT,
-                    _ = terminate.recv() => Signal::SIGTERM,
-                };
+            while let Some(signal) = caught.next().await {
                 let _ = sender.send(signal).await;
                 if timeout(UNSEEN, sender.reserve()).await.is_err() {
                     let closing = current.borrow().as_ref().map(Client::close);
@@ -46,7 +64,7 @@ impl Signals {
                 }
             }
         });
-        Ok(Self { received: Arc::new(Mutex::new(received)), session })
+        Ok(Self { received: Arc::new(Mutex::new(received)), session, catches_hangup })
     }
 
     /// Names the session to close if the process has to end without its command.

@@ -3,14 +3,11 @@
 use actix_zookeeper::{Acl, ErrorKind, messages, tree};
 use serde_json::json;
 
-use super::{
-    bulk::Job,
-    read::{refusal, stat_of},
-};
+use super::bulk::Job;
 use crate::{
     context::Context,
     dump::{MASKED, is_masked},
-    failure::{Exit, Result},
+    failure::{Exit, Result, refusal, stat_of},
     output::{stat_json, stat_lines},
 };
 

@@ -7,10 +7,10 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::read::refusal;
 use crate::{
     context::Context,
-    failure::{Doing, Exit, Result},
+    failure::{Doing, Exit, Result, refusal},
+    input,
     output::{self, stat_json},
 };
 
@@ -33,27 +33,29 @@ impl Edit {
         fs::write(&draft, &old).doing("cannot write a temporary file")?;
 
         let edited = run_editor(cx, &draft).await;
-        let mut new = fs::read(&draft).doing("cannot read the edited file")?;
-        // Editors end the last line, which would change a value such as `host:port`.
-        if !old.ends_with(b"\n") {
-            new.pop_if(|last| *last == b'\n');
-        }
-        if new == old {
+        let saved = cx.signals.interrupt(async {
+            // The node may be larger than a request, and the editor adds a newline.
+            let limit = zk.config().limits.request_size.max(old.len() + 1);
+            let mut new = input::read(cx, &draft, limit).await?;
+            // Editors end the last line, which would change a value such as `host:port`.
+            if !old.ends_with(b"\n") {
+                new.pop_if(|last| *last == b'\n');
+            }
+            if new == old {
+                return Ok(None);
+            }
+            edited.clone()?;
+            save(&zk, &path, &stat, &new).await.map(Some)
+        });
+        let saved = saved.await.map_err(|failure| {
+            draft.disable_cleanup(true);
+            failure.and(format!("your text is kept in {}", draft.display()))
+        })?;
+        let Some(stat) = saved else {
             edited?;
             output::note("nothing changed");
             return cx.out.done(json!({ "path": path, "changed": false }));
-        }
-        draft.disable_cleanup(true);
-        let saved = cx
-            .signals
-            .interrupt(async {
-                edited?;
-                save(&zk, &path, &stat, &new).await
-            })
-            .await;
-        let stat =
-            saved.map_err(|failure| failure.and(format!("your text is kept in {}", draft.display())))?;
-        draft.disable_cleanup(false);
+        };
         cx.out.done(json!({ "path": path, "changed": true, "stat": stat_json(&stat) }))
     }
 }

@@ -1,6 +1,6 @@
 //! Commands on the ensemble's members.
 
-use std::{num::ParseIntError, path::PathBuf};
+use std::path::PathBuf;
 
 use actix_zookeeper::{
     Stat,
@@ -10,6 +10,7 @@ use actix_zookeeper::{
 use serde_json::json;
 
 use crate::{
+    arguments::hexadecimal,
     context::Context,
     failure::{Exit, Result},
     input::{self, Lines},
@@ -89,12 +90,6 @@ pub struct Reconfig {
     stat: bool,
 }
 
-/// A zxid or session id. One with its top bit set is written without a sign.
-pub fn hexadecimal(text: &str) -> Result<i64, ParseIntError> {
-    let digits = text.trim_start_matches("0x");
-    i64::from_str_radix(digits, 16).or_else(|_| u64::from_str_radix(digits, 16).map(u64::cast_signed))
-}
-
 impl Reconfig {
     pub async fn run(mut self, cx: &mut Context) -> Result {
         let zk = cx.client().await?;
@@ -112,7 +107,7 @@ impl Reconfig {
 }
 
 fn members_in(content: &[u8]) -> Result<Vec<String>> {
-    let (mut lines, mut members) = (Lines::new(content), Vec::new());
+    let (mut lines, mut members) = (Lines::new(content, content.len()), Vec::new());
     while let Some(line) = lines.next()? {
         if !line.starts_with(['#', '!']) && !line.starts_with("version") {
             members.push(line.split_whitespace().collect());

@@ -3,11 +3,14 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use actix_zookeeper::{Stat, path, tree};
-use globset::{Glob, GlobMatcher};
+use globset::{Glob, GlobSet};
 use regex::bytes::Regex;
 
-use super::{bulk::visit, ensemble::hexadecimal};
-use crate::{context::Context, failure::Result};
+use super::bulk::visit;
+use crate::{arguments::hexadecimal, context::Context, failure::Result};
+
+/// The parser recurses for each brace.
+const LONGEST_GLOB: usize = 4096;
 
 /// Print the paths in a subtree that pass every given test
 #[derive(clap::Args)]
@@ -18,7 +21,7 @@ use crate::{context::Context, failure::Result};
 pub struct Find {
     /// The node's name matches this pattern, with *, ? and [...]
     #[arg(long, value_name = "GLOB", value_parser = glob)]
-    name: Option<GlobMatcher>,
+    name: Option<GlobSet>,
     /// Its data holds this text
     #[arg(long, value_name = "TEXT", value_parser = literal, allow_hyphen_values = true)]
     content: Option<Regex>,
@@ -44,8 +47,12 @@ pub struct Find {
     path: String,
 }
 
-fn glob(pattern: &str) -> Result<GlobMatcher, globset::Error> {
-    Ok(Glob::new(pattern)?.compile_matcher())
+fn glob(pattern: &str) -> Result<GlobSet, String> {
+    if pattern.len() > LONGEST_GLOB {
+        return Err(format!("a pattern may have {LONGEST_GLOB} bytes"));
+    }
+    // A set, since compiling a lone pattern panics if it is too complex.
+    Glob::new(pattern).and_then(|glob| GlobSet::new([glob])).map_err(|error| error.kind().to_string())
 }
 
 fn literal(text: &str) -> Result<Regex, regex::Error> {

@@ -6,7 +6,10 @@ use std::{
     path::PathBuf,
 };
 
-use actix_zookeeper::tree::{self, Node, TreeError};
+use actix_zookeeper::{
+    Client, ErrorKind,
+    tree::{self, Node, TreeError},
+};
 use futures_util::stream;
 
 use super::bulk::{Job, Writing, advise_on_writing};
@@ -18,6 +21,9 @@ use crate::{
     output::Meter,
     paths,
 };
+
+/// What the smallest request that writes a node holds beside its path and data.
+const SET_OVERHEAD: usize = 20;
 
 /// Restore an export; all of it is checked before anything is written
 #[derive(clap::Args)]
@@ -36,19 +42,20 @@ pub struct Import {
 
 impl Import {
     pub async fn run(self, cx: &mut Context) -> Result {
-        let (root, source) = (cx.target(&self.path)?, input::open(cx, &self.file)?);
+        let root = cx.target(&self.path)?;
+        let source = cx.signals.interrupt(input::open(cx, &self.file)).await?;
         if source.is_terminal() {
             return Err(Exit::Usage.because("pipe an export in, or name its file with -f"));
         }
         let zk = cx.interruptible_client().await?;
-        let checked = cx.signals.interrupt(input::in_background(move || check(source))).await;
+        let destination = Destination::new(&zk, &root);
+        let checker = destination.clone();
+        let checked = cx.signals.interrupt(input::in_background(move || check(source, &checker))).await;
         let (checked, count) =
             checked.map_err(|failure| failure.at(input::name(&self.file)).and("nothing was imported"))?;
 
-        let nodes = Reader::new(BufReader::new(checked)).map(|node| match node {
-            Ok(node) => Ok(Node { path: paths::below(&root, &node.path), ..node }),
-            Err(failure) => Err(TreeError::Input(failure.into())),
-        });
+        let nodes =
+            destination.nodes(checked).map(|node| node.map_err(|failure| TreeError::Input(failure.into())));
         let Writing { overwrite, parents, dry_run } = self.writing;
         let job =
             Job::new(cx, Meter::new(if dry_run { "checking" } else { "importing" }, Some(count)), dry_run);
@@ -58,10 +65,44 @@ impl Import {
     }
 }
 
+/// Where the nodes go, and how large one may be.
+#[derive(Clone)]
+struct Destination {
+    root: String,
+    chroot_size: usize,
+    request_size: usize,
+}
+
+impl Destination {
+    fn new(zk: &Client, root: &str) -> Self {
+        let chroot_size = zk.root().trim_end_matches('/').len();
+        Self { root: root.to_owned(), chroot_size, request_size: zk.config().limits.request_size }
+    }
+
+    /// The nodes of an export, with their new paths.
+    fn nodes(self, export: impl Read) -> impl Iterator<Item = Result<Node>> {
+        Reader::new(BufReader::new(export))
+            .with_room_for(self.request_size)
+            .map(move |node| self.place(node?))
+    }
+
+    fn place(&self, node: Node) -> Result<Node> {
+        let (path, limit) = (paths::below(&self.root, &node.path), self.request_size);
+        let size =
+            SET_OVERHEAD + self.chroot_size + path.len() + node.data.as_ref().map_or(0, |data| data.len());
+        if size > limit {
+            return Err(
+                Exit::Usage.because(format!("{path:?}: {}", ErrorKind::RequestTooLarge { size, limit }))
+            );
+        }
+        Ok(Node { path, ..node })
+    }
+}
+
 /// Reads the whole export. Returns a file to read it from again, and the number of its nodes.
-fn check(mut source: File) -> Result<(File, u64)> {
+fn check(mut source: File, destination: &Destination) -> Result<(File, u64)> {
     let count = |source: &mut dyn Read| {
-        Reader::new(BufReader::new(source)).try_fold(0, |count, node| node.map(|_| count + 1))
+        destination.clone().nodes(source).try_fold(0, |count, node| node.map(|_| count + 1))
     };
     let (mut again, start, nodes) = if source.metadata().map_err(input::unreadable)?.is_file() {
         let start = source.stream_position().map_err(input::unreadable)?;

@@ -7,10 +7,10 @@ use actix_zookeeper::{
 };
 use serde_json::json;
 
-use super::{bulk::visit, read::stat_of};
+use super::bulk::visit;
 use crate::{
     context::Context,
-    failure::Result,
+    failure::{Result, stat_of},
     output::{stat_json, stat_lines},
 };
 

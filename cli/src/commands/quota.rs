@@ -4,17 +4,16 @@ use std::{collections::BTreeMap, fmt};
 
 use actix_zookeeper::{
     Acl, Client, ErrorKind,
-    messages::{Create, Delete, Multi, SetData},
+    messages::{Create, Delete, Multi, SetData, WhoAmI},
     path,
     tree::{self, Parents, create_with_parents},
 };
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
-use super::read::stat_of;
 use crate::{
     context::Context,
-    failure::{Exit, Result},
+    failure::{Exit, Result, stat_of},
     paths,
 };
 
@@ -106,6 +105,16 @@ impl Quota {
         Ok(())
     }
 
+    /// An older server would store a hard limit and ignore it. `WhoAmI` came with the same release.
+    async fn require_hard_limits(&self) -> Result {
+        match self.zk.send(WhoAmI).await {
+            Err(error) if matches!(error.kind(), ErrorKind::Unsupported { .. }) => {
+                Err(Exit::Refused.because(error.kind()).at("a hard limit").and("-n and -b set soft ones"))
+            }
+            answer => Ok(answer.map(drop)?),
+        }
+    }
+
     /// The server counts a node towards one quota only.
     async fn refuse_nesting(&self) -> Result {
         let mut others = Vec::new();
@@ -172,6 +181,9 @@ impl SetQuota {
     pub async fn run(self, cx: &mut Context) -> Result {
         let quota = Quota::of(cx, cx.target(&self.path)?).await?;
         stat_of(&quota.path, quota.zk.exists(&quota.path).await?)?;
+        if self.hard_nodes.or(self.hard_bytes).is_some() {
+            quota.require_hard_limits().await?;
+        }
         if quota.read(LIMITS).await?.is_none() {
             quota.create().await?;
         }

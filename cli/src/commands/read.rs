@@ -1,15 +1,12 @@
 //! Commands that read one node.
 
-use actix_zookeeper::{
-    ErrorKind,
-    messages::{Exists, GetData},
-};
+use actix_zookeeper::messages::{Exists, GetData};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
 use crate::{
     context::{Context, Mode},
-    failure::{Exit, Failure, Result},
+    failure::{Result, stat_of},
     output::{Data, hex_dump, stat_json, stat_lines},
 };
 
@@ -84,16 +81,6 @@ impl Stat {
         }
         cx.out.stat(&path, &stat_of(&path, stat)?)
     }
-}
-
-/// The stat of a node that has to exist.
-pub fn stat_of(path: &str, stat: Option<actix_zookeeper::Stat>) -> Result<actix_zookeeper::Stat> {
-    stat.ok_or_else(|| refusal(path, ErrorKind::NoNode))
-}
-
-/// A refusal that zkctl makes in the server's place.
-pub fn refusal(path: &str, kind: ErrorKind) -> Failure {
-    Failure { code: kind.code(), ..Exit::Refused.because(format!("{path:?}: {kind}")) }
 }
 
 /// Make the connected server catch up with the leader

@@ -4,11 +4,10 @@ use actix_zookeeper::ConnectString;
 use clap::CommandFactory;
 use serde_json::json;
 
-use super::read::stat_of;
 use crate::{
     arguments::Arguments,
     context::Context,
-    failure::{Exit, Result},
+    failure::{Exit, Result, stat_of},
     output::hex,
 };
 

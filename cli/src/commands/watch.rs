@@ -7,10 +7,9 @@ use actix_zookeeper::{
 use futures_util::StreamExt;
 use serde_json::json;
 
-use super::read::refusal;
 use crate::{
     context::{Context, Mode},
-    failure::{Exit, Result},
+    failure::{Exit, Result, refusal},
     output::Event,
 };
 

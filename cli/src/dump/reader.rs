@@ -13,6 +13,8 @@ use crate::{
     paths,
 };
 
+const LONGEST_LINE: usize = 64 << 20;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Record {
@@ -49,7 +51,13 @@ pub struct Reader<R> {
 
 impl<R: BufRead> Reader<R> {
     pub fn new(source: R) -> Self {
-        Self { lines: Lines::new(source), nodes: 0, latest: None, is_finished: false }
+        Self { lines: Lines::new(source, LONGEST_LINE), nodes: 0, latest: None, is_finished: false }
+    }
+
+    /// Allows the line of any node that fits a request of this size. JSON takes up to six bytes for one.
+    pub fn with_room_for(mut self, request_size: usize) -> Self {
+        self.lines.longest = LONGEST_LINE.max(request_size.saturating_mul(8));
+        self
     }
 
     fn read_header(&mut self) -> Result {

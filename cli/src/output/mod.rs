@@ -25,6 +25,8 @@ pub use self::{
 use crate::failure::{Doing, Failure, Result};
 
 const WRITING: &str = "cannot write to standard output";
+const LONGEST_MESSAGE: usize = 16 * 1024;
+const KEPT_END: usize = 512;
 
 pub struct Output {
     pub json: bool,
@@ -128,12 +130,25 @@ impl Output {
 
 pub fn report(json: bool, failure: &Failure) {
     if failure.message.is_empty() {
-    } else if json {
-        let object = json!({ "error": failure.message, "code": failure.code, "exit": failure.status() });
+        return;
+    }
+    let message = abridged(&failure.message);
+    if json {
+        let object = json!({ "error": message, "code": failure.code, "exit": failure.status() });
         to_standard_error(escape::json_for_terminal(&object.to_string()));
     } else {
-        note(failure);
+        note(message);
     }
+}
+
+/// A message may quote huge input. Its start says where, and its end says why.
+fn abridged(message: &str) -> String {
+    if message.len() <= LONGEST_MESSAGE {
+        return message.to_owned();
+    }
+    let start = message.floor_char_boundary(KEPT_END);
+    let end = message.ceil_char_boundary(message.len() - KEPT_END);
+    format!("{}[{} bytes left out]{}", &message[..start], end - start, &message[end..])
 }
 
 /// Tells the user something that is not a result.

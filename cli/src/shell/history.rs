@@ -5,17 +5,23 @@ use std::collections::VecDeque;
 use crate::failure::{Exit, Result};
 
 pub const LENGTH: usize = 1000;
+/// Older lines also go to keep the history at this size.
+pub const BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct History {
     lines: VecDeque<String>,
+    bytes: usize,
     forgotten: usize,
 }
 
 impl History {
     pub fn push(&mut self, line: &str) {
-        if self.lines.len() == LENGTH {
-            self.lines.pop_front();
+        self.bytes += line.len();
+        while (self.lines.len() == LENGTH || self.bytes > BYTES)
+            && let Some(oldest) = self.lines.pop_front()
+        {
+            self.bytes -= oldest.len();
             self.forgotten += 1;
         }
         self.lines.push_back(line.to_owned());

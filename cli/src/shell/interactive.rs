@@ -10,7 +10,7 @@ use rustyline::{Behavior, CompletionType, ExternalPrinter, error::ReadlineError,
 use super::{Interpreter, completion::Completion, history};
 use crate::{
     context::Context,
-    failure::{Doing, Exit, Failure, Result},
+    failure::{Exit, Failure, Result},
     input::in_background,
     output::{self, Event, for_terminal},
 };
@@ -59,7 +59,7 @@ pub async fn interact(cx: &mut Context) -> Result {
 fn go_on_after(cx: &mut Context, failure: Failure) -> Result {
     match failure.exit {
         Exit::Signal(Signal::SIGINT) if cx.out.is_terminal() => cx.out.lines([""])?,
-        Exit::Signal(Signal::SIGTERM | Signal::SIGPIPE) => return Err(failure),
+        Exit::Signal(Signal::SIGTERM | Signal::SIGHUP | Signal::SIGPIPE) => return Err(failure),
         _ => {}
     }
     cx.out.report(failure);
@@ -90,10 +90,8 @@ async fn read(
                 if signal == Signal::SIGINT {
                     continue;
                 }
-                // The editor is still reading, with the terminal in raw mode.
-                terminal
-                    .and_then(|before| termios::tcsetattr(io::stdin(), termios::SetArg::TCSANOW, &before))
-                    .doing("cannot restore the terminal")?;
+                // The editor is still reading, with the terminal in raw mode. After a hangup there may be none.
+                let _ = terminal.and_then(|before| termios::tcsetattr(io::stdin(), termios::SetArg::TCSANOW, &before));
                 return Err(Exit::Signal(signal).quietly());
             }
         };
@@ -130,14 +128,26 @@ fn new_editor() -> rustyline::Result<Editor> {
 }
 
 fn history_file() -> Option<PathBuf> {
-    match env::var_os("ZKCTL_HISTORY") {
-        Some(file) => (!file.is_empty()).then(|| file.into()),
-        None => env::home_dir().map(|home| home.join(".zkctl_history")),
+    let file = match env::var_os("ZKCTL_HISTORY") {
+        Some(file) => (!file.is_empty()).then(|| PathBuf::from(file))?,
+        None => env::home_dir()?.join(".zkctl_history"),
+    };
+    match file.metadata() {
+        // Reading a device or a pipe might never end, and /dev/null asks for no history.
+        Ok(existing) if !existing.is_file() => None,
+        Ok(existing) if existing.len() > history::BYTES as u64 => {
+            let (file, mebibytes) = (file.display(), history::BYTES >> 20);
+            output::note(format_args!("the history is not used: {file} is larger than {mebibytes} MiB"));
+            None
+        }
+        _ => Some(file),
     }
 }
 
 fn remember(editor: &mut Editor, file: &mut Option<PathBuf>, line: &str) {
-    if editor.add_history_entry(line).unwrap_or(false)
+    // With longer lines the file would outgrow its limit. Saving a line can double it.
+    if line.len() < history::BYTES / history::LENGTH / 2
+        && editor.add_history_entry(line).unwrap_or(false)
         && let Some(path) = file
         && let Err(error) = editor.append_history(path)
     {

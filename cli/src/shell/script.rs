@@ -11,10 +11,13 @@ use crate::{
     input::Lines,
 };
 
+const LONGEST_LINE: usize = 4 << 20;
+
 /// Runs every line, and fails as the first line did that failed.
 pub async fn run_script(cx: &mut Context) -> Result {
-    cx.settings.load()?;
-    let (mut interpreter, mut lines) = (Interpreter::new(), read_lines());
+    // A line holds at most one node, whose data may be base64.
+    let longest = LONGEST_LINE.max(cx.settings.load()?.limits.request_size.saturating_mul(2));
+    let (mut interpreter, mut lines) = (Interpreter::new(), read_lines(longest));
     let mut outcome = Ok(());
     while !cx.wants_to_quit {
         let (number, line) = tokio::select! {
@@ -40,10 +43,10 @@ pub async fn run_script(cx: &mut Context) -> Result {
     outcome
 }
 
-fn read_lines() -> mpsc::Receiver<(u64, Result<String>)> {
+fn read_lines(longest: usize) -> mpsc::Receiver<(u64, Result<String>)> {
     let (sender, receiver) = mpsc::channel(16);
     thread::spawn(move || {
-        let mut lines = Lines::new(io::stdin().lock());
+        let mut lines = Lines::new(io::stdin().lock(), longest);
         while let Some(line) = lines.next().map(|line| line.map(str::to_owned)).transpose() {
             if sender.blocking_send((lines.number, line)).is_err() {
                 return;

@@ -1,6 +1,6 @@
 //! Settings, TLS, SASL, outages and `doctor`.
 
-use actix_zookeeper_testkit::{Authority, Ensemble, Mode, Port, Proxy, Server, Tls};
+use actix_zookeeper_testkit::{Authority, Ensemble, Mode, Port, Proxy, Server, Tls, Verdict, opcode};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -108,6 +108,22 @@ fn watch_reports_events_gaps_and_sessions() {
 }
 
 #[test]
+fn a_hard_quota_is_refused_where_it_would_be_ignored() {
+    let (place, proxy) = (Place::new(), Proxy::start(Server::shared().address()).unwrap());
+    // As a server before 3.7 answers: the xid, the zxid and "unimplemented".
+    proxy.intercept(|frame| match frame.reply_to {
+        Some(opcode::WHO_AM_I) => Verdict::Replace([&frame.bytes[..12], &(-6i32).to_be_bytes()].concat()),
+        _ => Verdict::Pass,
+    });
+    let (old, root) = (Place::at(proxy.connect_string()), &place.root);
+    for limits in ["-N 5", "-n 1 -B 5"] {
+        old.run(&format!("setquota {limits} {root}")).fails(1, "needs ZooKeeper 3.7");
+    }
+    old.run(&format!("listquota {root}")).fails(1, "has no quota");
+    old.script(&format!("setquota -n 5 {root}\ndelquota {root}"));
+}
+
+#[test]
 fn the_ensemble_is_shown_and_changed() {
     let ensemble = Ensemble::start(3).unwrap();
     let (leader, leaving) =
@@ -142,5 +158,8 @@ fn a_server_without_a_quorum_is_used_only_when_asked_for() {
     assert!(place.ok("--read-only export /a").contains("\"kept\""));
     assert_eq!(place.ok("--read-only diff /a /a"), "");
     place.run("--read-only deleteall /a").fails(1, "read-only");
+    place.run("--read-only lock --no-wait /l -- true").fails(1, "a lock needs a server with a quorum");
+    place.run("--read-only lock --wait 50ms /l -- true").fails(1, "with a quorum; gave up waiting");
+    place.start("--read-only lock /l -- true").expect_note("with a quorum; waiting for one");
     place.run("--timeout 1s get /a").fails(3, "could not connect");
 }

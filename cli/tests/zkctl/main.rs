@@ -2,6 +2,9 @@
 
 mod connecting;
 mod exports;
+// The caps come from util-linux.
+#[cfg(target_os = "linux")]
+mod limits;
 mod locks;
 mod manual;
 mod nodes;

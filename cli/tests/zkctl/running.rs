@@ -206,6 +206,11 @@ impl Running {
     }
 
     #[track_caller]
+    pub fn expect_note(&mut self, wanted: &str) {
+        self.errors.expect(wanted);
+    }
+
+    #[track_caller]
     pub fn finish(mut self) -> Ended {
         self.process.0.stdin.take();
         let status = self.process.status();

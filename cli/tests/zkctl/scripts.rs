@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::running::Place;
+use crate::running::{Place, Running, ZKCTL};
 
 /// Without the times at the start of event lines.
 fn untimed(output: &str) -> Vec<&str> {
@@ -92,10 +92,26 @@ fn close_and_connect_change_the_session() {
 }
 
 #[test]
-fn an_interrupt_closes_the_session() {
+fn a_signal_closes_the_session() {
     let place = Place::new();
-    let mut script = place.session("create -e /e");
-    script.process.signal(Signal::SIGINT);
-    assert_eq!(script.process.status(), 130);
-    assert_eq!(place.ok("ls /"), "");
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
+        // The tests themselves may run under nohup.
+        let mut script = Running::start(place.program("env").args(["--default-signal", ZKCTL]));
+        script.send("create -e /e\n");
+        script.expect("/e");
+        script.process.signal(signal);
+        assert_eq!(script.process.status(), 128 + signal as i32);
+        assert_eq!(place.ok("ls /"), "");
+    }
+}
+
+#[test]
+fn under_nohup_a_hangup_changes_nothing() {
+    let place = Place::new();
+    let mut script = Running::start(place.program("nohup").arg(ZKCTL));
+    script.send("create -e /e\n");
+    script.expect("/e");
+    script.process.signal(Signal::SIGHUP);
+    script.send("lock /l -- sh -c 'kill -HUP $$; echo survived'\ngetEphemerals\n");
+    assert_eq!(script.finish().ok(), "/e\nsurvived\n/e\n");
 }

@@ -2,7 +2,10 @@
 
 use std::{fs::File, io::Write, os::unix::fs::PermissionsExt};
 
-use nix::pty::{Winsize, openpty};
+use nix::{
+    pty::{Winsize, openpty},
+    sys::signal::Signal,
+};
 
 use crate::running::{Capture, Place, Process, ZKCTL};
 
@@ -18,7 +21,7 @@ impl Terminal {
         let end = || pair.slave.try_clone().unwrap();
         // `setsid` makes it the controlling terminal, so that Ctrl-C becomes a signal.
         let mut command = place.program("setsid");
-        command.args(["--ctty", ZKCTL]).args(arguments).env("TERM", "xterm");
+        command.args(["--ctty", "env", "--default-signal", ZKCTL]).args(arguments).env("TERM", "xterm");
         let process = Process(command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap());
         let keyboard = File::from(pair.master);
         Self { screen: Capture::new(keyboard.try_clone().unwrap()), keyboard, process }
@@ -92,6 +95,35 @@ fn events_appear_at_the_prompt_and_ctrl_c_ends_only_the_command() {
     shell.press("version\rpwd\rquit\r", "zkctl ");
     assert_eq!(shell.process.status(), 0);
     assert_eq!(place.ok("ls /"), "new\n");
+}
+
+#[test]
+fn a_hangup_ends_the_shell_and_its_session() {
+    let place = Place::new();
+    for (keys, shown) in [("", ""), ("watch /\r", "session connected")] {
+        let mut shell = Terminal::shell(&place);
+        shell.enter("create -e /e");
+        shell.press(keys, shown);
+        shell.process.signal(Signal::SIGHUP);
+        assert_eq!(shell.process.status(), 129);
+        assert_eq!(place.ok("ls /"), "");
+    }
+}
+
+#[test]
+fn a_history_that_is_endless_or_huge_is_left_alone() {
+    let place = Place::new();
+    let history = place.directory.path().join(".zkctl_history");
+    nix::unistd::mkfifo(&history, nix::sys::stat::Mode::S_IRWXU).unwrap();
+    assert!(Terminal::shell(&place).enter("version").contains("zkctl "));
+
+    std::fs::remove_file(&history).unwrap();
+    File::create(&history).unwrap().set_len(1 << 30).unwrap();
+    let mut shell = Terminal::open(&place, &[]);
+    shell.screen.expect("is larger than 16 MiB");
+    shell.screen.expect(" connected] /> ");
+    assert!(shell.enter("version").contains("zkctl "));
+    assert_eq!(history.metadata().unwrap().len(), 1 << 30);
 }
 
 #[test]

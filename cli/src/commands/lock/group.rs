@@ -7,10 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::{
-    StreamExt,
-    stream::{self, BoxStream, SelectAll},
-};
+use futures_util::StreamExt;
 use nix::{
     sys::signal::{SigSet, Signal, Signal::*, killpg},
     unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp},
@@ -19,7 +16,7 @@ use tokio::process::{Child, Command};
 
 use crate::{
     failure::{Doing, Exit, Result},
-    signals::{self, Signals},
+    signals::{Caught, Signals, catch},
 };
 
 const POLL: Duration = Duration::from_millis(10);
@@ -27,20 +24,14 @@ const POLL: Duration = Duration::from_millis(10);
 pub struct Group {
     leader: Child,
     id: Pid,
-    caught: SelectAll<BoxStream<'static, Signal>>,
+    caught: Caught,
     terminal: Option<File>,
 }
 
-fn catch(signal: Signal) -> Result<BoxStream<'static, Signal>> {
-    let mut deliveries = signals::catch(signal)?;
-    Ok(stream::poll_fn(move |cx| deliveries.poll_recv(cx)).map(move |()| signal).boxed())
-}
-
 impl Group {
-    pub fn start(command: &mut Command) -> Result<Self> {
+    pub fn start(command: &mut Command, signals: &Signals) -> Result<Self> {
         // Suspended, zkctl would lose the lock while the program ran on.
-        let caught = [SIGCHLD, SIGCONT, SIGTSTP, SIGQUIT, SIGUSR1, SIGUSR2].into_iter().map(catch);
-        let mut caught: SelectAll<_> = caught.collect::<Result<_>>()?;
+        let mut caught = catch([SIGCHLD, SIGCONT, SIGTSTP, SIGQUIT, SIGUSR1, SIGUSR2])?;
         let leader = command.process_group(0).kill_on_drop(true).spawn().map_err(|error| {
             let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
             Exit::Program(status)
@@ -48,7 +39,7 @@ impl Group {
                 .at(format!("cannot run {:?}", command.as_std().get_program()))
         })?;
         // Only now, so that under nohup the program still inherits the order to ignore it.
-        caught.push(catch(SIGHUP)?);
+        caught.extend(catch((!signals.catches_hangup).then_some(SIGHUP))?);
         let id = leader.id().ok_or_else(|| Exit::Refused.because("the command has no process id"))?;
         Ok(Self {
             leader,

@@ -10,7 +10,7 @@ use std::{
 };
 
 use actix_zookeeper::{
-    Client,
+    Client, ErrorKind, SessionState,
     recipes::{Guard, HoldState, Loss, Mutex, RecipeError},
 };
 use futures_util::StreamExt;
@@ -22,9 +22,11 @@ use tokio::{
 use self::group::Group;
 use crate::{
     context::Context,
-    failure::{Exit, Failure, Result},
+    failure::{Exit, Failure, Result, refusal},
     output,
 };
+
+const NO_QUORUM: &str = "a lock needs a server with a quorum";
 
 /// Run a program while holding a lock, and stop it if the lock is lost
 #[derive(clap::Args)]
@@ -73,18 +75,32 @@ impl Lock {
         let host = nix::unistd::gethostname().unwrap_or_default();
         let mutex =
             Mutex::new(zk, path).data(format!("zkctl on {}, process {}", host.display(), std::process::id()));
+        let is_read_only = || zk.status().state == SessionState::ReadOnly;
+        let no_quorum = || refusal(path, ErrorKind::NotReadOnly).and(NO_QUORUM);
         if self.no_wait || self.wait == Some(Duration::ZERO) {
+            if is_read_only() {
+                return Err(no_quorum());
+            }
             let taken = || Exit::Refused.because(format!("someone else holds the lock {path:?}"));
             return mutex.try_lock().await?.ok_or_else(taken);
         }
         let mut locking = pin!(mutex.lock(self.wait.unwrap_or(Duration::MAX)));
-        if let Ok(locked) = timeout(Duration::from_secs(1), &mut locking).await {
-            return Ok(locked?);
+        let mut was_read_only = None;
+        loop {
+            match timeout(Duration::from_secs(1), &mut locking).await {
+                Ok(Err(RecipeError::TimedOut { .. })) if is_read_only() => {
+                    return Err(no_quorum().and("gave up waiting"));
+                }
+                Ok(locked) => return Ok(locked?),
+                Err(_) if was_read_only.replace(is_read_only()) == Some(is_read_only()) => {}
+                Err(_) if is_read_only() => output::note(no_quorum().and("waiting for one")),
+                // Waiting for another holder is routine, and nothing for a log.
+                Err(_) if io::stderr().is_terminal() => {
+                    output::note(format_args!("waiting for the lock {path:?}"))
+                }
+                Err(_) => {}
+            }
         }
-        if io::stderr().is_terminal() {
-            output::note(format_args!("waiting for the lock {path:?}"));
-        }
-        Ok(locking.await?)
     }
 
     /// Returns the program's exit status, unless it had to be stopped.
@@ -96,7 +112,7 @@ impl Lock {
         }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).env("ZK_FENCING_TOKEN", guard.token().to_string());
-        let mut group = Group::start(command.stdin(cx.input_for_programs()))?;
+        let mut group = Group::start(command.stdin(cx.input_for_programs()), &cx.signals)?;
         // While in doubt: since when the server has kept the session for certain. It keeps it for `session` from then.
         let mut vouched: Option<Instant> = None;
         let (failure, kill_at) = loop {
