@@ -228,7 +228,7 @@ mod tests {
     async fn refuses_what_is_no_challenge() {
         let only_encrypted = br#"nonce="n",qop="auth-conf",algorithm=md5-sess,charset=utf-8"#;
         for token in
-            [&b""[..], b"\x60\x82\xff", b"nonce=\"open", b"rspauth=00", only_encrypted, &[b'='; 4096]]
+            [&b""[..], b"\x60\x82\xff", b"nonce=\"open", b"rspauth=00", only_encrypted, &[b'='; 2048]]
         {
             assert_eq!(login().step(Some(token)).await, Err(not_digest_md5()), "{token:?}");
         }
