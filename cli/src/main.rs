@@ -15,8 +15,6 @@ mod watches;
 
 use std::io::{self, IsTerminal};
 
-use futures_util::FutureExt;
-
 use crate::{
     arguments::Arguments,
     context::{Context, Mode},
@@ -53,6 +51,6 @@ async fn run(Arguments { settings, json, command }: Arguments) -> Result {
     };
     let is_cut_off = result.as_ref().is_err_and(|failure| failure.exit == Exit::Unreachable);
     let patience = (is_cut_off && mode == Mode::Single).then_some(context::FAREWELL);
-    let _ = cx.signals.clone().interrupt(cx.close(patience).map(Ok)).await;
+    cx.signals.clone().wind_up(cx.close(patience)).await;
     result
 }

@@ -76,6 +76,16 @@ impl Signals {
         self.received.lock().await.recv().await.unwrap_or(Signal::SIGTERM)
     }
 
+    /// Cleans up, unless a further signal ends the wait. A hangup does not: a closed terminal sends it unasked.
+    pub async fn wind_up(&self, work: impl Future) {
+        let impatience = async { while self.next().await == Signal::SIGHUP {} };
+        tokio::select! {
+            biased;
+            () = impatience => {}
+            _ = work => {}
+        }
+    }
+
     /// Drops `work` if a signal comes first.
     pub async fn interrupt<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {

@@ -109,8 +109,7 @@ impl Job {
         };
         match self.signals.interrupt(work).await {
             Err(failure) if matches!(failure.exit, Exit::Signal(_)) && !self.is_dry => {
-                // A second signal ends the wait.
-                let _ = self.signals.interrupt(become_idle(writer)).await;
+                self.signals.wind_up(become_idle(writer)).await;
                 Err(failure
                     .and(format!("interrupted; at least {} done", counted(self.meter.nodes(), "node"))))
             }

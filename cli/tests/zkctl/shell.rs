@@ -7,7 +7,7 @@ use nix::{
     sys::signal::Signal,
 };
 
-use crate::running::{Capture, Place, Process, ZKCTL};
+use crate::running::{Capture, Place, Process, ZKCTL, until};
 
 struct Terminal {
     keyboard: File,
@@ -108,6 +108,27 @@ fn a_hangup_ends_the_shell_and_its_session() {
         assert_eq!(shell.process.status(), 129);
         assert_eq!(place.ok("ls /"), "");
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn closing_the_terminal_closes_the_session() {
+    use nix::{fcntl::OFlag, pty};
+
+    let place = Place::new();
+    // No child may inherit this end, or it would stay open.
+    let mut keyboard = pty::posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
+    pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
+    let script = r#"exec env --default-signal "$ZKCTL" <>"$0" >&0 2>&0"#;
+    // The first terminal that the leader of a session opens becomes its controlling one.
+    let mut command = place.program("setsid");
+    command.args(["sh", "-c", script, &pty::ptsname_r(&keyboard).unwrap()]).env("TERM", "xterm");
+    let mut shell = Process(command.spawn().unwrap());
+    keyboard.write_all(b"create -e /e\r").unwrap();
+    until(|| place.run("stat /e").status == 0, || "the ephemeral node".into());
+    drop(keyboard);
+    shell.status();
+    assert_eq!(place.ok("ls /"), "");
 }
 
 #[test]
