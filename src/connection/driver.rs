@@ -17,12 +17,11 @@ use super::{
     dialer::{Dialed, Dialer},
     hangup::explain,
     login::Login,
-    session::{Action, Farewell, Session},
+    session::{Action, Farewell, Rest, Session},
     socket::Socket,
     writable::find_writable,
 };
 use crate::{
-    config::ArbiterChoice,
     host_provider::{Connected, HostProvider},
     transports::Endpoint,
     watcher_registry::{Batch, Report, WatcherRegistry},
@@ -145,26 +144,27 @@ impl Driver {
         #[cfg(feature = "metrics")]
         self.errands.extend(self.metrics.poll_due(cx).then(|| self.metrics.publish(self.counters())));
         self.set_timer(cx);
-        let own_thread = self.setup.config.arbiter == ArbiterChoice::Own;
-        if self.session.keeps_vigil(now) || (own_thread && self.session.expects_next_call(now)) {
-            // The server may be waiting for this very core.
-            std::thread::yield_now();
-            // It has the task woken after the runtime has looked for I/O.
-            let _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
-        }
-        // A timer would not do: the thread would still be woken by each packet.
-        if own_thread
-            && self.link.as_ref().is_some_and(|link| link.socket.is_drained())
-            && let Some(nap) = self.session.poll_nap()
-        {
-            std::thread::sleep(nap);
-        }
+        self.rest(now, cx);
         if !self.session.poll_finished() {
             return Poll::Pending;
         }
         #[cfg(feature = "metrics")]
         self.metrics.publish_last(self.counters_at_hand());
         Poll::Ready(())
+    }
+
+    fn rest(&mut self, now: Instant, cx: &mut Context<'_>) {
+        match self.session.poll_rest(self.link.as_ref().is_some_and(|link| link.socket.is_drained()), now) {
+            Rest::StayAwake => {
+                // The server may be waiting for this very core.
+                std::thread::yield_now();
+                // It has the task woken after the runtime has looked for I/O.
+                let _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
+            }
+            // A timer would not do: the thread would still be woken by each packet.
+            Rest::Nap(nap) => std::thread::sleep(nap),
+            Rest::UntilWoken => {}
+        }
     }
 
     fn take_orders(&mut self, inbox: &Inbox, now: Instant) {

@@ -37,6 +37,7 @@ use link::{Link, Stage};
 use merge::BatchSizer;
 pub(super) use opening::LoginStep;
 use outbox::Outbox;
+pub(super) use pacing::Rest;
 use queue::Queue;
 pub(super) use refusals::is_lasting;
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Session;
+use crate::config::ArbiterChoice;
 
 /// With this many requests queued, the server does not run dry while the client holds one back.
 const BACKLOG_FOR_GATHERING: u128 = 1;
@@ -19,20 +20,40 @@ const LONGEST_VIGIL: Duration = Duration::from_micros(300);
 /// About how long a caller on another thread takes to wake and make its next call.
 const CALLER_TURNAROUND: Duration = Duration::from_micros(50);
 
+/// What the actor does once it has nothing left to do.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Rest {
+    /// Look for work again at once.
+    StayAwake,
+    /// Sleep this long, whatever comes meanwhile.
+    Nap(Duration),
+    UntilWoken,
+}
+
 #[derive(Default)]
 pub(super) struct Pacing {
-    quickest_reply: Option<Duration>,
+    pub quickest_reply: Option<Duration>,
     replies_since_nap: usize,
     answered_lone_call: bool,
 }
 
 impl Session {
+    /// Call it once at the end of each turn. `has_all_input` says that no byte is left unhandled.
+    pub fn poll_rest(&mut self, has_all_input: bool, now: Instant) -> Rest {
+        // On the caller's arbiter there is no thread hop to save, and a nap would hold the application up.
+        let own_thread = self.config.arbiter == ArbiterChoice::Own;
+        if self.keeps_vigil(now) || (own_thread && self.expects_next_call(now)) {
+            return Rest::StayAwake;
+        }
+        (own_thread && has_all_input).then(|| self.take_nap()).flatten().map_or(Rest::UntilWoken, Rest::Nap)
+    }
+
     pub(super) fn time_reply(&mut self, sent: Instant, now: Instant) {
         let link = &mut self.link;
         link.pacing.replies_since_nap += 1;
         link.pacing.answered_lone_call = link.calls.len() == 1;
         // One sample for each read is enough.
-        if std::mem::replace(&mut link.last_reply, now) != now || self.counters.round_trip.is_none() {
+        if link.last_reply != now || self.counters.round_trip.is_none() {
             let sample = now.saturating_duration_since(sent);
             link.pacing.quickest_reply =
                 Some(link.pacing.quickest_reply.map_or(sample, |best| best.min(sample)));
@@ -55,7 +76,7 @@ impl Session {
 
     /// Whether to look for the reply again at once. When a few merged reads are all that callers wait for, and the
     /// server is very near, going to sleep and being woken would be much of the round trip.
-    pub fn keeps_vigil(&self, now: Instant) -> bool {
+    fn keeps_vigil(&self, now: Instant) -> bool {
         let (Some(oldest), 1..=2) = (self.link.sent.front(), self.link.sent.len()) else { return false };
         let reads @ ..=MOST_READS_FOR_VIGIL = u32::try_from(self.link.merged_in_flight).unwrap_or(0) else {
             return false;
@@ -65,7 +86,7 @@ impl Session {
     }
 
     /// Whether the actors' own thread should stay awake a moment for the caller that it has just answered.
-    pub fn expects_next_call(&self, now: Instant) -> bool {
+    fn expects_next_call(&self, now: Instant) -> bool {
         self.link.pacing.answered_lone_call
             && self.link.is_idle()
             && now < self.link.last_reply + CALLER_TURNAROUND
@@ -74,7 +95,7 @@ impl Session {
 
     /// How long the actors' own thread should sleep now. A swamped server sends its replies in a trickle, and
     /// waking for each would take the processor that the server and the callers need.
-    pub fn poll_nap(&mut self) -> Option<Duration> {
+    fn take_nap(&mut self) -> Option<Duration> {
         // Large replies would fill the socket's buffer meanwhile, and hold the server up.
         if !self.outbox.is_settled() || self.batch_sizer.values_are_large() {
             return None;

@@ -136,6 +136,7 @@ impl Session {
     fn note_reply(&mut self, sent: Sent, header: ReplyHeader, now: Instant) {
         self.link.sent.pop_front();
         self.time_reply(sent.at, now);
+        self.link.last_reply = now;
         if !self.link.read_only && !self.link.retiring && (header.code == 0 || header.zxid > 0) {
             self.confirmed = Some(sent.at);
         }
