@@ -20,6 +20,8 @@ use crate::{
 };
 
 const LONGEST_HEAD_START: Duration = Duration::from_millis(250);
+/// With more, the kernel's ever rarer retries would notice too late that the network is back.
+const MOST_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) enum Dialed {
     /// The server has `share` to answer the handshake.
@@ -180,15 +182,17 @@ impl Dialer {
             }
             Target::Address(endpoint, share) => {
                 let transport = self.transport.clone();
+                // A swamped server still works through the TLS handshakes that were given up, and so never catches up.
+                let patience = share.max(MOST_PATIENCE.min(self.since.elapsed()));
                 Box::pin(async move {
                     let started = Instant::now();
-                    match timeout(share, transport.connect(&endpoint)).await {
+                    match timeout(patience, transport.connect(&endpoint)).await {
                         Ok(Ok(stream)) => {
-                            let share = share.saturating_sub(started.elapsed()).max(share / 4);
+                            let share = patience.saturating_sub(started.elapsed()).clamp(share / 4, share);
                             Progress::Done(Dialed::Stream { endpoint, stream, share })
                         }
                         Ok(Err(error)) => failed(&endpoint, error.to_string(), is_lasting(&error)),
-                        Err(_) => failed(&endpoint, format!("did not connect within {share:.1?}"), false),
+                        Err(_) => failed(&endpoint, format!("did not connect within {patience:.1?}"), false),
                     }
                 })
             }

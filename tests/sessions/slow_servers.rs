@@ -52,5 +52,6 @@ async fn slow_lookups_connects_and_handshakes_get_through_in_the_end() {
         reaches_a_server(SLOW, Duration::ZERO, Duration::ZERO),
         reaches_a_server(Duration::ZERO, SLOW, Duration::ZERO),
         reaches_a_server(Duration::ZERO, Duration::ZERO, SLOW),
+        reaches_a_server(Duration::ZERO, SESSION_TIMEOUT + SLOW, Duration::ZERO),
     );
 }
