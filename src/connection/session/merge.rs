@@ -1,6 +1,6 @@
 //! Merges neighbouring reads into one `multiRead`, and takes its reply apart as it arrives.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{
     Session,
@@ -17,6 +17,10 @@ use crate::{
 // The server builds each reply whole and without a bound, and past sizes do not predict the next.
 const MOST_READS_IN_BATCH: usize = 64;
 const MOST_MERGED_IN_FLIGHT: usize = 256;
+/// A distant server gets as many more as it takes to send one this often, which beats unmerged reads.
+const SLOWEST_MERGED_PACE: Duration = Duration::from_micros(10);
+/// Enough to fill any TCP window. More would only wait in the server's heap.
+const WANTED_BYTES_IN_FLIGHT: usize = 8 << 20;
 const WANTED_REPLY_BYTES: usize = 128 * 1024;
 const LARGE_VALUE: usize = WANTED_REPLY_BYTES / 8;
 const LARGEST_REQUEST: usize = 64 * 1024;
@@ -25,18 +29,20 @@ const LARGEST_REQUEST: usize = 64 * 1024;
 pub(super) struct BatchSizer {
     /// The size of the largest recent result. It fades with each smaller one.
     peak: usize,
+    mean: usize,
 }
 
 // Nothing is known of the first values, so batches start small.
 impl Default for BatchSizer {
     fn default() -> Self {
-        Self { peak: LARGE_VALUE }
+        Self { peak: LARGE_VALUE, mean: LARGE_VALUE }
     }
 }
 
 impl BatchSizer {
     pub fn observe(&mut self, size: usize) {
         self.peak = size.max(self.peak - self.peak / 8);
+        self.mean = self.mean - self.mean.div_ceil(16) + size / 16;
     }
 
     pub fn values_are_large(&self) -> bool {
@@ -51,6 +57,9 @@ impl BatchSizer {
 impl Session {
     /// Sends the read at the head of the queue, with those right behind it. Returns false if it has to wait.
     pub(super) fn send_reads(&mut self, now: Instant) -> bool {
+        if self.link.calls.len().saturating_mul(self.batch_sizer.mean) >= WANTED_BYTES_IN_FLIGHT {
+            return false;
+        }
         let count = self.mergeable(now);
         // A request would only stand in the server's queue. Here later reads can still join it.
         let can_grow = count == self.waiting.len() && count < self.batch_sizer.limit();
@@ -60,7 +69,7 @@ impl Session {
         if count < 2 {
             return self.send_call(Purpose::Call, now);
         }
-        if self.link.merged_in_flight + count > MOST_MERGED_IN_FLIGHT {
+        if self.link.merged_in_flight + count > self.most_merged_in_flight() {
             return false;
         }
         let xid = self.take_xid();
@@ -79,6 +88,11 @@ impl Session {
         self.counters.reads_merged += count as u64;
         self.counters.merged_requests += 1;
         true
+    }
+
+    fn most_merged_in_flight(&self) -> usize {
+        let distance = self.link.pacing.quickest_reply.unwrap_or_default();
+        MOST_MERGED_IN_FLIGHT.max(distance.div_duration_f32(SLOWEST_MERGED_PACE) as usize)
     }
 
     fn mergeable(&self, now: Instant) -> usize {
