@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{
-    Incomplete, Progress, TreeError, batch,
+    Incomplete, Progress, TreeError, batch, catch_up,
     error::{MOST_ATTEMPTS, is_passing},
     progress::{Observer, job},
     system::refuse_system_path,
@@ -45,6 +45,7 @@ impl SetAclTree<'_> {
 
     async fn change_all(&mut self, changes: &mut AclChanges) -> Result<(), TreeError> {
         refuse_system_path(&self.zk, &self.path)?;
+        catch_up(&self.zk).await?;
         let mut paths = ChildrenFirst::new(&self.zk, &self.path);
         while let Some(path) = paths.next().await? {
             changes.push(path, self.acl.clone()).await?;

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::{
-    Incomplete, Node, Progress, TreeError,
+    Incomplete, Node, Progress, TreeError, catch_up,
+    error::insist,
     progress::{Observer, job},
     system::server_path,
     walk,
@@ -60,7 +61,7 @@ impl CopyTree<'_> {
 
     async fn run(self) -> Result<Progress, Incomplete> {
         let Self { from, to, acls, options, mut observer } = self;
-        Progress::default().conclude(refuse_overlap(&from, &to).await)?;
+        Progress::default().conclude(prepare(&from, &to).await)?;
         let ephemeral = AtomicU64::new(0);
         let counted = |done| Progress { ephemeral: ephemeral.load(Ordering::Relaxed), ..done };
         let entries = walk(&from.zk, &from.path).with_data();
@@ -79,11 +80,16 @@ impl CopyTree<'_> {
     }
 }
 
-/// Two clients may lead to one cluster by any names, so the ends are compared by a node that both can see.
-async fn refuse_overlap(from: &End, to: &End) -> Result<(), TreeError> {
-    // These also check the paths.
+async fn prepare(from: &End, to: &End) -> Result<(), TreeError> {
+    // These check the paths.
     from.zk.chroot(&from.path)?;
     to.zk.chroot(&to.path)?;
+    catch_up(&from.zk).await?;
+    refuse_overlap(from, to).await
+}
+
+/// Two clients may lead to one cluster by any names, so the ends are compared by a node that both can see.
+async fn refuse_overlap(from: &End, to: &End) -> Result<(), TreeError> {
     let mut ends = [from, to].map(|end| server_path(&end.zk, &end.path));
     ends.sort_by_key(String::len);
     let [outer, inner] = &ends;
@@ -110,7 +116,6 @@ async fn refuse_overlap(from: &End, to: &End) -> Result<(), TreeError> {
 
 async fn birth(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, TreeError> {
     let Some(local) = path::strip_root(server_path, zk.root()) else { return Ok(None) };
-    // A read-only server refuses it, and can still be the source.
-    let _ = zk.sync(local).await;
-    Ok(zk.exists(local).await?.map(|stat| (stat.czxid, stat.ctime)))
+    catch_up(zk).await?;
+    Ok(insist(|| zk.exists(local)).await?.map(|stat| (stat.czxid, stat.ctime)))
 }

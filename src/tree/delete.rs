@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use super::{
     Incomplete, Progress, TreeError,
     batch::{self, Batcher, PIPELINE, Sent},
-    error::{MOST_ATTEMPTS, is_passing},
+    catch_up,
+    error::{MOST_ATTEMPTS, insist, is_passing},
     progress::{Observer, job},
     system::refuse_system_path,
     walk::ChildrenFirst,
@@ -46,7 +47,8 @@ impl DeleteTree<'_> {
     }
 
     async fn run(self) -> Result<Progress, Incomplete> {
-        let mut run = Run { job: self, sent: VecDeque::new(), done: Progress::default(), refilled: None };
+        let mut run =
+            Run { job: self, sent: VecDeque::new(), done: Progress::default(), refilled: None, root: None };
         let result = run.passes().await;
         for (paths, reply) in std::mem::take(&mut run.sent) {
             match reply.await {
@@ -66,11 +68,14 @@ struct Run<'a> {
     done: Progress,
     /// The first refusal in this pass of a node that had new children.
     refilled: Option<Error>,
+    /// The `czxid` of the root that is to go.
+    root: Option<i64>,
 }
 
 impl Run<'_> {
     async fn passes(&mut self) -> Result<(), TreeError> {
         refuse_system_path(&self.job.zk, &self.job.path)?;
+        self.root = birth(&self.job.zk, &self.job.path).await?;
         let mut passes = 1;
         loop {
             match self.pass().await {
@@ -128,6 +133,16 @@ impl Run<'_> {
         let mut failure = (!is_overtaken && !is_passing(&error)).then_some(error);
         let (zk, mut attempts) = (&self.job.zk, 0);
         while failure.is_none() && !left.is_empty() {
+            let doubted = left.iter().filter(|(_, in_doubt)| *in_doubt).count() as u64;
+            // If an unanswered request took the root, what has these paths now is someone's new tree.
+            if doubted > 0
+                && birth(zk, &self.job.path).await.inspect_err(|_| self.done.uncertain += doubted)?
+                    != self.root
+            {
+                self.done.nodes += doubted;
+                self.refilled = None;
+                return Ok(());
+            }
             attempts += 1;
             let results = batch::each(zk, &left, |(path, _)| zk.delete(path)).await;
             for ((path, in_doubt), result) in std::mem::take(&mut left).into_iter().zip(results) {
@@ -149,4 +164,10 @@ impl Run<'_> {
         self.done.uncertain += left.iter().filter(|(_, in_doubt)| *in_doubt).count() as u64;
         failure.map_or(Ok(()), Err)
     }
+}
+
+/// The `czxid` of the node that is at `path` now.
+async fn birth(zk: &Client, path: &str) -> Result<Option<i64>, Error> {
+    catch_up(zk).await?;
+    Ok(insist(|| zk.exists(path)).await?.map(|stat| stat.czxid))
 }

@@ -1,11 +1,12 @@
 //! Work on whole subtrees: walk, delete, copy and write them, and set their ACLs. Also read-modify-write and JSON
 //! for single nodes.
 //!
-//! Writes are batched into `multi` requests, so a job as a whole is not atomic. The server's own `/zookeeper`
-//! subtree is never written.
+//! Writes are batched into `multi` requests, so a job as a whole is not atomic. No job writes in the server's own
+//! `/zookeeper` subtree.
 
 mod acl;
 mod batch;
+mod catch_up;
 mod copy;
 mod delete;
 mod error;
@@ -17,6 +18,7 @@ mod walk;
 mod write;
 
 pub use acl::{SetAclTree, set_acl};
+pub use catch_up::catch_up;
 pub use copy::{CopyTree, copy};
 pub use delete::{DeleteTree, delete};
 pub use error::{Incomplete, TreeError};

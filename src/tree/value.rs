@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::TreeError;
+use super::{TreeError, catch_up};
 use crate::{Client, ErrorKind, Stat, messages::SetData};
 
 /// Replaces a node's data with what `change` makes of it, and starts over if someone else wrote first.
@@ -35,6 +35,8 @@ async fn try_update<T>(
     path: &str,
     mut change: impl FnMut(Option<&[u8]>) -> Result<Option<(Vec<u8>, T)>, TreeError>,
 ) -> Result<Option<T>, TreeError> {
+    // The version guards a write against old data, but nothing would guard the decision not to write.
+    catch_up(zk).await?;
     loop {
         let old = match zk.get(path).await {
             Err(error) if error.kind() == ErrorKind::NoNode => None,

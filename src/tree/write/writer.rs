@@ -11,6 +11,7 @@ use crate::{
         Parents, Progress, TreeError,
         acl::AclChanges,
         batch::{self, PIPELINE, Sent},
+        catch_up,
         error::insist,
         parents::create_ancestors,
     },
@@ -59,6 +60,7 @@ impl Writer {
     async fn write_all(&mut self, mut inbox: mpsc::Receiver<Vec<Draft>>) -> Result<(), TreeError> {
         let Some(first) = inbox.recv().await else { return Ok(()) };
         let Some(root) = first.first().map(|draft| draft.node.path.clone()) else { return Ok(()) };
+        catch_up(&self.zk).await?;
         if let Some(parent) = path::parent(&root).filter(|parent| *parent != "/") {
             self.prepare(parent).await?;
         }

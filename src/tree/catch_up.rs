@@ -1,0 +1,15 @@
+//! Keeps a server that lags from hiding earlier writes.
+
+use super::error::insist;
+use crate::{Client, ErrorKind, Result};
+
+/// Waits until reads show every write that was complete before this call, whoever made it.
+///
+/// The jobs and [`update`](super::update) begin with it. Unlike [`Client::sync`], it succeeds on a read-only server,
+/// which has no leader to catch up with and is only used if stale reads were asked for.
+pub async fn catch_up(zk: &Client) -> Result<()> {
+    match insist(|| zk.sync("/")).await {
+        Err(error) if error.kind() == ErrorKind::NotReadOnly => Ok(()),
+        result => result,
+    }
+}
