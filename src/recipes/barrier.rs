@@ -4,14 +4,11 @@ use futures_util::StreamExt;
 
 use super::{
     RecipeResult,
-    retry::{across_sessions, caught_up, if_present, retry},
+    retry::{caught_up, persist},
+    shared_node,
     task::{promptly, within},
 };
-use crate::{
-    Client, ErrorKind, EventKind, WatchEvent,
-    messages::{Create, Exists},
-    tree::{Parents, create_with_parents},
-};
+use crate::{Client, EventKind, WatchEvent, messages::Exists};
 
 /// Holds everyone back while a node exists, as Curator's `DistributedBarrier` and kazoo's `Barrier` do.
 ///
@@ -29,46 +26,26 @@ impl Barrier {
     }
 
     /// Puts the barrier up, unless it is up.
+    ///
+    /// If a reply is lost, and the barrier may have been up and been taken down meanwhile, it is left down and the
+    /// error's [outcome](crate::Error::outcome) is `Unknown`.
     pub async fn set(&self) -> RecipeResult<()> {
         let Self { zk, path } = self.clone();
-        promptly(&self.zk, &self.path, async move {
-            match retry(&zk, || create_with_parents(&zk, Create::new(&path, ""), Parents::Container)).await {
-                Err(error) if error.kind() != ErrorKind::NodeExists => Err(error.into()),
-                _ => Ok(()),
-            }
-        })
-        .await
+        promptly(&self.zk, &self.path, async move { shared_node::ensure(&zk, &path).await }).await
     }
 
     /// Takes the barrier down, if it is up.
     pub async fn remove(&self) -> RecipeResult<()> {
         let Self { zk, path } = self.clone();
-        promptly(&self.zk, &self.path, async move {
-            let look = || caught_up(&zk, &path, || zk.exists(&path));
-            let Some(meant) = retry(&zk, look).await? else { return Ok(()) };
-            // After a lost reply, the barrier that stands may be a new one.
-            let attempt = || async {
-                match look().await? {
-                    Some(stat) if stat.czxid == meant.czxid => zk.delete(&path).await,
-                    _ => Ok(()),
-                }
-            };
-            Ok(if_present(&zk, attempt).await.map(drop)?)
-        })
-        .await
+        promptly(&self.zk, &self.path, async move { shared_node::remove(&zk, &path).await }).await
     }
 
     /// Waits until the barrier is down, or has been down since the call, however briefly.
     pub async fn wait(&self, timeout: Duration) -> RecipeResult<()> {
-        let this = self.clone();
+        let Self { zk, path } = self.clone();
         within(&self.zk, &self.path, timeout, async move {
             // A server that lags may not have the barrier yet.
-            let look = || {
-                across_sessions(&this.zk, |zk| {
-                    let path = &this.path;
-                    async move { Ok(retry(&zk, || caught_up(&zk, path, || zk.send(Exists::new(path).watch()))).await?) }
-                })
-            };
+            let look = || persist(&zk, || caught_up(&zk, &path, || zk.send(Exists::new(&path).watch())));
             let mut first = None;
             while let (Some(stat), mut watch) = look().await? {
                 if *first.get_or_insert(stat.czxid) != stat.czxid

@@ -3,7 +3,7 @@ use std::{fmt::Debug, marker::PhantomData, time::Instant};
 use super::{
     Changes, Observed, RecipeError, RecipeResult,
     observe::{data_watched, observe},
-    retry::{Backoff, caught_up, has_successor, may_pass},
+    retry::{Backoff, caught_up, is_setback},
     task::{Task, timed_out},
 };
 use crate::{
@@ -138,7 +138,7 @@ impl<N: Count> Counter<N> {
                     return Ok(done);
                 }
                 if started.elapsed() >= this.zk.config().request_timeout {
-                    return Err(timed_out(&this.zk, &this.path));
+                    return Err(timed_out(&this.zk, &this.path).await);
                 }
                 backoff.pause().await;
             }
@@ -152,11 +152,10 @@ impl<N: Count> Counter<N> {
         decide: &impl Fn(Counted<N>) -> Option<N>,
     ) -> RecipeResult<Option<(Counted<N>, bool)>> {
         let Self { zk, path, .. } = self;
-        let passes = |error: &crate::Error| may_pass(error) || has_successor(zk, &error.clone().into());
         let (data, stat) = match caught_up(zk, path, || zk.get(path)).await {
             Ok((data, stat)) => (data, Some(stat)),
             Err(error) if error.kind() == ErrorKind::NoNode => Default::default(),
-            Err(error) if passes(&error) => return Ok(None),
+            Err(error) if is_setback(zk, &error) => return Ok(None),
             Err(error) => return Err(error.into()),
         };
         let present = Counted { value: decode(path, &data)?, token: stat.map_or(0, |stat| stat.mzxid) };
@@ -166,7 +165,7 @@ impl<N: Count> Counter<N> {
             Err(error) => match error.kind() {
                 ErrorKind::BadVersion | ErrorKind::NodeExists => Ok(None),
                 ErrorKind::NoNode if stat.is_some() => Ok(None),
-                _ if error.outcome() != Outcome::Unknown && passes(&error) => Ok(None),
+                _ if error.outcome() != Outcome::Unknown && is_setback(zk, &error) => Ok(None),
                 _ => Err(error.into()),
             },
         }

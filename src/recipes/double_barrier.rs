@@ -45,13 +45,12 @@ impl Drop for Entered {
         if self.has_left {
             return;
         }
-        let barrier = DoubleBarrier { zk: self.barrier.zk.session(), ..self.barrier.clone() };
+        let (barrier, zk) = (self.barrier.clone(), self.barrier.zk.session());
         let removed = self.claim.removed();
         self.barrier.zk.spawn(async move {
-            let zk = &barrier.zk;
             if removed.await.is_ok() {
                 // A failure does no more than a crash would. The deadline lets a dropped client end.
-                let clear = retry(zk, || barrier.clear_if_deserted());
+                let clear = retry(&zk, || barrier.clear_if_deserted(&zk));
                 let _ = tokio::time::timeout(zk.config().request_timeout, clear).await;
             }
         });
@@ -121,12 +120,14 @@ impl DoubleBarrier {
     }
 
     /// Deletes `ready` if no member is left. Its version spares one that a new round has written meanwhile.
-    async fn clear_if_deserted(&self) -> Result<()> {
-        let (zk, ready) = (&self.zk, path::join(&self.path, READY));
+    async fn clear_if_deserted(&self, zk: &Client) -> Result<()> {
+        let ready = path::join(&self.path, READY);
         if let Some(signal) = caught_up(zk, &ready, || zk.exists(&ready)).await?
             && self.present(zk).await?.is_empty()
+            && let Err(error) = zk.send(Delete::new(ready).version(signal.version)).await
+            && !matches!(error.kind(), ErrorKind::NoNode | ErrorKind::BadVersion)
         {
-            zk.send(Delete::new(ready).version(signal.version)).await?;
+            return Err(error);
         }
         Ok(())
     }
@@ -186,6 +187,5 @@ async fn leave_in(barrier: &DoubleBarrier, zk: &Client, claim: &mut Claim) -> Re
             watch.next().await;
         }
     }
-    if_present(zk, || zk.delete(path::join(&barrier.path, READY))).await?;
-    Ok(())
+    Ok(retry(zk, || barrier.clear_if_deserted(zk)).await?)
 }

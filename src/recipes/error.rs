@@ -16,7 +16,7 @@ pub enum RecipeError {
     TimedOut {
         /// The recipe's path.
         path: String,
-        /// Why no server was answering, if none was.
+        /// Why no server with a quorum was answering, if none was.
         outage: Option<Error>,
     },
     /// The hold had ended before its holder let go.

@@ -24,6 +24,7 @@ mod queue;
 mod read_write_lock;
 mod retry;
 mod semaphore;
+mod shared_node;
 mod task;
 
 pub use barrier::Barrier;

@@ -9,11 +9,11 @@ use futures_util::{StreamExt, future::select_all};
 use super::{
     Changes, RecipeError, RecipeResult,
     changes::Publisher,
-    retry::{across_sessions, if_present, retry},
+    retry::{across_sessions, if_present, retry, until_quorum},
     task::Task,
 };
 use crate::{
-    Client, Reply, Result, SessionState, Stat, Watch,
+    Client, Reply, Result, Stat, Watch,
     messages::{Exists, GetChildren, GetData},
 };
 
@@ -60,16 +60,7 @@ async fn observe_session<T, F: Future<Output = Reading<T>>>(
 ) -> RecipeResult<Infallible> {
     let mut events = zk.events().await?;
     loop {
-        while events.next_ready().is_some() {}
-        let status = zk.status();
-        if status.state != SessionState::Connected {
-            tell(Observed::Disconnected);
-            if status.is_final {
-                zk.connected().await?;
-            }
-            events.next().await;
-            continue;
-        }
+        until_quorum(&zk, &mut events, || tell(Observed::Disconnected)).await?;
         let follow = async {
             let (observed, mut watches) = read(zk.clone()).await?;
             tell(observed);

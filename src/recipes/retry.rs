@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
+
 use super::{RecipeError, RecipeResult};
-use crate::{Client, Error, ErrorKind, Reply, Result};
+use crate::{Client, Error, ErrorKind, Reply, Result, SessionState, watch::SessionEvents};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -31,7 +33,7 @@ pub(super) fn may_pass(error: &Error) -> bool {
     error.is_transient() || error.kind() == ErrorKind::NotReadOnly
 }
 
-/// Repeats a call that does no harm when it is applied twice.
+/// Repeats a call that does no harm when it is applied twice, whatever others have done in between.
 pub(super) async fn retry<T, F>(zk: &Client, mut call: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
@@ -68,9 +70,46 @@ pub(super) async fn caught_up<T>(zk: &Client, path: &str, read: impl FnOnce() ->
     read.await
 }
 
+/// Waits for a server that has a quorum, and calls `if_none` first if there is none. A read-only server does not count,
+/// as what it shows may be long past. The next of `events` then means that this may have changed.
+pub(super) async fn until_quorum(zk: &Client, events: &mut SessionEvents, if_none: impl Fn()) -> Result<()> {
+    loop {
+        while events.next_ready().is_some() {}
+        let status = zk.status();
+        if status.state == SessionState::Connected {
+            return Ok(());
+        }
+        if_none();
+        if status.is_final {
+            // For the reason.
+            zk.connected().await?;
+        }
+        events.next().await;
+    }
+}
+
 /// Whether `error` is the end of a session, and `zk` goes on in a new one.
 pub(super) fn has_successor(zk: &Client, error: &RecipeError) -> bool {
     error.call_kind() == Some(ErrorKind::SessionExpired) && !zk.status().is_final
+}
+
+/// Whether `zk` can get over `error`, in this session or the next.
+pub(super) fn is_setback(zk: &Client, error: &Error) -> bool {
+    may_pass(error) || has_successor(zk, &error.clone().into())
+}
+
+/// [`retry`], for a call that means the same in any session, and so goes on after an expiry.
+pub(super) async fn persist<T, F>(zk: &Client, mut call: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let mut backoff = Backoff::default();
+    loop {
+        match retry(zk, &mut call).await {
+            Err(error) if is_setback(zk, &error) => backoff.pause().await,
+            result => return result,
+        }
+    }
 }
 
 /// Gives `attempt` a handle that is pinned to one session, and starts it over in the next if that one expires.

@@ -9,7 +9,7 @@ use std::{
 use tokio::task::JoinHandle;
 
 use super::{RecipeError, RecipeResult};
-use crate::Client;
+use crate::{Client, SessionState};
 
 /// Work that ends when its owner drops it.
 #[derive(Debug)]
@@ -46,7 +46,10 @@ pub(super) async fn within<T: Send + 'static>(
     work: impl Future<Output = RecipeResult<T>> + Send + 'static,
 ) -> RecipeResult<T> {
     let finished = Task::spawn(zk, async move { tokio::time::timeout(timeout, work).await }).await?;
-    finished.unwrap_or_else(|_| Err(timed_out(zk, path)))
+    match finished {
+        Ok(result) => result,
+        Err(_) => Err(timed_out(zk, path).await),
+    }
 }
 
 /// [`within`], for work that waits for nothing but the server.
@@ -58,6 +61,12 @@ pub(super) async fn promptly<T: Send + 'static>(
     within(zk, path, zk.config().request_timeout, work).await
 }
 
-pub(super) fn timed_out(zk: &Client, path: &str) -> RecipeError {
-    RecipeError::TimedOut { path: path.to_owned(), outage: zk.status().cause }
+pub(super) async fn timed_out(zk: &Client, path: &str) -> RecipeError {
+    let status = zk.status();
+    let outage = match status.state {
+        // The client itself refuses this, and says why. The timeout is for a link that goes just now.
+        SessionState::ReadOnly => zk.with_timeout(Duration::from_secs(1)).sync(path).await.err(),
+        _ => status.cause,
+    };
+    RecipeError::TimedOut { path: path.to_owned(), outage }
 }

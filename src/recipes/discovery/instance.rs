@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::{Value, json};
 
 use super::UriSpec;
@@ -37,8 +37,10 @@ pub struct ServiceInstance {
     /// Its host name or IP address.
     pub address: Option<String>,
     /// Its plaintext port.
+    #[serde(default, deserialize_with = "port")]
     pub port: Option<u16>,
     /// Its TLS port.
+    #[serde(default, deserialize_with = "port")]
     pub ssl_port: Option<u16>,
     /// Anything else. Java readers need an object to have an `@class` that they can load; null suits them all.
     #[serde(default)]
@@ -58,6 +60,14 @@ pub struct ServiceInstance {
 
 fn yes() -> bool {
     true
+}
+
+/// Java takes any integer for a port.
+fn port<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u16>, D::Error> {
+    let refuse = |number| D::Error::custom(format_args!("the port {number} is not between 0 and 65535"));
+    Option::<i64>::deserialize(deserializer)?
+        .map(|number| number.try_into().map_err(|_| refuse(number)))
+        .transpose()
 }
 
 fn default_for_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ServiceType, D::Error> {

@@ -14,15 +14,11 @@ pub use self::{
 use super::{
     Cache, Changes, NodeState, PersistentNode, RecipeError, RecipeResult,
     error::{check_name, check_path},
-    retry::{children, if_present, retry},
+    retry::{across_sessions, children, retry},
+    shared_node,
     task::promptly,
 };
-use crate::{
-    Client, ErrorKind,
-    messages::Create,
-    path,
-    tree::{Parents, create_with_parents},
-};
+use crate::{Client, path, tree::catch_up};
 
 /// A directory of services, which holds each instance as JSON at `<path>/<name>/<id>`.
 ///
@@ -55,49 +51,38 @@ impl Discovery {
     }
 
     /// Adds or updates a [static](ServiceType::Static) or [permanent](ServiceType::Permanent) instance, which stays
-    /// until it is [removed](Self::remove).
+    /// until it is [removed](Self::remove). It fails as [`Occupied`](RecipeError::Occupied) if a dynamic one has its id.
+    ///
+    /// If a reply is lost, and someone else may have written after it, their change stays and the error's
+    /// [outcome](crate::Error::outcome) is `Unknown`.
     pub async fn publish(&self, instance: &ServiceInstance) -> RecipeResult<()> {
         let (zk, path) = (self.zk.clone(), self.instance_path(&instance.name, &instance.id)?);
         if !matches!(instance.service_type, ServiceType::Static | ServiceType::Permanent) {
             return Err(RecipeError::invalid(&path, "only a static or permanent instance can be published"));
         }
         let data = encode(&path, instance)?;
-        promptly(&self.zk, &self.path, async move {
-            loop {
-                match retry(&zk, || zk.exists(&path)).await? {
-                    Some(stat) if stat.is_ephemeral() => {
-                        return Err(RecipeError::Occupied { path, owner: stat.ephemeral_owner });
-                    }
-                    Some(_) if if_present(&zk, || zk.set(&path, &data)).await?.is_some() => return Ok(()),
-                    _ => {}
-                }
-                let create = || create_with_parents(&zk, Create::new(&path, &data), Parents::Container);
-                match retry(&zk, create).await {
-                    Err(error) if error.kind() == ErrorKind::NodeExists => {}
-                    result => return Ok(result.map(drop)?),
-                }
-            }
-        })
-        .await
+        promptly(&self.zk, &self.path, async move { shared_node::put(&zk, &path, &data).await }).await
     }
 
     /// Removes an instance, if it is there. One whose [`Registration`] lives comes back.
     pub async fn remove(&self, name: &str, id: &str) -> RecipeResult<()> {
         let (zk, path) = (self.zk.clone(), self.instance_path(name, id)?);
-        promptly(
-            &self.zk,
-            &self.path,
-            async move { Ok(if_present(&zk, || zk.delete(&path)).await.map(drop)?) },
-        )
-        .await
+        promptly(&self.zk, &self.path, async move { shared_node::remove(&zk, &path).await }).await
     }
 
     /// The names of the services, sorted. A name can outlast its last instance.
     pub async fn names(&self) -> RecipeResult<Vec<String>> {
         check_path(&self.path)?;
         let Self { zk, path } = self.clone();
-        let mut names =
-            promptly(&self.zk, &self.path, async move { Ok(children(&zk, &path).await?) }).await?;
+        let list = async move {
+            let path = &path;
+            across_sessions(&zk, |zk| async move {
+                retry(&zk, || catch_up(&zk)).await?;
+                Ok(children(&zk, path).await?)
+            })
+            .await
+        };
+        let mut names = promptly(&self.zk, &self.path, list).await?;
         names.sort_unstable();
         Ok(names)
     }

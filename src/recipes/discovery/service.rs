@@ -1,7 +1,7 @@
 //! The instances of one service, served from a cache.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -18,7 +18,7 @@ const EVENTS_AT_ONCE: usize = 1024;
 
 /// The instances of one service, kept up to date by a [`Cache`]. Reading takes no round trip. Clones share all.
 ///
-/// A node that does not hold an instance's JSON is left out, with a warning in the log.
+/// A node that does not hold an instance's JSON is [left out](Self::left_out), with a warning in the log.
 #[derive(Clone, Debug)]
 pub struct Service {
     cache: Cache,
@@ -28,7 +28,7 @@ pub struct Service {
 #[derive(Debug, Default)]
 struct Parsed {
     revision: u64,
-    by_path: HashMap<String, (CachedNode, Option<Arc<ServiceInstance>>)>,
+    by_path: HashMap<String, (CachedNode, Result<Arc<ServiceInstance>, String>)>,
     all: Arc<[Arc<ServiceInstance>]>,
     available: Vec<Arc<ServiceInstance>>,
     turn: usize,
@@ -52,6 +52,17 @@ impl Service {
         let Parsed { available, turn, .. } = parsed.refreshed(&self.cache);
         *turn = turn.wrapping_add(1);
         available.get(turn.checked_rem(available.len())?).cloned()
+    }
+
+    /// The paths of the nodes that are not among the [instances](Self::instances), each with the reason.
+    pub fn left_out(&self) -> BTreeMap<String, String> {
+        let mut parsed = self.parsed.lock();
+        let nodes = parsed.refreshed(&self.cache).by_path.iter();
+        let unusable =
+            nodes.filter_map(|(path, (_, instance))| Some((path.clone(), instance.clone().err()?)));
+        let unreadable =
+            self.cache.unreadable().into_iter().map(|path| (path, "it cannot be read".to_owned()));
+        unusable.chain(unreadable).collect()
     }
 
     /// Whether it is following the server. While it is not, it serves the instances that it last knew.
@@ -85,7 +96,7 @@ impl Parsed {
                     Some((old, instance)) if old.data == node.data => instance,
                     _ => parse(&node),
                 };
-                all.extend(instance.clone());
+                all.extend(instance.iter().cloned());
                 self.by_path.insert(node.path.clone(), (node, instance));
             }
             self.available = all.iter().filter(|instance| instance.is_available()).cloned().collect();
@@ -95,8 +106,11 @@ impl Parsed {
     }
 }
 
-fn parse(node: &CachedNode) -> Option<Arc<ServiceInstance>> {
-    node.json().inspect_err(|error| tracing::warn!(%error, "an instance is left out")).ok().map(Arc::new)
+fn parse(node: &CachedNode) -> Result<Arc<ServiceInstance>, String> {
+    node.json().map(Arc::new).map_err(|error| {
+        tracing::warn!(%error, "an instance is left out");
+        error.to_string()
+    })
 }
 
 /// An item of [`ServiceChanges`].

@@ -15,7 +15,7 @@ use crate::{
         RecipeError, RecipeResult,
         changes::Publisher,
         claim::Claim,
-        retry::{Backoff, caught_up, has_successor, if_present, may_pass},
+        retry::{Backoff, caught_up, has_successor, if_present, may_pass, until_quorum},
     },
     tree::create_with_parents,
 };
@@ -91,16 +91,12 @@ impl Keeper {
         let zk = &self.session.clone();
         let mut events = zk.events().await?;
         if self.node.sequential {
-            zk.connected().await?;
+            until_quorum(zk, &mut events, || ()).await?;
             self.take_number().await?;
         }
         let mut backoff = Backoff::default();
         loop {
-            if !zk.status().state.is_connected() {
-                self.states.publish(NodeState::Pending);
-                zk.connected().await?;
-            }
-            while events.next_ready().is_some() {}
+            until_quorum(zk, &mut events, || self.states.publish(NodeState::Pending)).await?;
             // A read waits out an outage, which must be announced meanwhile.
             let step = tokio::select! {
                 biased;

@@ -31,7 +31,7 @@ pub enum NodeState {
         /// The zxid that created it, which tells one incarnation from the next.
         czxid: i64,
     },
-    /// It is missing or no server is answering. It is put back as soon as that is possible.
+    /// It is missing or no server with a quorum is answering. It is put back as soon as that is possible.
     Pending,
     /// Someone else's node has its path. Ours is created when that one goes.
     Occupied {
@@ -112,7 +112,7 @@ impl PersistentNodeBuilder {
 
 /// An ephemeral node that is created again after a deletion and in each new session, like Curator's `PersistentNode`.
 ///
-/// It never takes over or overwrites a node that someone else created. Dropping it deletes the node in the background.
+/// It does not take over a node that someone else created. Dropping it deletes the node in the background.
 #[derive(Debug)]
 #[must_use = "dropping it deletes the node"]
 pub struct PersistentNode {

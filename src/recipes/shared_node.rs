@@ -1,0 +1,135 @@
+//! Writes to a persistent node that others write too.
+//!
+//! Repeating such a write after a lost reply could undo what someone did in between. So it is repeated only if the
+//! server shows that it was not applied. All of these go on across sessions, and have no deadline of their own.
+
+use super::{
+    RecipeError, RecipeResult,
+    retry::{Backoff, caught_up, is_setback, persist},
+};
+use crate::{
+    Acl, Client, Error, ErrorKind, Outcome, Result, Stat,
+    messages::{Create, Delete, Multi, SetData},
+    path,
+    tree::{Parents, create_with_parents},
+};
+
+/// Creates an empty node, unless there is one.
+pub(super) async fn ensure(zk: &Client, path: &str) -> RecipeResult<()> {
+    let mut attempts = Attempts::default();
+    while look(zk, path).await?.is_none() {
+        if attempts.create(zk, path, &[]).await? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Creates the node or replaces its data. An ephemeral node is someone else's, and is left alone.
+pub(super) async fn put(zk: &Client, path: &str, data: &[u8]) -> RecipeResult<()> {
+    let mut attempts = Attempts::default();
+    loop {
+        let is_done = match look(zk, path).await? {
+            None => attempts.create(zk, path, data).await?,
+            Some(stat) if stat.is_ephemeral() && attempts.unanswered.is_none() => {
+                return Err(RecipeError::Occupied { path: path.to_owned(), owner: stat.ephemeral_owner });
+            }
+            Some(_) if attempts.unanswered.is_some() && holds(zk, path, data).await => true,
+            Some(stat) => attempts.make(zk, Some(stat.mzxid), set_if_persistent(zk, path, data)).await?,
+        };
+        if is_done {
+            return Ok(());
+        }
+    }
+}
+
+/// Deletes the node that is there now, if any, and never one that follows it.
+pub(super) async fn remove(zk: &Client, path: &str) -> RecipeResult<()> {
+    let Some(meant) = look(zk, path).await? else { return Ok(()) };
+    let mut backoff = Backoff::default();
+    loop {
+        match zk.delete(path).await {
+            Err(error) if is_setback(zk, &error) => backoff.pause().await,
+            Err(error) if error.kind() != ErrorKind::NoNode => return Err(error.into()),
+            _ => return Ok(()),
+        }
+        if look(zk, path).await?.is_none_or(|stat| stat.czxid != meant.czxid) {
+            return Ok(());
+        }
+    }
+}
+
+#[derive(Default)]
+struct Attempts {
+    backoff: Backoff,
+    /// The last one, if it got no answer, and the path's last change before it.
+    unanswered: Option<(Error, Option<i64>)>,
+}
+
+impl Attempts {
+    /// Returns whether `write` was applied. `last_change` is a zxid that any write at its path moves, if one is known.
+    async fn make(
+        &mut self,
+        zk: &Client,
+        last_change: Option<i64>,
+        write: impl Future<Output = Result<()>>,
+    ) -> Result<bool> {
+        if let Some((error, before)) = self.unanswered.take()
+            && (before.is_none() || before != last_change)
+        {
+            return Err(error);
+        }
+        let Err(error) = write.await else { return Ok(true) };
+        match error.kind() {
+            // Someone came between the look and the write.
+            ErrorKind::NodeExists => {}
+            ErrorKind::NoChildrenForEphemerals if error.multi_index().is_some() => {}
+            ErrorKind::NoNode if last_change.is_some() => {}
+            _ if !is_setback(zk, &error) => return Err(error),
+            _ => self.unanswered = (error.outcome() == Outcome::Unknown).then_some((error, last_change)),
+        }
+        self.backoff.pause().await;
+        Ok(false)
+    }
+
+    /// A node that came and went leaves its only trace in its parent's `pzxid`.
+    async fn create(&mut self, zk: &Client, path: &str, data: &[u8]) -> Result<bool> {
+        let directory = path::parent(path).unwrap_or("/");
+        let last_change = match persist(zk, || zk.exists(directory)).await {
+            Ok(None) if directory != "/" && self.unanswered.is_none() => {
+                let container = Create::new(directory, "").container();
+                return match persist(zk, || create_with_parents(zk, container.clone(), Parents::Container))
+                    .await
+                {
+                    Err(error) if error.kind() != ErrorKind::NodeExists => Err(error),
+                    _ => Ok(false),
+                };
+            }
+            Err(error) if error.kind() != ErrorKind::NoAuth => return Err(error),
+            parent => parent.ok().flatten().map(|parent| parent.pzxid),
+        };
+        self.make(zk, last_change, async { zk.create(path, data).await.map(drop) }).await
+    }
+}
+
+async fn look(zk: &Client, path: &str) -> Result<Option<Stat>> {
+    persist(zk, || caught_up(zk, path, || zk.exists(path))).await
+}
+
+async fn holds(zk: &Client, path: &str, data: &[u8]) -> bool {
+    persist(zk, || zk.get(path)).await.is_ok_and(|(held, _)| held == data)
+}
+
+/// A version cannot tell a node from an ephemeral one that has just replaced it, but only one of them can have a
+/// child. This child comes and goes within the transaction, so nobody can read it.
+async fn set_if_persistent(zk: &Client, path: &str, data: &[u8]) -> Result<()> {
+    let child = path::join(path, &uuid::Uuid::new_v4().to_string());
+    let test = Multi::new().and(Create::new(&child, "").acl([Acl::open()])).and(Delete::new(child));
+    match zk.send(test.and(SetData::new(path, data))).await {
+        // An ACL or a quota may allow new data, and no child.
+        Err(error) if matches!(error.kind(), ErrorKind::NoAuth | ErrorKind::QuotaExceeded) => {
+            zk.set(path, data).await.map(drop)
+        }
+        result => result.map(drop),
+    }
+}
