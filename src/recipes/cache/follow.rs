@@ -9,27 +9,27 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{
     CacheState, CachedNode,
+    backlog::{Backlog, Change, Extent, Setback},
     key::Key,
     mirror::{Finding, Mirror},
 };
 use crate::{
-    Client, Error, ErrorKind, EventKind, Result, SessionState, Watch, WatchEvent, path,
+    Client, Error, ErrorKind, EventKind, Result, SessionState, Watch, WatchEvent,
     recipes::{
         RecipeError,
-        retry::{Backoff, has_successor, may_pass},
+        retry::{Backoff, is_setback},
     },
     tree::{self, TreeError},
-    watch::{NodeEvent, SessionEvents},
+    watch::SessionEvents,
 };
 
-/// Events that are read together, and applied as one.
-const EVENTS_AT_ONCE: usize = 256;
+/// Changed nodes that are read together, and applied as one.
+const CHANGES_AT_ONCE: usize = 256;
 /// Removals between two chances for the connection, which shares the thread, to do its work.
 const REMOVALS_AT_ONCE: usize = 1024;
 
 pub(super) struct Follower {
-    path: String,
-    depth: usize,
+    extent: Extent,
     mirror: Arc<RwLock<Mirror>>,
     barriers: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
     waiting: Vec<oneshot::Sender<()>>,
@@ -43,12 +43,6 @@ impl Drop for Follower {
     }
 }
 
-/// What must be done before following can go on.
-enum Setback {
-    Reload,
-    WatchAgain,
-}
-
 impl Follower {
     pub fn new(
         path: &str,
@@ -56,7 +50,8 @@ impl Follower {
         mirror: Arc<RwLock<Mirror>>,
         barriers: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
     ) -> Self {
-        Self { path: path.to_owned(), depth, mirror, barriers, waiting: Vec::new(), was_loaded: false }
+        let extent = Extent { path: path.to_owned(), depth };
+        Self { extent, mirror, barriers, waiting: Vec::new(), was_loaded: false }
     }
 
     pub async fn run(mut self, zk: Client) {
@@ -64,7 +59,7 @@ impl Follower {
         loop {
             let Err(error) = self.follow_session(zk.session()).await;
             self.set_state(CacheState::Stale);
-            if !may_pass(&error) && !has_successor(&zk, &error.clone().into()) {
+            if !is_setback(&zk, &error) {
                 return self.set_state(CacheState::Stopped(error.into()));
             }
             backoff.pause().await;
@@ -79,8 +74,8 @@ impl Follower {
         let mut changes = zk.events().await?;
         loop {
             zk.connected().await?;
-            let add = if self.depth == 0 { Client::watch } else { Client::watch_recursive };
-            let mut watch = add(&zk, self.path.clone()).await?;
+            let add = if self.extent.depth == 0 { Client::watch } else { Client::watch_recursive };
+            let mut watch = add(&zk, self.extent.path.clone()).await?;
             while let Setback::Reload = self.follow_link(&zk, &mut changes, &mut watch).await? {}
         }
     }
@@ -108,71 +103,52 @@ impl Follower {
     async fn follow_watch(&mut self, zk: &Client, watch: &mut Watch, has_quorum: bool) -> Result<Setback> {
         // The new server may lag. And after this round trip, the gap that a new link causes is in the watch.
         if has_quorum {
-            zk.sync(&self.path).await?;
+            zk.sync(&self.extent.path).await?;
         }
         while let Some(event) = watch.next_ready() {
             if let WatchEvent::Ended(_) = event {
                 return Ok(Setback::WatchAgain);
             }
         }
-        self.load(zk).await?;
-        let mut first = None;
+        let mut backlog = Backlog::new(watch, self.extent.clone(), zk.config().limits.watch_buffer);
+        self.load(zk, &mut backlog).await?;
         loop {
             self.waiting.retain(|barrier| !barrier.is_closed());
             self.waiting.extend(std::iter::from_fn(|| self.barriers.try_recv().ok()));
-            let mut events = Vec::new();
-            for event in first.take().into_iter().chain(std::iter::from_fn(|| watch.next_ready())) {
-                match event {
-                    WatchEvent::Node(event) if self.concerns(&event) => events.push(event),
-                    WatchEvent::Node(_) => {}
-                    WatchEvent::Gap(_) => return Ok(Setback::Reload),
-                    WatchEvent::Ended(_) => return Ok(Setback::WatchAgain),
-                }
-            }
-            for events in events.chunks_mut(EVENTS_AT_ONCE) {
-                if !self.refresh(zk, events).await? {
+            let mut changes = match backlog.take() {
+                Ok(changes) => changes,
+                Err(setback) => return Ok(setback),
+            };
+            for changes in changes.chunks_mut(CHANGES_AT_ONCE) {
+                if !backlog.collect_during(self.refresh(zk, changes)).await? {
                     return Ok(Setback::Reload);
                 }
+                backlog.prune(|key| self.mirror.read().knows(key));
             }
             if has_quorum {
                 self.set_state(CacheState::Current);
             }
             self.waiting.drain(..).for_each(|barrier| _ = barrier.send(()));
             tokio::select! {
-                event = watch.next() => match event {
-                    Some(event) => first = Some(event),
-                    None => return Ok(Setback::WatchAgain),
-                },
+                () = backlog.filled() => {}
                 Some(barrier) = self.barriers.recv() => self.waiting.push(barrier),
             }
         }
     }
 
-    fn depth_of(&self, path: &str) -> Option<usize> {
-        path::strip_root(path, &self.path)
-            .map(|below| if below == "/" { 0 } else { below.matches('/').count() })
-    }
-
-    fn concerns(&self, event: &NodeEvent) -> bool {
-        event.kind != EventKind::ChildrenChanged
-            && self.depth_of(&event.path).is_some_and(|depth| depth <= self.depth)
-    }
-
-    /// Reads the nodes of `events` again. Returns false if one has children that may have caused no event.
-    async fn refresh(&self, zk: &Client, events: &mut [NodeEvent]) -> Result<bool> {
-        events.sort_by_cached_key(|event| Key::new(&event.path));
-        let nodes: Vec<_> = events.chunk_by(|a, b| a.path == b.path).collect();
-        let reads = join_all(nodes.iter().map(|events| zk.get(&events[0].path))).await;
+    /// Reads the nodes of `changes` again. Returns false if one has children that may have caused no event.
+    async fn refresh(&self, zk: &Client, changes: &mut [Change]) -> Result<bool> {
+        changes.sort_by_cached_key(|(path, _)| Key::new(path));
+        let reads = join_all(changes.iter().map(|(path, _)| zk.get(path))).await;
         let mut mirror = self.mirror.write();
-        let mut findings = Vec::with_capacity(nodes.len());
-        for (events, read) in nodes.into_iter().zip(reads) {
-            let path = &events[0].path;
+        let mut findings = Vec::with_capacity(changes.len());
+        for ((path, kind), read) in changes.iter().zip(reads) {
             findings.push(match read {
                 Ok((data, stat)) => {
                     // It was hidden by its ACL when it was created.
                     if stat.num_children > 0
-                        && events.iter().all(|event| event.kind == EventKind::DataChanged)
-                        && self.depth_of(path) != Some(self.depth)
+                        && *kind == EventKind::DataChanged
+                        && self.extent.levels_below(path) != Some(0)
                         && mirror.would_add(path)
                     {
                         return Ok(false);
@@ -189,12 +165,12 @@ impl Follower {
     }
 
     /// Walks the server's nodes beside the mirror's, which are in the same order, and applies the differences.
-    async fn load(&mut self, zk: &Client) -> Result<()> {
-        let root = Key::new(&self.path);
+    async fn load(&mut self, zk: &Client, backlog: &mut Backlog<'_>) -> Result<()> {
+        let root = Key::new(&self.extent.path);
         let is_blank = self.mirror.read().keys_between(&root, &root.next()).is_empty();
-        let mut walk = tree::walk(zk, &self.path).with_data().max_depth(self.depth);
+        let mut walk = tree::walk(zk, &self.extent.path).with_data().max_depth(self.extent.depth);
         let mut unseen = root.clone();
-        while let Some(item) = walk.next().await {
+        while let Some(item) = backlog.collect_during(walk.next()).await {
             let (key, node) = match item {
                 Ok(entry) => {
                     let (data, stat) = (entry.data.unwrap_or_default(), entry.stat.unwrap_or_default());
@@ -209,11 +185,13 @@ impl Follower {
                 },
                 Err(error) => unreachable!("only calls can fail a walk without ACLs: {error}"),
             };
+            backlog.prune(|key| self.mirror.read().knows(key));
+            backlog.recheck_if_pruned(&key);
             if !is_blank {
-                self.remove_between(&unseen, &key).await;
+                backlog.collect_during(self.remove_between(&unseen, &key)).await;
                 unseen = key.next();
                 if node.as_ref().is_ok_and(|node| self.mirror.read().is_replaced_by(&key, node)) {
-                    self.remove_between(&key, &key.after_subtree()).await;
+                    backlog.collect_during(self.remove_between(&key, &key.after_subtree())).await;
                 }
             }
             match node {
@@ -223,7 +201,7 @@ impl Follower {
             }
         }
         if !is_blank {
-            self.remove_between(&unseen, &root.after_subtree()).await;
+            backlog.collect_during(self.remove_between(&unseen, &root.after_subtree())).await;
         }
         self.was_loaded = true;
         Ok(())

@@ -132,6 +132,11 @@ impl Mirror {
         path == self.root || path::parent(path).is_some_and(|parent| self.get(parent).is_some())
     }
 
+    /// Whether it has the node, or has it down as unreadable.
+    pub fn knows(&self, key: &Key) -> bool {
+        self.nodes.get(key).is_some() || self.unreadable.contains(key)
+    }
+
     /// Whether a node at `path` would be added.
     pub fn would_add(&self, path: &str) -> bool {
         self.get(path).is_none() && self.has_place_for(path)

@@ -1,5 +1,6 @@
 //! A live local mirror of a node, its children or a subtree.
 
+mod backlog;
 mod events;
 mod follow;
 mod key;
@@ -21,10 +22,10 @@ use self::{follow::Follower, mirror::Mirror};
 use super::{
     RecipeError, RecipeResult,
     error::check_path,
-    retry::retry,
+    retry::persist,
     task::{Task, promptly},
 };
-use crate::{Client, ErrorKind, tree::TreeError};
+use crate::{Client, tree::TreeError};
 
 /// A live local mirror of a node, its children or a subtree. Reading it takes no round trip and works on any thread.
 ///
@@ -150,11 +151,7 @@ impl Cache {
         let cache = self.clone();
         let synced = async move {
             let zk = &cache.0.zk;
-            while let Err(error) = retry(zk, || zk.sync(cache.path())).await {
-                if error.kind() != ErrorKind::SessionExpired || zk.status().is_final {
-                    return Err(error.into());
-                }
-            }
+            persist(zk, || zk.sync(cache.path())).await?;
             cache.caught_up().await
         };
         promptly(&self.0.zk, self.path(), synced).await.map_err(|error| self.explain(error))
