@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod java;
+pub mod rig;
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering},

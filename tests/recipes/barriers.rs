@@ -10,8 +10,8 @@ use futures_util::future::join_all;
 use tokio::task::JoinHandle;
 
 use crate::{
-    common::{PATIENCE, expire, neighbour, sandbox, until},
-    rig::{Rig, line, until_children, until_watches},
+    common::{PATIENCE, expire, neighbour, rig::Rig, sandbox, until},
+    support::{line, until_children, until_watches},
 };
 
 const BRIEFLY: Duration = Duration::from_millis(50);

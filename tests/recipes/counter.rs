@@ -6,8 +6,8 @@ use actix_zookeeper_testkit::{Server, Verdict, opcode};
 use futures_util::future::join_all;
 
 use crate::{
-    common::{expire, neighbour, next, sandbox},
-    rig::{Rig, until_item},
+    common::{expire, neighbour, next, rig::Rig, sandbox},
+    support::until_item,
 };
 
 #[tokio::test]

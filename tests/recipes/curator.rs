@@ -18,7 +18,7 @@ use crate::{
     election::{elected, until_leader},
     group::until_members,
     mutex::contend,
-    rig::{line, until_children, until_item, until_watches},
+    support::{line, until_children, until_item, until_watches},
 };
 
 /// One JVM serves all tests in turn.

@@ -6,8 +6,8 @@ use actix_zookeeper_testkit::Server;
 use futures_util::StreamExt;
 
 use crate::{
-    common::{PATIENCE, expire, neighbour, next, sandbox, soon, until},
-    rig::{Rig, line, until_children, until_item},
+    common::{PATIENCE, expire, neighbour, next, rig::Rig, sandbox, soon, until},
+    support::{line, until_children, until_item},
 };
 
 pub async fn elected(candidate: &Candidate) -> Hold {

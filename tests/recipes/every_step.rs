@@ -18,8 +18,8 @@ use futures_util::{
 };
 
 use crate::{
-    common::{PATIENCE, soon, until},
-    rig::{Rig, until_item, until_watches},
+    common::{PATIENCE, rig::Rig, soon, until},
+    support::{until_item, until_watches},
 };
 
 /// Owns what was acquired, and gives it back when it is awaited.

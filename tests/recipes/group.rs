@@ -4,8 +4,8 @@ use actix_zookeeper::recipes::{Changes, Group, Members, Observed, RecipeError};
 use actix_zookeeper_testkit::Server;
 
 use crate::{
-    common::{PATIENCE, expire, next, sandbox, until},
-    rig::{Rig, until_item},
+    common::{PATIENCE, expire, next, rig::Rig, sandbox, until},
+    support::until_item,
 };
 
 pub fn members(list: &[(&'static str, &'static str)]) -> Members {

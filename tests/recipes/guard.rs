@@ -13,8 +13,8 @@ use futures_util::{FutureExt, StreamExt, future::try_join_all};
 use tokio::sync::mpsc;
 
 use crate::{
-    common::{PATIENCE, expire, neighbour, next, sandbox, soon, until},
-    rig::{Rig, line, until_children, until_watches},
+    common::{PATIENCE, expire, neighbour, next, rig::Rig, sandbox, soon, until},
+    support::{line, until_children, until_watches},
 };
 
 async fn lock(zk: &Client) -> Guard {

@@ -5,7 +5,7 @@ use actix_zookeeper_testkit::Server;
 
 use crate::{
     common::{PATIENCE, java::Peer, sandbox},
-    rig::until_children,
+    support::until_children,
 };
 
 fn kazoo(zk: &Client, flavour: &str) -> Peer {

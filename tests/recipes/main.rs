@@ -15,5 +15,6 @@ mod mutex;
 mod outage;
 mod persistent_node;
 mod read_write_lock;
-mod rig;
 mod semaphore;
+mod shared_nodes;
+mod support;

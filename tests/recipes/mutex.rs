@@ -17,8 +17,8 @@ use futures_util::future::join_all;
 use tokio::task::JoinHandle;
 
 use crate::{
-    common::{PATIENCE, expire, neighbour, sandbox, soon, until},
-    rig::{Rig, line, until_children, until_watches},
+    common::{PATIENCE, expire, neighbour, rig::Rig, sandbox, soon, until},
+    support::{line, until_children, until_watches},
 };
 
 pub fn contend(zk: &actix_zookeeper::Client, path: &str) -> JoinHandle<RecipeResult<Guard>> {

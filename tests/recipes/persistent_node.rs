@@ -10,8 +10,8 @@ use actix_zookeeper_testkit::{Server, Verdict, opcode};
 use futures_util::StreamExt;
 
 use crate::{
-    common::{PATIENCE, expire, neighbour, next, sandbox, soon, until},
-    rig::{Rig, line, until_children, until_item},
+    common::{PATIENCE, expire, neighbour, next, rig::Rig, sandbox, soon, until},
+    support::{line, until_children, until_item},
 };
 
 async fn start(zk: &Client, path: &str, data: &str) -> PersistentNode {

@@ -2,7 +2,7 @@ use actix_zookeeper::recipes::{HoldState, Loss, ReadWriteLock, RecipeError};
 
 use crate::{
     common::{PATIENCE, neighbour, sandbox, until},
-    rig::{line, until_children, until_watches},
+    support::{line, until_children, until_watches},
 };
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 
 use crate::{
     common::{PATIENCE, expire, neighbour, sandbox, soon, until},
-    rig::{line, until_children, until_watches},
+    support::{line, until_children, until_watches},
 };
 
 fn contend(semaphore: Semaphore) -> JoinHandle<Guard> {

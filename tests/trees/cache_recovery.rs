@@ -12,7 +12,10 @@ use actix_zookeeper::{
 use actix_zookeeper_testkit::{Proxy, Server, opcode};
 use futures_util::{FutureExt, StreamExt};
 
-use crate::{common::*, support::*};
+use crate::{
+    common::{rig::Rig, *},
+    support::*,
+};
 
 async fn story_until_current(events: &mut CacheEvents) -> Vec<String> {
     let mut story = Vec::new();
@@ -98,6 +101,55 @@ async fn loading_gives_up_without_a_server() {
     config.request_timeout = Duration::from_millis(100);
     let zk = Client::builder(config).start().await.unwrap();
     assert!(matches!(soon(Cache::tree(&zk, "/t")).await, Err(RecipeError::TimedOut { .. })));
+}
+
+#[tokio::test]
+async fn it_becomes_current_under_writes_that_outnumber_the_watchs_buffer() {
+    const DEPTH: usize = 8;
+    let Rig { zk, other, proxy } = Rig::with(|config| config.limits.watch_buffer = 100).await;
+    // Each level takes round trips of its own, so a load is slow.
+    let chain = paths("/t", &[1; DEPTH + 1]);
+    plant(&other, &chain).await;
+    plant(&other, &["/t/a", "/t/z"]).await;
+    proxy.delay(Duration::from_millis(10));
+    let (stop, too_deep) = (std::cell::Cell::new(false), &chain[DEPTH + 1]);
+    let write = async {
+        // Nodes before and after the chain come, and go in the next round.
+        let passing = |round: usize| {
+            (0..5).flat_map(move |index| ["a", "z"].map(|parent| format!("/t/{parent}/{round}-{index}")))
+        };
+        for round in (0..).take_while(|_| !stop.get()) {
+            let mut writes: Vec<MultiOp> = passing(round).map(|path| Create::new(path, "").into()).collect();
+            writes.extend(
+                round.checked_sub(1).into_iter().flat_map(passing).map(|path| Delete::new(path).into()),
+            );
+            writes.extend(
+                [&chain[1], too_deep]
+                    .repeat(5)
+                    .iter()
+                    .map(|path| SetData::new(*path, round.to_string()).into()),
+            );
+            other.send(Multi::from_iter(writes)).await.unwrap();
+            // So that no single burst is too much for the buffer.
+            zk.exists("/").await.unwrap();
+        }
+    };
+    let load = async {
+        let cache = Cache::with_depth(&zk, "/t", DEPTH).await.unwrap();
+        assert!(cache.is_current());
+        let mut events = cache.events();
+        proxy.cut();
+        while !matches!(told(&mut events).await.as_str(), "Stale" | "Gap") {}
+        cache.sync().await.unwrap();
+        assert!(cache.is_current());
+        stop.set(true);
+        cache
+    };
+    let (cache, ()) = soon(async { tokio::join!(load, write) }).await;
+    cache.sync().await.unwrap();
+    let mut expected = contents(&other, "/t").await;
+    expected.remove(&too_deep[2..]);
+    assert_eq!(cached(&cache), expected);
 }
 
 /// Applies an event, which must fit what came before it.

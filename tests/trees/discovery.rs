@@ -1,11 +1,14 @@
 use std::collections::BTreeMap;
 
-use actix_zookeeper::recipes::{
-    CacheState, Discovery, NodeState, RecipeError, Service, ServiceInstance, ServiceType, UriSpec,
+use actix_zookeeper::{
+    messages::Create,
+    recipes::{
+        CacheState, Discovery, NodeState, RecipeError, Service, ServiceInstance, ServiceType, UriSpec,
+    },
 };
 use actix_zookeeper_testkit::Server;
 
-use crate::common::*;
+use crate::{common::*, support::only};
 
 async fn picks(service: &Service, count: usize) -> Vec<(u16, usize)> {
     service.sync().await.unwrap();
@@ -103,6 +106,28 @@ async fn bad_instances_are_refused() {
     assert!(matches!(discovery.publish(&good).await, Err(RecipeError::Invalid { .. })));
     assert!(matches!(discovery.service("..").await, Err(RecipeError::Invalid { .. })));
     assert_eq!(*registration.instance(), good);
+}
+
+#[tokio::test]
+async fn what_is_left_out_is_named_with_the_reason() {
+    let zk = sandbox().await;
+    zk.create("/api", "").await.unwrap();
+    for (id, ports) in [("good", r#""port":65535"#), ("high", r#""port":65536"#), ("low", r#""sslPort":-1"#)]
+    {
+        zk.create(format!("/api/{id}"), format!(r#"{{"name":"api","id":"{id}",{ports}}}"#)).await.unwrap();
+    }
+    zk.send(Create::new("/api/secret", "").acl(only("ann"))).await.unwrap();
+    let service = Discovery::new(&zk, "/").service("api").await.unwrap();
+    assert_eq!(picks(&service, 2).await, [(65535, 2)]);
+    let left_out = service.left_out();
+    assert!(left_out.keys().eq(["/api/high", "/api/low", "/api/secret"]), "{left_out:?}");
+    for (reason, cause) in left_out.values().zip(["port 65536 is not", "port -1 is not", "cannot be read"]) {
+        assert!(reason.contains(cause), "{reason}");
+    }
+
+    zk.delete("/api/high").await.unwrap();
+    service.sync().await.unwrap();
+    assert_eq!(service.left_out().len(), 2);
 }
 
 #[test]
