@@ -11,80 +11,134 @@
 #include <zookeeper/zookeeper.h>
 
 enum { SESSION_TIMEOUT_MS = 30000, FIRST_NAME = 100000, MAX_PATH = 32, MAX_WORDS = 16 };
+enum { ALL_TIMED = 16, SAMPLING = 7, MAX_LATENCIES = 1 << 20 };
 
 static zhandle_t *zk;
 static const char *_Atomic failure;
 
+struct caller {
+    int index, turn;
+    uint32_t seed;
+    long start;
+};
+
 /* Keeps a number of asynchronous calls outstanding: each completion makes the next call. */
 static struct {
-    enum { GET, SET, WATCH } kind;
-    char (*paths)[MAX_PATH];
+    bool exists, watches, once;
+    int percent_read;
+    char (*paths)[MAX_PATH], (*written)[MAX_PATH];
     char *value;
     int count, size, outstanding;
-    long done;
+    long done, timed, latencies[MAX_LATENCIES];
     atomic_bool running;
     sem_t finished;
 } job;
 
-static void send_call(intptr_t index);
+static void send_call(struct caller *caller);
 
 static void ignore_event(zhandle_t *handle, int type, int state, const char *path, void *context) {}
 
+static long nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 static void check_value(const char *path, int size, const char *data, int length) {
-    if (length != size || memcmp(data, path, strlen(path)) != 0 || data[size - 1] != '.')
+    if (length != size || (size > 0 && (memcmp(data, path, strlen(path)) != 0 || data[size - 1] != '.')))
         failure = "wrong value";
 }
 
 static void on_stat(int code, const struct Stat *stat, const void *context) {
+    struct caller *caller = (struct caller *)context;
     if (code != ZOK)
         failure = zerror(code);
     else if (stat->dataLength != job.size)
         failure = "wrong length";
+    if (caller->start && job.timed < MAX_LATENCIES)
+        job.latencies[job.timed++] = nanoseconds() - caller->start;
     job.done++;
-    intptr_t next = (intptr_t)context + job.outstanding;
-    if (!failure && (job.kind == WATCH ? next < job.count : job.running))
-        send_call(next % job.count);
+    int next = caller->index + job.outstanding;
+    caller->index = next % job.count;
+    if (!failure && (job.once ? next < job.count : job.running))
+        send_call(caller);
     else
         sem_post(&job.finished);
 }
 
 static void on_data(int code, const char *data, int length, const struct Stat *stat, const void *context) {
-    check_value(job.paths[(intptr_t)context], job.size, data, length);
+    check_value(job.paths[((const struct caller *)context)->index], job.size, data, length);
     on_stat(code, stat, context);
 }
 
-static void send_call(intptr_t index) {
-    const char *path = job.paths[index];
-    watcher_fn watcher = job.kind == WATCH ? ignore_event : NULL;
-    int code = job.kind == SET ? zoo_aset(zk, path, job.value, job.size, -1, on_stat, (void *)index)
-                               : zoo_awget(zk, path, watcher, NULL, on_data, (void *)index);
+static void send_call(struct caller *caller) {
+    const char *path = job.paths[caller->index];
+    caller->start = job.outstanding <= ALL_TIMED || caller->turn++ % SAMPLING == 0 ? nanoseconds() : 0;
+    caller->seed = caller->seed * 1103515245 + 12345;
+    int code;
+    if ((caller->seed >> 16) % 100 >= job.percent_read)
+        code = zoo_aset(zk, job.written[caller->index], job.value, job.size, -1, on_stat, caller);
+    else if (job.exists)
+        code = zoo_aexists(zk, path, 0, on_stat, caller);
+    else
+        code = zoo_awget(zk, path, job.watches ? ignore_event : NULL, NULL, on_data, caller);
     if (code != ZOK) {
         failure = zerror(code);
         sem_post(&job.finished);
     }
 }
 
-static long run_job(int kind, char **words) {
-    job.kind = kind;
-    job.count = atoi(words[2]);
-    job.size = atoi(words[3]);
-    job.outstanding = atoi(words[4]);
-    job.paths = calloc(job.count, MAX_PATH);
-    job.value = calloc(job.size, 1);
-    job.done = 0;
-    job.running = true;
+static void *make_paths(const char *parent) {
+    char (*paths)[MAX_PATH] = calloc(job.count, MAX_PATH);
     for (int index = 0; index < job.count; index++)
-        snprintf(job.paths[index], MAX_PATH, "%s/%d", words[1], FIRST_NAME + index);
-    for (int index = 0; index < job.outstanding; index++)
-        send_call(index);
-    if (kind != WATCH)
-        usleep(atol(words[5]) * 1000);
+        snprintf(paths[index], MAX_PATH, "%s/%d", parent, FIRST_NAME + index);
+    return paths;
+}
+
+/* The words are the parent, the count, the size and the number of callers. */
+static long repeat(const char *name, char **words, long millis) {
+    bool mixes = sscanf(name, "mix%d", &job.percent_read) == 1, sets = strcmp(name, "set") == 0;
+    job.exists = strcmp(name, "exists") == 0;
+    job.watches = strcmp(name, "get-watch") == 0;
+    if (!(mixes || sets || job.exists || job.watches || strcmp(name, "get") == 0)) {
+        failure = "unknown call";
+        return 0;
+    }
+    if (!mixes)
+        job.percent_read = sets ? 0 : 100;
+    job.once = millis == 0;
+    job.count = atoi(words[1]);
+    job.size = atoi(words[2]);
+    job.outstanding = atoi(words[3]);
+    job.paths = make_paths(words[0]);
+    job.written = mixes ? make_paths("/written") : job.paths;
+    job.value = calloc(job.size + 1, 1);
+    job.done = job.timed = 0;
+    job.running = true;
+    struct caller *callers = calloc(job.outstanding, sizeof *callers);
+    for (int number = 0; number < job.outstanding; number++) {
+        callers[number] = (struct caller){.index = number % job.count, .turn = number, .seed = number * 2654435761u};
+        send_call(&callers[number]);
+    }
+    usleep(millis * 1000);
     job.running = false;
-    for (int index = 0; index < job.outstanding; index++)
+    for (int number = 0; number < job.outstanding; number++)
         sem_wait(&job.finished);
+    if (mixes)
+        free(job.written);
     free(job.paths);
     free(job.value);
+    free(callers);
     return job.done;
+}
+
+static int compare(const void *a, const void *b) {
+    return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
+}
+
+static long p99(void) {
+    qsort(job.latencies, job.timed, sizeof *job.latencies, compare);
+    return job.latencies[job.timed * 99 / 100];
 }
 
 static long call(const char *path, int size) {
@@ -104,12 +158,12 @@ static long call(const char *path, int size) {
 static long run(char **words) {
     if (strcmp(words[0], "call") == 0)
         return call(words[1], atoi(words[2]));
-    if (strcmp(words[0], "get") == 0)
-        return run_job(GET, words);
-    if (strcmp(words[0], "set") == 0)
-        return run_job(SET, words);
+    if (strcmp(words[0], "repeat") == 0)
+        return repeat(words[1], words + 2, atol(words[6]));
     if (strcmp(words[0], "watch") == 0)
-        return run_job(WATCH, words);
+        return repeat("get-watch", words + 1, 0);
+    if (strcmp(words[0], "p99") == 0)
+        return p99();
     if (strcmp(words[0], "connect") == 0) {
         if (!(zk = zookeeper_init(words[1], ignore_event, SESSION_TIMEOUT_MS, NULL, NULL, 0)))
             failure = "zookeeper_init failed";

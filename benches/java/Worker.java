@@ -3,29 +3,26 @@ import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
-import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Semaphore;
 import javax.security.auth.login.AppConfigurationEntry;
 import javax.security.auth.login.Configuration;
 import org.apache.zookeeper.AddWatchMode;
-import org.apache.zookeeper.AsyncCallback;
 import org.apache.zookeeper.KeeperException;
 import org.apache.zookeeper.Watcher;
 import org.apache.zookeeper.ZooKeeper;
 import org.apache.zookeeper.client.ZKClientConfig;
-import org.apache.zookeeper.data.Stat;
 
 /** Runs the commands of docs/performance.md with Apache's Java client. */
 public final class Worker {
     private static final int SESSION_TIMEOUT_MS = 30_000;
-    private static final int FIRST_NAME = 100_000;
 
-    private final CuratorLocks locks = new CuratorLocks();
+    private final Recipes recipes = new Recipes();
     private final Trees trees = new Trees();
     private ZooKeeper zk;
     private volatile String failure;
-    private volatile boolean running;
+    private List<Long> latencies;
 
     public static void main(String[] arguments) throws Exception {
         Worker worker = new Worker();
@@ -50,24 +47,37 @@ public final class Worker {
                 return trees.run(zk, words[1], words[2]);
             case "call":
                 return call(words[1], Integer.parseInt(words[2]));
-            case "get":
-            case "set":
+            case "repeat":
+                return repeat(words[1], Arrays.copyOfRange(words, 2, 6), Long.parseLong(words[6]));
             case "watch":
-                return new Pipeline(words).run();
+                return repeat("get-watch", Arrays.copyOfRange(words, 1, 5), 0);
+            case "p99":
+                latencies.sort(null);
+                return latencies.get(latencies.size() * 99 / 100);
+            case "span":
+                return recipes.span;
             case "events":
                 return events(words[1], Integer.parseInt(words[2]), Long.parseLong(words[3]));
             case "sessions":
-                locks.open(words[1], Integer.parseInt(words[2]), SESSION_TIMEOUT_MS);
+                recipes.open(words[1], Integer.parseInt(words[2]), SESSION_TIMEOUT_MS);
                 return 0;
-            case "lock":
-                return locks.contend(words[1], Long.parseLong(words[2]));
+            case "recipe":
+                latencies = recipes.latencies;
+                return recipes.contend(words[1], words[2], Long.parseLong(words[3]));
             case "close":
-                locks.close();
+                recipes.close();
                 zk.close();
                 return 0;
             default:
                 throw new IllegalArgumentException("unknown command " + words[0]);
         }
+    }
+
+    private long repeat(String call, String[] words, long millis) throws InterruptedException {
+        Pipeline pipeline = new Pipeline(
+                zk, call, words[0], Integer.parseInt(words[1]), Integer.parseInt(words[2]), Integer.parseInt(words[3]));
+        latencies = pipeline.latencies;
+        return pipeline.run(millis);
     }
 
     private void connect(String[] words) throws Exception {
@@ -109,7 +119,9 @@ public final class Worker {
         long deadline = System.currentTimeMillis() + SESSION_TIMEOUT_MS;
         while (true) {
             try {
-                checkValue(path, size, zk.getData(path, false, null));
+                if (!Pipeline.isValue(path, size, zk.getData(path, false, null))) {
+                    failure = "wrong value for " + path;
+                }
                 return 1;
             } catch (KeeperException error) {
                 if (System.currentTimeMillis() > deadline) {
@@ -139,79 +151,5 @@ public final class Worker {
             bursts.acquire();
         }
         return seen[0];
-    }
-
-    private void checkValue(String path, int size, byte[] data) {
-        boolean right = data != null && data.length == size && data[size - 1] == '.';
-        for (int i = 0; right && i < path.length(); i++) {
-            right = data[i] == path.charAt(i);
-        }
-        if (!right) {
-            failure = "wrong value for " + path;
-        }
-    }
-
-    /** Keeps a number of asynchronous calls outstanding: each callback makes the next call. */
-    private final class Pipeline implements AsyncCallback.DataCallback, AsyncCallback.StatCallback {
-        private final String[] paths;
-        private final byte[] value;
-        private final int outstanding;
-        private final long millis;
-        private final boolean writing;
-        private final Watcher watcher;
-        private final CountDownLatch finished;
-        private long done;
-
-        Pipeline(String[] words) {
-            paths = new String[Integer.parseInt(words[2])];
-            Arrays.setAll(paths, index -> words[1] + "/" + (FIRST_NAME + index));
-            value = new byte[Integer.parseInt(words[3])];
-            outstanding = Integer.parseInt(words[4]);
-            writing = words[0].equals("set");
-            watcher = words[0].equals("watch") ? event -> {} : null;
-            millis = watcher == null ? Long.parseLong(words[5]) : 0;
-            finished = new CountDownLatch(outstanding);
-        }
-
-        long run() throws InterruptedException {
-            running = true;
-            for (int index = 0; index < outstanding; index++) {
-                send(new int[] {index});
-            }
-            Thread.sleep(millis);
-            running = false;
-            finished.await();
-            return done;
-        }
-
-        private void send(int[] cursor) {
-            if (writing) {
-                zk.setData(paths[cursor[0]], value, -1, this, cursor);
-            } else {
-                zk.getData(paths[cursor[0]], watcher, this, cursor);
-            }
-        }
-
-        @Override
-        public void processResult(int code, String path, Object cursor, byte[] data, Stat stat) {
-            checkValue(path, value.length, data);
-            processResult(code, path, cursor, stat);
-        }
-
-        @Override
-        public void processResult(int code, String path, Object context, Stat stat) {
-            if (code != 0 || stat.getDataLength() != value.length) {
-                failure = "wrong reply for " + path + ", code " + code;
-            }
-            done++;
-            int[] cursor = (int[]) context;
-            int next = cursor[0] + outstanding;
-            if (failure == null && (watcher == null ? running : next < paths.length)) {
-                cursor[0] = next % paths.length;
-                send(cursor);
-            } else {
-                finished.countDown();
-            }
-        }
     }
 }

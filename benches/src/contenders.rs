@@ -11,7 +11,7 @@ use crate::clients::ours::{Address, CallersArbiter, Handle, Ours, Unmerged};
 use crate::clients::tokio_zookeeper::TokioZookeeper;
 use crate::clients::zookeeper_async::ZookeeperAsync;
 use crate::clients::zookeeper_client::ZookeeperClient;
-use crate::worker::{Client, Runtime, serve};
+use crate::worker::{Client, Runtime, serve, word};
 
 pub const CONTENDERS: &[Contender] = &[
     Contender { name: "handle", role: Role::Named, program: on_tokio::<Ours<Handle>>() },
@@ -89,7 +89,7 @@ pub fn named(name: &str) -> Result<&'static Contender> {
 #[derive(Clone, Copy)]
 pub struct Variant {
     pub contender: &'static Contender,
-    runtime: Option<Runtime>,
+    pub runtime: Option<Runtime>,
 }
 
 impl Contender {
@@ -124,7 +124,7 @@ impl Variant {
     }
 
     fn runtime_name(&self) -> Option<String> {
-        Some(clap::ValueEnum::to_possible_value(&self.runtime?)?.get_name().to_owned())
+        self.runtime.map(word)
     }
 
     pub fn command(&self) -> Result<Command> {

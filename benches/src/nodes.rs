@@ -42,7 +42,8 @@ pub fn value(path: &str, size: usize) -> Vec<u8> {
 }
 
 pub fn check_value(path: &str, size: usize, data: &[u8]) -> Result<()> {
-    let right = data.len() == size && data.starts_with(path.as_bytes()) && data.ends_with(&[PADDING]);
+    let right =
+        data.len() == size && (size == 0 || data.starts_with(path.as_bytes()) && data.ends_with(&[PADDING]));
     ensure!(right, "wrong value for {path}");
     Ok(())
 }

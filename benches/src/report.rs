@@ -74,11 +74,11 @@ fn judge(row: &Row, bar: Bar, samples: &[Sample], outcomes: &[Outcome]) -> [Stri
     [closest.map(|(name, ratio)| format!("{ratio:.2}x {name}")).unwrap_or_default(), wanted, verdict.into()]
 }
 
-fn figure(samples: &[Sample]) -> f64 {
+pub fn figure(samples: &[Sample]) -> f64 {
     median(samples.iter().map(|sample| sample.figure))
 }
 
-fn note(samples: &[Sample], name: &str) -> f64 {
+pub fn note(samples: &[Sample], name: &str) -> f64 {
     median(samples.iter().flat_map(|sample| &sample.notes).filter(|note| note.0 == name).map(|note| note.1))
 }
 

@@ -4,12 +4,16 @@ use anyhow::Result;
 
 use self::Bar::*;
 use crate::contenders::Feature;
-use crate::locks;
 use crate::nodes::Nodes;
+use crate::recipes::{self, Recipe};
 use crate::trials::{self, Sample, Trial};
+use crate::worker::Call::{Get, Set};
 
 pub const SMALL: Nodes = Nodes { parent: "/small", count: 4096, size: 100 };
 pub const WRITTEN: Nodes = Nodes { parent: "/written", ..SMALL };
+/// Each has [`crate::worker::CHILDREN`] children.
+pub const FAMILIES: Nodes = Nodes { parent: "/families", count: 1024, size: 100 };
+pub const MEGABYTE: Nodes = Nodes { parent: "/1mb", count: 32, size: 1_000_000 };
 const LARGE: Nodes = Nodes { parent: "/large", count: 256, size: 100_000 };
 const WATCHED: Nodes = Nodes { parent: "/watched", count: 100_000, size: 100 };
 
@@ -26,7 +30,7 @@ const ROWS: &[Row] = &[
         title: "256 concurrent readers of 100-byte nodes",
         named: &[("batched-by-hand", Shown)],
         bar: Times(10.0),
-        measure: |trial| trial.rate("get", &trial.stage.plain(SMALL)?, SMALL, 256),
+        measure: |trial| trial.rate(Get, &trial.stage.plain(SMALL)?, SMALL, 256),
         ..ROW
     },
     Row {
@@ -34,7 +38,7 @@ const ROWS: &[Row] = &[
         title: "16 concurrent readers of 100-byte nodes",
         named: &[("batched-by-hand", Shown)],
         bar: Times(4.0),
-        measure: |trial| trial.rate("get", &trial.stage.plain(SMALL)?, SMALL, 16),
+        measure: |trial| trial.rate(Get, &trial.stage.plain(SMALL)?, SMALL, 16),
         ..ROW
     },
     Row {
@@ -42,21 +46,21 @@ const ROWS: &[Row] = &[
         title: "One call at a time",
         named: &[("arbiter", Times(LEVEL))],
         bar: TimesThese(1.0, &["java", "c"]),
-        measure: |trial| trial.rate("get", &trial.stage.plain(SMALL)?, SMALL, 1),
+        measure: |trial| trial.rate(Get, &trial.stage.plain(SMALL)?, SMALL, 1),
         ..ROW
     },
     Row {
         name: "read-large",
         title: "256 concurrent readers of 100 KB nodes",
         ours: &["handle", "unmerged"],
-        measure: |trial| trial.rate("get", &trial.stage.plain(LARGE)?, LARGE, 256),
+        measure: |trial| trial.rate(Get, &trial.stage.plain(LARGE)?, LARGE, 256),
         ..ROW
     },
     Row {
         name: "write-256",
         title: "256 concurrent writers of 100-byte nodes",
         bar: TimesWithLessCpu(LEVEL),
-        measure: |trial| trial.rate("set", &trial.stage.plain(WRITTEN)?, WRITTEN, 256),
+        measure: |trial| trial.rate(Set, &trial.stage.plain(WRITTEN)?, WRITTEN, 256),
         ..ROW
     },
     Row {
@@ -64,7 +68,7 @@ const ROWS: &[Row] = &[
         title: "256 concurrent readers, a stand-in server that answers at once, merging off",
         named: &[("arbiter", Times(4.0))],
         bar: Times(2.0),
-        measure: |trial| trial.rate("get", &trial.stage.stand_in(), SMALL, 256),
+        measure: |trial| trial.rate(Get, &trial.stage.stand_in(), SMALL, 256),
         ..ROW
     },
     Row {
@@ -129,7 +133,7 @@ const ROWS: &[Row] = &[
         needs: &[Feature::Locks],
         ours: &["handle", "arbiter"],
         bar: Times(1.0),
-        measure: |trial| locks::hand_overs(trial, 2),
+        measure: |trial| recipes::turns(trial, Recipe::Mutex, 2),
         ..ROW
     },
     Row {
@@ -139,7 +143,7 @@ const ROWS: &[Row] = &[
         needs: &[Feature::Locks],
         ours: &["handle", "arbiter"],
         bar: Times(1.0),
-        measure: |trial| locks::hand_overs(trial, 8),
+        measure: |trial| recipes::turns(trial, Recipe::Mutex, 8),
         ..ROW
     },
     Row {
@@ -148,7 +152,7 @@ const ROWS: &[Row] = &[
         needs: &[Feature::Security],
         ours: &["handle", "arbiter"],
         bar: Times(8.0),
-        measure: |trial| trial.rate("get", &trial.stage.tls(SMALL)?, SMALL, 256),
+        measure: |trial| trial.rate(Get, &trial.stage.tls(SMALL)?, SMALL, 256),
         ..ROW
     },
     Row {

@@ -10,11 +10,13 @@ use anyhow::{Context, Result};
 use crate::Options;
 use crate::contenders::{CONTENDERS, Contender, Role, Variant};
 use crate::process::Process;
-use crate::rows::{Measure, Row};
+use crate::rows::{Row, Unit};
 use crate::stage::Stage;
 use crate::trials::{Sample, Trial};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+
+pub type Measure<'a> = &'a dyn Fn(&mut Trial) -> Result<Sample>;
 
 /// One contender's part in one row.
 pub struct Outcome {
@@ -24,7 +26,7 @@ pub struct Outcome {
 }
 
 pub struct Run<'a> {
-    options: &'a Options,
+    pub options: &'a Options,
     processes: HashMap<String, Process>,
     pub stage: Stage,
 }
@@ -42,21 +44,31 @@ impl<'a> Run<'a> {
     }
 
     pub fn row(&mut self, row: &Row) -> Result<Vec<Outcome>> {
-        let only = &self.options.only;
+        let (options, rehearse) = (self.options, row.rehearse.unwrap_or(row.measure));
         let mut outcomes: Vec<_> = CONTENDERS
             .iter()
-            .filter(|contender| takes_part(row, contender))
-            .filter(|contender| only.is_empty() || only.iter().any(|name| name == contender.name))
-            .map(|contender| self.warm_up(row, contender))
+            .filter(|contender| takes_part(row, contender) && options.includes(contender.name))
+            .map(|it| self.warm_up(&it.variants(), row.unit, &rehearse, options.time(), it.warm_up()).0)
             .collect();
-        let perf = self.attach_perf(&outcomes)?;
+        self.rounds(&mut outcomes, &row.measure, options.time(), options.rounds().min(row.most_rounds))?;
+        Ok(outcomes)
+    }
+
+    pub fn rounds(
+        &mut self,
+        outcomes: &mut [Outcome],
+        measure: Measure,
+        time: Duration,
+        rounds: u16,
+    ) -> Result<()> {
+        let perf = self.attach_perf(outcomes)?;
         let count = outcomes.len();
-        for round in 0..usize::from(self.options.rounds.min(row.most_rounds)) {
+        for round in 0..usize::from(rounds) {
             // Each round starts one further on, so that nobody is always first.
             for turn in 0..count {
                 let outcome = &mut outcomes[(round + turn) % count];
                 if let Ok(samples) = &mut outcome.samples {
-                    match self.measure(row.measure, outcome.variant) {
+                    match self.measure(measure, outcome.variant, time) {
                         Ok(sample) => samples.push(sample),
                         Err(error) => outcome.samples = Err(error),
                     }
@@ -66,20 +78,25 @@ impl<'a> Run<'a> {
         if let Some(mut perf) = perf {
             perf.wait()?;
         }
-        Ok(outcomes)
+        Ok(())
     }
 
-    /// Runs every variant unmeasured, and picks the one that did best.
-    fn warm_up(&mut self, row: &Row, contender: &'static Contender) -> Outcome {
-        let rehearse = row.rehearse.unwrap_or(row.measure);
-        let variants = contender.variants();
+    /// Runs every variant unmeasured, once and then for `longer`. Picks the one that did best, with its figure.
+    pub fn warm_up(
+        &mut self,
+        variants: &[Variant],
+        unit: Unit,
+        rehearse: Measure,
+        time: Duration,
+        longer: Duration,
+    ) -> (Outcome, f64) {
         let mut best: Option<(Variant, f64)> = None;
-        for &variant in &variants {
+        for &variant in variants {
             let mut start = None;
-            while start.is_none_or(|start: Instant| start.elapsed() < contender.warm_up()) {
-                match self.measure(rehearse, variant) {
-                    Err(error) => return Outcome { variant, samples: Err(error) },
-                    Ok(sample) if best.is_none_or(|(_, best)| row.unit.ratio(sample.figure, best) > 1.0) => {
+            while start.is_none_or(|start: Instant| start.elapsed() < longer) {
+                match self.measure(rehearse, variant, time) {
+                    Err(error) => return (Outcome { variant, samples: Err(error) }, 0.0),
+                    Ok(sample) if best.is_none_or(|(_, best)| unit.ratio(sample.figure, best) > 1.0) => {
                         best = Some((variant, sample.figure));
                     }
                     Ok(_) => {}
@@ -88,14 +105,14 @@ impl<'a> Run<'a> {
                 start.get_or_insert_with(Instant::now);
             }
         }
-        Outcome { variant: best.map_or(variants[0], |(variant, _)| variant), samples: Ok(Vec::new()) }
+        let (variant, figure) = best.unwrap_or((variants[0], 0.0));
+        (Outcome { variant, samples: Ok(Vec::new()) }, figure)
     }
 
-    fn measure(&mut self, measure: Measure, variant: Variant) -> Result<Sample> {
-        let time = self.options.seconds;
+    fn measure(&mut self, measure: Measure, variant: Variant, time: Duration) -> Result<Sample> {
         let process = match self.processes.entry(variant.label()) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Process::start(variant, time + PATIENCE)?),
+            Entry::Vacant(entry) => entry.insert(Process::start(variant, self.options.time() + PATIENCE)?),
         };
         // After a failure the process may still be working, which would disturb the others.
         measure(&mut Trial { stage: &self.stage, process, time }).inspect_err(|_| {

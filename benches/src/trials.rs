@@ -9,8 +9,10 @@ use crate::nodes::Nodes;
 use crate::process::{Process, Work};
 use crate::stage::{Endpoint, Stage};
 use crate::stand_in::BURST;
+use crate::worker::{Call, word};
 
 pub const CPU: &str = "CPU µs each";
+pub const P99: &str = "p99 ms";
 
 const WATCHES_OUTSTANDING: usize = 256;
 
@@ -27,21 +29,27 @@ pub struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// Calls a second of `job`, which is `get` or `set`.
-    pub fn rate(
-        &mut self,
-        job: &str,
-        endpoint: &Endpoint,
-        nodes: Nodes,
-        outstanding: usize,
-    ) -> Result<Sample> {
-        self.timed(endpoint, &format!("{job}\t{}\t{outstanding}", nodes.words()))
+    /// Calls a second, in a session of their own.
+    pub fn rate(&mut self, call: Call, endpoint: &Endpoint, nodes: Nodes, callers: usize) -> Result<Sample> {
+        self.open(endpoint)?;
+        let sample = self.repeat(call, nodes, callers)?;
+        self.close().map(|()| sample)
     }
 
-    pub fn timed(&mut self, endpoint: &Endpoint, command: &str) -> Result<Sample> {
-        self.open(endpoint)?;
-        let work = self.process.run(&format!("{command}\t{}", self.time.as_millis()))?;
-        self.close()?;
+    /// Calls a second, in the open session.
+    pub fn repeat(&mut self, call: Call, nodes: Nodes, callers: usize) -> Result<Sample> {
+        let mut sample = self.timed(&repeat_command(call, nodes, callers, self.time))?;
+        sample.notes.push(self.p99()?);
+        Ok(sample)
+    }
+
+    /// The latency of the last `repeat` or `recipe`.
+    pub fn p99(&mut self) -> Result<(&'static str, f64)> {
+        Ok((P99, millis(Duration::from_nanos(self.process.run("p99")?.count))))
+    }
+
+    fn timed(&mut self, command: &str) -> Result<Sample> {
+        let work = self.process.run(command)?;
         ensure!(work.count > 0, "nothing was done");
         let figure = work.count as f64 / work.time.as_secs_f64();
         Ok(Sample { figure, notes: vec![cpu_each(work.cpu, work.count)] })
@@ -69,9 +77,18 @@ impl Trial<'_> {
     }
 }
 
+/// A time of 0 stands for once on each node.
+pub fn repeat_command(call: Call, nodes: Nodes, callers: usize, time: Duration) -> String {
+    let millis = if call.is_once() { 0 } else { time.as_millis().max(1) };
+    format!("repeat\t{}\t{}\t{callers}\t{millis}", word(call), nodes.words())
+}
+
 pub fn events(trial: &mut Trial) -> Result<Sample> {
     let endpoint = trial.stage.stand_in();
-    trial.timed(&endpoint, &format!("events\t{}\t{BURST}", endpoint.probe.path(0)))
+    trial.open(&endpoint)?;
+    let sample =
+        trial.timed(&format!("events\t{}\t{BURST}\t{}", endpoint.probe.path(0), trial.time.as_millis()))?;
+    trial.close().map(|()| sample)
 }
 
 pub fn connect(trial: &mut Trial, endpoint: &Endpoint) -> Result<Sample> {

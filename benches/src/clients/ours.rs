@@ -3,15 +3,15 @@
 use std::marker::PhantomData;
 
 use actix_zookeeper::config::{ArbiterChoice, SaslConfig, TlsConfig};
-use actix_zookeeper::messages::{GetData, SetData};
-use actix_zookeeper::{Config, EventKind, Watch, WatchEvent};
-use anyhow::{Result, bail};
+use actix_zookeeper::messages::*;
+use actix_zookeeper::{Acl, Config, EventKind, Request, Watch, WatchEvent};
+use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 
-use crate::locks::Contest;
 use crate::nodes::check_value;
+use crate::recipes::{self, Contest};
 use crate::trees::jobs;
-use crate::worker::{Client, Events, SESSION_TIMEOUT, Target};
+use crate::worker::{Call, Client, Events, Kept, SESSION_TIMEOUT, Target, keep};
 
 /// How a contender departs from the handle with default settings.
 pub trait Style: Clone + Send + Sync + 'static {
@@ -53,6 +53,15 @@ impl Style for Unmerged {
 #[derive(Clone)]
 pub struct Ours<S>(actix_zookeeper::Client, PhantomData<S>);
 
+impl<S: Style> Ours<S> {
+    async fn send<R: Request>(&self, request: R) -> Result<R::Output> {
+        Ok(match S::THROUGH_ADDRESS {
+            true => self.0.addr().send(request).await??,
+            false => self.0.send(request).await?,
+        })
+    }
+}
+
 impl<S: Style> Client for Ours<S> {
     type Watch = Watch;
 
@@ -77,24 +86,64 @@ impl<S: Style> Client for Ours<S> {
 
     async fn get(&self, paths: &[String], size: usize) -> Result<()> {
         let path = &paths[0];
-        let (data, _) = match S::THROUGH_ADDRESS {
-            true => self.0.addr().send(GetData::new(path)).await??,
-            false => self.0.get(path).await?,
-        };
-        check_value(path, size, &data)
+        check_value(path, size, &self.send(GetData::new(path)).await?.0)
     }
 
     async fn set(&self, path: &str, value: &'static [u8]) -> Result<usize> {
-        let stat = match S::THROUGH_ADDRESS {
-            true => self.0.addr().send(SetData::new(path, value)).await??,
-            false => self.0.set(path, value).await?,
-        };
-        Ok(stat.data_length.try_into()?)
+        Ok(self.send(SetData::new(path, value)).await?.data_length.try_into()?)
     }
 
     async fn get_and_watch(&self, path: &str, size: usize) -> Result<Watch> {
-        let ((data, _), watch) = self.0.send(GetData::new(path).watch()).await?;
+        let ((data, _), watch) = self.send(GetData::new(path).watch()).await?;
         check_value(path, size, &data).map(|()| watch)
+    }
+
+    async fn operate(&self, call: Call, path: &str, value: &'static [u8], kept: &mut Kept) -> Result<usize> {
+        let create = || Create::new(path, value);
+        Ok(match call {
+            Call::Exists => self.send(Exists::new(path)).await?.context("no node")?.data_length.try_into()?,
+            Call::Children => self.send(GetChildren::new(path)).await?.len(),
+            Call::ChildrenStat => self.send(GetChildren::new(path).with_stat()).await?.0.len(),
+            Call::GetAcl => self.send(GetAcl::new(path)).await?.0.len(),
+            Call::SetAcl => self.send(SetAcl::new(path, [Acl::open()])).await?.data_length.try_into()?,
+            Call::Create => (self.send(create()).await? == path).into(),
+            Call::CreateSequential => self.send(create().sequential()).await?.starts_with(path).into(),
+            Call::CreateEphemeral => (self.send(create().ephemeral()).await? == path).into(),
+            Call::CreateContainer => (self.send(create().container()).await? == path).into(),
+            Call::Delete => self.send(Delete::new(path)).await.map(|()| 1)?,
+            Call::Multi => {
+                self.send(Multi::new().and(Check::new(path)).and(SetData::new(path, value))).await?.len()
+            }
+            Call::MultiRead => {
+                match &self.send(MultiRead::new().and(GetData::new(path)).and(GetChildren::new(path))).await?
+                    [..]
+                {
+                    [Ok(ReadResult::Data(data, _)), Ok(ReadResult::Children(names))] => {
+                        check_value(path, value.len(), data).map(|()| names.len())?
+                    }
+                    other => bail!("wrong results {other:?}"),
+                }
+            }
+            Call::Sync => self.send(SyncPath::new(path)).await.map(|()| 1)?,
+            Call::ExistsWatch => {
+                let (stat, watch) = self.send(Exists::new(path).watch()).await?;
+                keep(kept, watch, stat.context("no node")?.data_length.try_into()?)
+            }
+            Call::ChildrenWatch => {
+                let (names, watch) = self.send(GetChildren::new(path).watch()).await?;
+                keep(kept, watch, names.len())
+            }
+            Call::AddDropWatch => self.send(AddWatch::persistent(path)).await.map(|_watch| 1)?,
+            Call::AddRemoveWatch => {
+                let _watch = self.send(AddWatch::persistent(path)).await?;
+                self.send(RemoveWatches::new(path)).await.map(|()| 1)?
+            }
+            Call::CountDescendants => self.send(CountDescendants::new(path)).await?,
+            Call::Ephemerals => self.send(GetEphemerals::new(path)).await?.len(),
+            Call::WhoAmI => self.send(WhoAmI).await?.len(),
+            Call::GetConfig => (self.send(GetConfig).await?.1.data_length > 0).into(),
+            _ => bail!("{call:?} has a method of its own"),
+        })
     }
 
     async fn tree(&self, kept: &mut jobs::Kept, job: &str, root: &str) -> Result<u64> {
@@ -110,13 +159,9 @@ impl<S: Style> Client for Ours<S> {
         Ok(events.boxed())
     }
 
-    async fn contend(&self, contest: &Contest, session: usize) -> Result<()> {
-        let mutex = actix_zookeeper::recipes::Mutex::new(&self.0, &contest.path);
-        while contest.goes_on() {
-            let _guard = mutex.lock(SESSION_TIMEOUT).await?;
-            contest.take_turn(session)?;
-        }
-        Ok(())
+    async fn contend(sessions: &[Self], number: usize, contest: &Contest) -> Result<()> {
+        let sessions: Vec<_> = sessions.iter().map(|session| &session.0).collect();
+        recipes::ours::contend(&sessions, number, contest).await
     }
 
     async fn close(self) -> Result<()> {

@@ -2,17 +2,17 @@
 
 use std::fs::read_to_string;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, stream};
 use zookeeper_client::{
     Acls, AddWatchMode, CreateMode, EventType, LockOptions, LockPrefix, MultiReadResult, OneshotWatcher,
     SaslOptions, TlsOptions,
 };
 
-use crate::locks::Contest;
 use crate::nodes::check_value;
+use crate::recipes::Contest;
 use crate::trees::jobs;
-use crate::worker::{Client, Events, SESSION_TIMEOUT, Target};
+use crate::worker::{Call, Client, Events, Kept, SESSION_TIMEOUT, Target, keep};
 
 /// With a `BATCH` above 1, reads go through the multi-reader.
 #[derive(Clone)]
@@ -65,6 +65,62 @@ impl<const BATCH: usize> Client for ZookeeperClient<BATCH> {
         check_value(path, size, &data).map(|()| watch)
     }
 
+    async fn operate(&self, call: Call, path: &str, value: &'static [u8], kept: &mut Kept) -> Result<usize> {
+        let zk = &self.0;
+        let create = async |mode: CreateMode| {
+            let (stat, _) = zk.create(path, value, &mode.with_acls(Acls::anyone_all())).await?;
+            anyhow::Ok(usize::from(usize::try_from(stat.data_length)? == value.len()))
+        };
+        Ok(match call {
+            Call::Exists => zk.check_stat(path).await?.context("no node")?.data_length.try_into()?,
+            Call::Children => zk.list_children(path).await?.len(),
+            Call::ChildrenStat => zk.get_children(path).await?.0.len(),
+            Call::GetAcl => zk.get_acl(path).await?.0.len(),
+            Call::SetAcl => zk.set_acl(path, &Acls::anyone_all(), None).await?.data_length.try_into()?,
+            Call::Create => create(CreateMode::Persistent).await?,
+            Call::CreateSequential => create(CreateMode::PersistentSequential).await?,
+            Call::CreateEphemeral => create(CreateMode::Ephemeral).await?,
+            Call::CreateContainer => create(CreateMode::Container).await?,
+            Call::Delete => zk.delete(path, None).await.map(|()| 1)?,
+            Call::Multi => {
+                let mut writer = zk.new_multi_writer();
+                writer.add_check_version(path, -1)?;
+                writer.add_set_data(path, value, None)?;
+                writer.commit().await?.len()
+            }
+            Call::MultiRead => {
+                let mut reader = zk.new_multi_reader();
+                reader.add_get_data(path)?;
+                reader.add_get_children(path)?;
+                match &reader.commit().await?[..] {
+                    [MultiReadResult::Data { data, .. }, MultiReadResult::Children { children }] => {
+                        check_value(path, value.len(), data).map(|()| children.len())?
+                    }
+                    other => bail!("wrong results {other:?}"),
+                }
+            }
+            Call::Sync => zk.sync(path).await.map(|()| 1)?,
+            Call::ExistsWatch => {
+                let (stat, watch) = zk.check_and_watch_stat(path).await?;
+                keep(kept, watch, stat.context("no node")?.data_length.try_into()?)
+            }
+            Call::ChildrenWatch => {
+                let (names, watch) = zk.list_and_watch_children(path).await?;
+                keep(kept, watch, names.len())
+            }
+            Call::AddDropWatch => zk.watch(path, AddWatchMode::Persistent).await.map(|_watch| 1)?,
+            #[expect(deprecated, reason = "its only way to wait for the removal")]
+            Call::AddRemoveWatch => {
+                zk.watch(path, AddWatchMode::Persistent).await?.remove().await.map(|()| 1)?
+            }
+            Call::CountDescendants => zk.count_descendants_number(path).await?,
+            Call::Ephemerals => zk.list_ephemerals(path).await?.len(),
+            Call::WhoAmI => zk.list_auth_users().await?.len(),
+            Call::GetConfig => (zk.get_config().await?.1.data_length > 0).into(),
+            _ => bail!("{call:?} has a method of its own"),
+        })
+    }
+
     async fn tree(&self, kept: &mut jobs::Kept, job: &str, root: &str) -> Result<u64> {
         jobs::zookeeper_client(&self.0, kept, job, root).await
     }
@@ -82,13 +138,13 @@ impl<const BATCH: usize> Client for ZookeeperClient<BATCH> {
         Ok(events.boxed())
     }
 
-    async fn contend(&self, contest: &Contest, session: usize) -> Result<()> {
+    async fn contend(sessions: &[Self], number: usize, contest: &Contest) -> Result<()> {
         let parents = CreateMode::Container.with_acls(Acls::anyone_all());
         let options = LockOptions::new(Acls::anyone_all()).with_ancestor_options(parents)?;
-        while contest.goes_on() {
+        for _ in contest.turns() {
             let prefix = LockPrefix::new_curator(&contest.path, "lock-")?;
-            let _guard = self.0.lock(prefix, &[], options.clone()).await?;
-            contest.take_turn(session)?;
+            let _guard = sessions[number].0.lock(prefix, &[], options.clone()).await?;
+            contest.take_turn(number)?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The rows of `zkctl`, which measure whole processes. They are held against `zkCli.sh`.
 
+pub mod everyday;
 mod program;
 
 use std::fs;
@@ -67,7 +68,7 @@ impl ToolRow {
     pub fn run(&self, stage: &Stage, options: &Options) -> Result<String> {
         let server = &stage.plain_server()?.server;
         let (programs, directory) = (Programs::build(server)?, server.directory().to_owned());
-        let lines = (self.measure)(&Bench { stage, programs, directory, rounds: options.rounds })?;
+        let lines = (self.measure)(&Bench { stage, programs, directory, rounds: options.rounds() })?;
         Ok(format!("### {}: {}\n\n{}\n", self.name, self.title, markdown(lines)))
     }
 }
@@ -121,26 +122,34 @@ fn memory(bench: &Bench) -> Result<Vec<Vec<String>>> {
     ])
 }
 
-/// Runs both tools in turn, and holds zkctl to being `bar` times as fast.
-fn race(rounds: u16, bar: f64, mut run: impl FnMut(Tool) -> Result<Finished>) -> Result<Vec<Vec<String>>> {
+/// Each tool's name and its times in milliseconds, zkctl's first.
+fn take_turns(
+    rounds: u16,
+    mut run: impl FnMut(Tool) -> Result<Finished>,
+) -> Result<[(&'static str, Vec<f64>); 2]> {
     let tools = [Tool::Zkctl, Tool::ZkCli];
     // Unmeasured, to warm the server up for this work.
     run(Tool::Zkctl)?;
-    let mut times = [Vec::new(), Vec::new()];
+    let mut times = tools.map(|tool| (tool.name(), Vec::new()));
     for round in 0..usize::from(rounds) {
         for turn in [round % 2, (round + 1) % 2] {
-            times[turn].push(run(tools[turn])?.milliseconds);
+            times[turn].1.push(run(tools[turn])?.milliseconds);
         }
     }
-    let medians = times.each_ref().map(|times| median(times.iter().copied()));
+    Ok(times)
+}
+
+/// Runs both tools in turn, and holds zkctl to being `bar` times as fast.
+fn race(rounds: u16, bar: f64, run: impl FnMut(Tool) -> Result<Finished>) -> Result<Vec<Vec<String>>> {
+    let mut times = take_turns(rounds, run)?;
+    let medians = times.each_ref().map(|(_, times)| median(times.iter().copied()));
     let ratio = medians[1] / medians[0];
     let judged = [[format!("{ratio:.2}x"), format!("{bar}x"), verdict(ratio >= bar)], Default::default()];
     let mut lines = vec![header(&["contender", "ms", "range", "ratio", "bar", "met"])];
-    for (turn, times) in times.iter_mut().enumerate() {
+    for (turn, (name, times)) in times.iter_mut().enumerate() {
         times.sort_by(f64::total_cmp);
         let range = format!("{} to {}", number(times[0]), number(times[times.len() - 1]));
-        lines
-            .push([[tools[turn].name().into(), number(medians[turn]), range], judged[turn].clone()].concat());
+        lines.push([[name.to_string(), number(medians[turn]), range], judged[turn].clone()].concat());
     }
     Ok(lines)
 }

@@ -2,13 +2,15 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use actix_zookeeper_testkit::Server;
 use anyhow::{Context, Result, ensure};
+
+use crate::process::peak_megabytes;
 
 const ZKCLI: &str = "/usr/share/zookeeper/bin/zkCli.sh";
 const SAMPLING: Duration = Duration::from_millis(20);
@@ -38,6 +40,7 @@ pub struct Finished {
 pub struct Programs {
     zkctl: PathBuf,
     servers: String,
+    pub input: PathBuf,
     output: PathBuf,
 }
 
@@ -46,10 +49,12 @@ impl Programs {
     pub fn build(server: &Server) -> Result<Self> {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.args(["build", "--release", "--package", "zkctl", "--target-dir", "target"]).current_dir(&root);
+        cargo
+            .args(["build", "--quiet", "--release", "--package", "zkctl", "--target-dir", "target"])
+            .current_dir(&root);
         ensure!(cargo.status()?.success(), "zkctl does not build");
         let (zkctl, output) = (root.join("target/release/zkctl"), server.directory().join("output"));
-        Ok(Self { zkctl, servers: server.connect_string(), output })
+        Ok(Self { zkctl, servers: server.connect_string(), input: "/dev/null".into(), output })
     }
 
     pub fn run(&self, tool: Tool, arguments: &[&str]) -> Result<Finished> {
@@ -59,7 +64,7 @@ impl Programs {
         });
         let output = File::create(&self.output)?;
         command.args(["-server", &self.servers]).args(arguments);
-        command.stdin(Stdio::null()).stderr(output.try_clone()?).stdout(output);
+        command.stdin(File::open(&self.input)?).stderr(output.try_clone()?).stdout(output);
 
         let (start, has_ended) = (Instant::now(), AtomicBool::new(false));
         let mut child = command.spawn().with_context(|| format!("cannot start {}", tool.name()))?;
@@ -84,11 +89,4 @@ impl Programs {
         );
         Ok(Finished { milliseconds: time.as_secs_f64() * 1000.0, megabytes, output })
     }
-}
-
-/// The kernel's own high-water mark. That of `getrusage` would count the parent's memory at the time of the fork.
-fn peak_megabytes(process: u32) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
-    Some(kibibytes.trim().parse::<f64>().ok()? * 1024.0 / 1e6)
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use futures_util::stream::BoxStream;
 
-use crate::locks::Contest;
+use super::{Call, Kept};
+use crate::recipes::Contest;
 
 pub const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -42,6 +43,18 @@ pub trait Client: Clone + Send + Sync + 'static {
 
     fn get_and_watch(&self, path: &str, size: usize) -> impl Future<Output = Result<Self::Watch>> + Send;
 
+    /// Makes any call but a plain read or write, and returns the number that [`Call::expected`] checks: a length
+    /// or a count from the reply, or else 1 if it is right. `value` is as long as the node's.
+    fn operate(
+        &self,
+        call: Call,
+        _path: &str,
+        _value: &'static [u8],
+        _kept: &mut Kept,
+    ) -> impl Future<Output = Result<usize>> + Send {
+        async move { bail!("this client has no {call:?}") }
+    }
+
     /// Runs the command `tree`.
     async fn tree(&self, _kept: &mut crate::trees::jobs::Kept, _job: &str, _root: &str) -> Result<u64> {
         bail!("this client has no part in the tree rows")
@@ -51,9 +64,13 @@ pub trait Client: Clone + Send + Sync + 'static {
         bail!("this client has no persistent watches")
     }
 
-    /// Takes the lock, takes a turn and lets go, for as long as the contest goes on.
-    fn contend(&self, _contest: &Contest, _session: usize) -> impl Future<Output = Result<()>> + Send {
-        async { bail!("this client has no locks") }
+    /// Takes the turns of the session with this number, for as long as the contest goes on.
+    fn contend(
+        _sessions: &[Self],
+        _number: usize,
+        _contest: &Contest,
+    ) -> impl Future<Output = Result<()>> + Send {
+        async { bail!("this client has no recipes") }
     }
 
     async fn close(self) -> Result<()>;

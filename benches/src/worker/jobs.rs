@@ -8,10 +8,32 @@ use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use futures_util::future::{try_join, try_join_all};
 
-use super::{Client, Runtime, SESSION_TIMEOUT};
+use super::{Call, Client, Kept, Runtime, SESSION_TIMEOUT};
 use crate::nodes::Nodes;
+use crate::rows::WRITTEN;
 
-static WRITTEN: [u8; 1024] = [b'w'; 1024];
+static ZEROS: [u8; 1_000_000] = [0; 1_000_000];
+
+/// With more callers than this, only one call in [`SAMPLING`] is timed, so that the clock costs next to nothing.
+const ALL_TIMED: usize = 16;
+const SAMPLING: usize = 7;
+
+/// What a job did.
+#[derive(Default)]
+pub struct Done {
+    pub count: u64,
+    pub latencies: Vec<Duration>,
+    /// From the start of a recipe's first turn to the end of its last.
+    pub span: Duration,
+    pub kept: Kept,
+}
+
+impl Done {
+    pub fn p99(&mut self) -> Result<Duration> {
+        self.latencies.sort_unstable();
+        self.latencies.get(self.latencies.len() * 99 / 100).copied().context("no call was timed")
+    }
+}
 
 /// A flag that a timer raises: cheaper to look at for each call than the clock.
 #[derive(Clone)]
@@ -33,7 +55,7 @@ impl Timer {
     }
 }
 
-async fn run_tasks<T, F>(runtime: Runtime, count: usize, task: impl Fn(usize) -> F) -> Result<Vec<T>>
+pub async fn run_tasks<T, F>(runtime: Runtime, count: usize, task: impl Fn(usize) -> F) -> Result<Vec<T>>
 where
     T: Send + 'static,
     F: Future<Output = Result<T>> + Send + 'static,
@@ -54,13 +76,7 @@ pub async fn call<C: Client>(client: &C, path: &str, size: usize) -> Result<u64>
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Call {
-    Get,
-    Set,
-}
-
-/// Goes round the nodes until the time is up, and returns how many were read or written.
+/// Goes round the nodes until the time is up, or once if the call is of that kind. Every caller makes a call.
 pub async fn repeat<C: Client>(
     call: Call,
     client: C,
@@ -68,28 +84,51 @@ pub async fn repeat<C: Client>(
     nodes: Nodes<'_>,
     outstanding: usize,
     time: Duration,
-) -> Result<u64> {
-    let (size, batch, value) = match call {
-        Call::Get => (nodes.size, C::BATCH.min(outstanding), &[][..]),
-        Call::Set => (nodes.size, 1, WRITTEN.get(..nodes.size).context("the value to write is too large")?),
-    };
-    let (paths, timer) = (Arc::new(nodes.paths()), Timer::start(time));
-    let counts = run_tasks(runtime, outstanding / batch, |task| {
-        let (client, paths, timer) = (client.clone(), paths.clone(), timer.clone());
+) -> Result<Done> {
+    let (size, batch) = (nodes.size, if call == Call::Get { C::BATCH.min(outstanding) } else { 1 });
+    let value = ZEROS.get(..size).context("the value is too large")?;
+    let paths = Arc::new(nodes.paths());
+    // A mix writes other nodes than it reads, whose values it could then not check.
+    let written =
+        if matches!(call, Call::Mix90 | Call::Mix50) { Arc::new(WRITTEN.paths()) } else { paths.clone() };
+    let (timer, is_once) = (Timer::start(time), call.is_once());
+    let tasks = run_tasks(runtime, outstanding / batch, |task| {
+        let (client, paths, written, timer) = (client.clone(), paths.clone(), written.clone(), timer.clone());
         async move {
-            let (mut done, mut next) = (0, task * batch);
-            while timer.running() {
-                match call {
+            let (mut done, mut next) = (Done::default(), task * batch % paths.len());
+            let mut seed = (task as u32).wrapping_mul(2_654_435_761);
+            for turn in task.. {
+                let start = (outstanding <= ALL_TIMED || turn.is_multiple_of(SAMPLING)).then(Instant::now);
+                match call.draw(&mut seed) {
                     Call::Get => client.get(&paths[next..next + batch], size).await?,
-                    Call::Set => ensure!(client.set(&paths[next], value).await? == size, "wrong length"),
+                    Call::Set => ensure!(client.set(&written[next], value).await? == size, "wrong length"),
+                    Call::GetWatch => {
+                        done.kept.push(Box::new(client.get_and_watch(&paths[next], size).await?))
+                    }
+                    _ => {
+                        let found = client.operate(call, &paths[next], value, &mut done.kept).await?;
+                        ensure!(found == call.expected(size), "wrong reply for {}: {found}", paths[next]);
+                    }
                 }
-                done += batch as u64;
-                next = (next + outstanding) % paths.len();
+                done.latencies.extend(start.map(|start| start.elapsed()));
+                done.count += batch as u64;
+                next += outstanding;
+                let goes_on = if is_once { next < paths.len() } else { timer.running() };
+                if !goes_on {
+                    break;
+                }
+                next %= paths.len();
             }
             Ok(done)
         }
     });
-    Ok(counts.await?.iter().sum())
+    let mut all = Done::default();
+    for done in tasks.await? {
+        all.count += done.count;
+        all.latencies.extend(done.latencies);
+        all.kept.extend(done.kept);
+    }
+    Ok(all)
 }
 
 /// Paths are made one at a time, so that the memory which stays in use is the client's.

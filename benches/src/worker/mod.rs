@@ -1,21 +1,24 @@
 //! The child process of a Rust contender: it runs the commands of `docs/performance.md` with one client.
 
+mod call;
 mod client;
 pub mod jobs;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 use tokio::runtime::Builder;
 use tokio::task::JoinHandle;
 
+pub use self::call::{CHILDREN, Call, Kept, keep, word};
 pub use self::client::{Client, Events, SESSION_TIMEOUT, Target};
-use crate::locks;
 use crate::nodes::Nodes;
+use crate::recipes;
 
 /// Where the calling tasks run.
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Runtime {
     CurrentThread,
     MultiThread,
@@ -48,6 +51,7 @@ async fn answer_commands<C: Client>(runtime: Runtime) -> Result<()> {
         trees: Default::default(),
         watches: Vec::new(),
         sessions: Vec::new(),
+        last: Default::default(),
     };
     let mut lines = BufReader::new(stdin()).lines();
     while let Some(line) = lines.next_line().await? {
@@ -65,6 +69,7 @@ struct Worker<C: Client> {
     trees: crate::trees::jobs::Kept,
     watches: Vec<Vec<C::Watch>>,
     sessions: Vec<C>,
+    last: jobs::Done,
 }
 
 impl<C: Client> Worker<C> {
@@ -75,18 +80,18 @@ impl<C: Client> Worker<C> {
             return Ok(0);
         }
         if let ["sessions", servers, count] = words {
-            self.sessions = locks::open(servers, count.parse()?).await?;
+            self.sessions = recipes::open(servers, count.parse()?).await?;
             return Ok(0);
         }
         let (client, runtime) = (self.client.clone().context("not connected")?, self.runtime);
         match *words {
             ["tree", job, root] => client.tree(&mut self.trees, job, root).await,
             ["call", path, size] => jobs::call(&client, path, size.parse()?).await,
-            [job @ ("get" | "set"), parent, count, size, outstanding, millis] => {
+            ["repeat", call, parent, count, size, outstanding, millis] => {
                 let nodes = Nodes { parent, count: count.parse()?, size: size.parse()? };
                 let (outstanding, time) = (outstanding.parse()?, Duration::from_millis(millis.parse()?));
-                let call = if job == "get" { jobs::Call::Get } else { jobs::Call::Set };
-                jobs::repeat(call, client, runtime, nodes, outstanding, time).await
+                self.last = jobs::repeat(parse(call)?, client, runtime, nodes, outstanding, time).await?;
+                Ok(self.last.count)
             }
             ["watch", parent, count, size, outstanding] => {
                 let nodes = Nodes { parent, count: count.parse()?, size: size.parse()? };
@@ -97,9 +102,13 @@ impl<C: Client> Worker<C> {
                 jobs::events(client, runtime, path, burst.parse()?, Duration::from_millis(millis.parse()?))
                     .await
             }
-            ["lock", path, millis] => {
-                locks::contend(&self.sessions, runtime, path, Duration::from_millis(millis.parse()?)).await
+            ["recipe", recipe, path, millis] => {
+                let time = Duration::from_millis(millis.parse()?);
+                self.last = recipes::contend(&self.sessions, runtime, parse(recipe)?, path, time).await?;
+                Ok(self.last.count)
             }
+            ["p99"] => Ok(self.last.p99()?.as_nanos().try_into()?),
+            ["span"] => Ok(self.last.span.as_nanos().try_into()?),
             ["close"] => {
                 for session in self.sessions.drain(..) {
                     session.close().await?;
@@ -107,9 +116,14 @@ impl<C: Client> Worker<C> {
                 self.client = None;
                 client.close().await?;
                 self.watches.clear();
+                self.last = Default::default();
                 Ok(0)
             }
             _ => bail!("unknown command {words:?}"),
         }
     }
+}
+
+fn parse<T: ValueEnum>(word: &str) -> Result<T> {
+    T::from_str(word, false).map_err(anyhow::Error::msg)
 }
