@@ -9,7 +9,6 @@ use actix_zookeeper::{
     tree,
 };
 use actix_zookeeper_testkit::{Ensemble, Mode, Server};
-use futures_util::FutureExt;
 
 use crate::{
     common::{PATIENCE, config, connect, soon, until},
@@ -68,7 +67,8 @@ async fn lagging<T>(
     }
     write.await;
     let mut job = Box::pin(job.into_future());
-    assert!(job.as_mut().now_or_never().is_none());
+    // So that its first request is there when the follower wakes.
+    assert!(tokio::time::timeout(Duration::from_millis(50), &mut job).await.is_err());
     follower.resume().unwrap();
     soon(job).await
 }
@@ -89,7 +89,7 @@ async fn jobs_see_every_earlier_write(leader: &Server, follower: &Server) {
     lagging(follower, &writer, async { writer.set("/t", "changed").await.unwrap() }, overwrite)
         .await
         .unwrap();
-    assert_eq!(zk.get("/t").await.unwrap().0, "");
+    assert_eq!(writer.get("/t").await.unwrap().0, "");
 
     let emptied = lagging(follower, &writer, create("/t/b"), tree::delete(&zk, "/t").keep_root()).await;
     assert_eq!(emptied.unwrap().nodes, 2);

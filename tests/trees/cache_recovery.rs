@@ -114,14 +114,14 @@ async fn it_becomes_current_under_writes_that_outnumber_the_watchs_buffer() {
     proxy.delay(Duration::from_millis(10));
     let (stop, too_deep) = (std::cell::Cell::new(false), &chain[DEPTH + 1]);
     let write = async {
-        // Nodes before and after the chain come, and go in the next round.
+        // Nodes before and after the chain come and go, some after the walk has read ahead to them.
         let passing = |round: usize| {
             (0..5).flat_map(move |index| ["a", "z"].map(|parent| format!("/t/{parent}/{round}-{index}")))
         };
         for round in (0..).take_while(|_| !stop.get()) {
             let mut writes: Vec<MultiOp> = passing(round).map(|path| Create::new(path, "").into()).collect();
             writes.extend(
-                round.checked_sub(1).into_iter().flat_map(passing).map(|path| Delete::new(path).into()),
+                round.checked_sub(5).into_iter().flat_map(passing).map(|path| Delete::new(path).into()),
             );
             writes.extend(
                 [&chain[1], too_deep]
