@@ -40,7 +40,7 @@ struct Options {
     /// Measurements of each contender in each row [default: 9; in the matrix 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
-    /// Length of one measurement [default: 0.3; in the matrix 0.15]
+    /// Length of one measurement [default: 0.3; in the matrix 0.12]
     #[arg(long, value_name = "S", value_parser = seconds)]
     seconds: Option<Duration>,
     /// Run only these contenders

@@ -22,7 +22,7 @@ use crate::trials::Sample;
 use crate::worker::{Runtime, word};
 
 const ROUNDS: u16 = 3;
-const TIME: Duration = Duration::from_millis(150);
+const TIME: Duration = Duration::from_millis(120);
 
 pub struct Case {
     pub name: String,

@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use actix_zookeeper_testkit::Server;
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 use super::load::{Load, Site};
 use crate::nodes::Nodes;
@@ -47,12 +47,14 @@ impl Surge {
         // Its clients may notice the server's end before we do.
         let is_serving = server.mode().is_some();
         let log = server.log();
-        let mut notes = vec![(HEAP, peak_heap(&log)), (RESIDENT, resident)];
+        let heap = peak_heap(&log);
+        let mut notes = vec![(HEAP, heap), (RESIDENT, resident)];
         if log.contains("OutOfMemoryError") {
             return Ok(Sample { figure: 0.0, notes });
         }
-        anyhow::ensure!(is_serving, "the server has stopped answering");
-        let (figure, mut worst) = (read?, 0.0);
+        ensure!(is_serving, "the server has stopped answering");
+        let figure = read.with_context(|| format!("the server survived, with {heap} MiB of heap"))?;
+        let mut worst = 0.0;
         for process in &mut clients {
             worst = Trial { process, ..*trial }.p99()?.1.max(worst);
         }
@@ -78,7 +80,7 @@ impl Surge {
         for (sent, client) in pending {
             let work = loop {
                 *resident = server.pid().and_then(peak_megabytes).unwrap_or(*resident);
-                anyhow::ensure!(server.is_running(), "the server has ended");
+                ensure!(server.is_running(), "the server has ended");
                 match client.poll(&sent)? {
                     Some(work) => break work,
                     None => sleep(POLLING),
