@@ -75,8 +75,8 @@ impl EnsembleConfig {
         let text = str::from_utf8(data)
             .map_err(|_| ParseError::new(&String::from_utf8_lossy(data), "UTF-8 text"))?;
         let mut config = Self::default();
-        for line in text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty())
-        {
+        let is_padding = |character: char| character.is_whitespace() || character == '\u{feff}';
+        for line in text.lines().map(|line| line.trim_matches(is_padding)).filter(|line| !line.is_empty()) {
             if let Some(version) = line.strip_prefix("version=") {
                 let version = u64::from_str_radix(version, 16)
                     .map_err(|_| ParseError::new(line, "a hexadecimal version"))?;
@@ -130,7 +130,7 @@ impl Member {
         let mut listener = || match parts.next().unwrap_or_default() {
             "" => Some(None),
             text if text.contains(':') => text.parse().ok().map(Some),
-            port => Some(Some(Host::new("0.0.0.0", port.parse().ok()?))),
+            port => format!("0.0.0.0:{port}").parse().ok().map(Some),
         };
         Some(Self {
             id: id.trim().parse().ok()?,
@@ -145,13 +145,10 @@ impl Member {
 impl QuorumAddress {
     fn parse(text: &str) -> Option<Self> {
         let (quorum, election_port) = text.rsplit_once(':')?;
-        let (_, quorum_port) = quorum.rsplit_once(':')?;
-        let host = quorum.parse::<Host>().ok()?.name;
-        Some(Self {
-            host,
-            quorum_port: quorum_port.parse().ok()?,
-            election_port: election_port.parse().ok()?,
-        })
+        let Host { name: host, port: quorum_port } = quorum.parse().ok()?;
+        // A port that is left out has a default, and the end of a bare IPv6 address can look like one.
+        let has_port = quorum.ends_with(|last: char| last.is_ascii_digit()) && quorum.trim() != host;
+        has_port.then_some(Self { host, quorum_port, election_port: election_port.parse().ok()? })
     }
 }
 

@@ -32,13 +32,17 @@ impl Host {
     }
 
     fn is_well_formed(&self) -> bool {
-        let in_name = |character: char| character.is_alphanumeric() || matches!(character, '-' | '.' | '_');
-        self.port != 0 && !self.name.is_empty() && (self.name.chars().all(in_name) || is_ipv6(&self.name))
+        self.port != 0 && !self.name.is_empty() && (is_name(&self.name) || is_ipv6(&self.name))
     }
 }
 
+fn is_name(text: &str) -> bool {
+    text.chars().all(|character| character.is_alphanumeric() || matches!(character, '-' | '.' | '_'))
+}
+
 fn is_ipv6(name: &str) -> bool {
-    name.split_once('%').map_or(name, |(address, _zone)| address).parse::<Ipv6Addr>().is_ok()
+    let (address, zone) = name.split_once('%').unwrap_or((name, ""));
+    address.parse::<Ipv6Addr>().is_ok() && is_name(zone)
 }
 
 fn malformed(host: &str) -> ConfigError {

@@ -34,6 +34,12 @@ fn the_servers_text_reads_and_writes_back() {
 }
 
 #[test]
+fn a_byte_order_mark_hides_no_member() {
+    let joined = "\u{feff}server.1=a:1:2\n\u{feff}server.2=b:1:2";
+    assert_eq!(EnsembleConfig::parse(joined.as_bytes()).unwrap().members.len(), 2);
+}
+
+#[test]
 fn clients_get_neither_wildcards_nor_quorum_ports() {
     assert_eq!(client_hosts(false), ["zk1:2181", "10.0.0.2:2182", "[2001:db8::3]:2183", "zk3:2183"]);
     assert_eq!(client_hosts(true), ["10.0.0.2:2282", "zk5:2285"]);
@@ -53,9 +59,16 @@ fn role_and_client_host_may_be_left_out() {
 
 #[test]
 fn a_wrong_line_is_named() {
-    for line in
-        ["server.x=a:1:2", "server.1=a:1", "server.1=a:1:2:leader", "server.1=a:1:2;port", "version=zz"]
-    {
+    for line in [
+        "server.x=a:1:2",
+        "server.1=a:1",
+        "server.1=a:1:2:leader",
+        "server.1=a:1:2;port",
+        "server.1=a:1:2;0",
+        "server.1=::2:3",
+        "server.1=a::2",
+        "version=zz",
+    ] {
         let error = EnsembleConfig::parse(line.as_bytes()).unwrap_err().to_string();
         assert!(error.contains(line), "{error}");
     }
