@@ -1,6 +1,6 @@
 //! Reads an export, and refuses whatever could not be restored faithfully.
 
-use std::io::BufRead;
+use std::{collections::HashSet, io::BufRead};
 
 use actix_zookeeper::{Acl, Bytes, path, tree::Node};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -46,12 +46,20 @@ pub struct Reader<R> {
     nodes: u64,
     /// The latest node. The next one's parent is it or one of its ancestors.
     latest: Option<String>,
+    /// The names so far at each depth, on the way down to `latest`.
+    names: Vec<HashSet<Box<str>>>,
     is_finished: bool,
 }
 
 impl<R: BufRead> Reader<R> {
     pub fn new(source: R) -> Self {
-        Self { lines: Lines::new(source, LONGEST_LINE), nodes: 0, latest: None, is_finished: false }
+        Self {
+            lines: Lines::new(source, LONGEST_LINE),
+            nodes: 0,
+            latest: None,
+            names: Vec::new(),
+            is_finished: false,
+        }
     }
 
     /// Allows the line of any node that fits a request of this size. JSON takes up to six bytes for one.
@@ -107,12 +115,17 @@ impl<R: BufRead> Reader<R> {
             (Some(previous), Some(parent)) if path::strip_root(&previous, parent).is_none() => {
                 "it must follow its parent, or another node below its parent"
             }
-            (Some(previous), _) if path::strip_root(&previous, path).is_some() => "it comes twice",
+            (Some(_), _) if !self.is_first_of_its_name(path) => "it comes twice",
             _ if acl.is_empty() => "its ACL is empty",
             _ if is_masked(acl) => MASKED,
             _ => return Ok(()),
         };
         Err(bad(format!("{path:?}: {fault}")))
+    }
+
+    fn is_first_of_its_name(&mut self, path: &str) -> bool {
+        self.names.resize_with(path.matches('/').count(), HashSet::new);
+        self.names.last_mut().is_some_and(|siblings| siblings.insert(path::name(path).into()))
     }
 
     fn finish(&mut self, totals: Totals) -> Result {

@@ -92,6 +92,7 @@ fn a_faulty_export_writes_nothing() {
         (EXPORT.replace("\"data\":\"\",", ""), "either `data` or `data_base64`"),
         (EXPORT.replace("/text", "/../text"), "'..'"),
         (EXPORT.replace("/text", "/binary"), "comes twice"),
+        (EXPORT.replace("/binary/empty", "/other").replace("/text", "/binary"), "comes twice"),
     ] {
         let ended = place.feed("import /t", export);
         ended.fails(2, cause);
