@@ -52,7 +52,7 @@ fn opens_value(before: &str) -> bool {
 
 /// What to type to get `word`.
 pub fn quote(word: &str) -> String {
-    if !word.contains(' ') && !word.starts_with(['"', '\'']) {
+    if split(word).is_ok_and(|words| words == [word]) {
         word.to_owned()
     } else if word.contains('\'') {
         let body = word.trim_end_matches('\\');
@@ -80,7 +80,9 @@ mod tests {
 
     #[test]
     fn quoted_words_come_back() {
-        for word in ["plain", "a b", "it's a \"b\"", "'", "\"", "a b\\", "it's \\", "' \\\""] {
+        for word in
+            ["plain", "a b", "it's a \"b\"", "'", "\"", "a b\\", "it's \\", "' \\\"", "", "a\tb", "--a='b"]
+        {
             assert_eq!(split(&quote(word)).unwrap(), [word]);
         }
     }
