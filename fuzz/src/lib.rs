@@ -7,6 +7,17 @@ use std::{
 };
 
 use cap::Cap;
+#[cfg(feature = "libfuzzer")]
+pub use libfuzzer_sys::fuzz_target;
+
+/// Only has the target checked.
+#[cfg(not(feature = "libfuzzer"))]
+#[macro_export]
+macro_rules! fuzz_target {
+    ($check:expr) => {
+        const _: () = _ = $check;
+    };
+}
 
 /// Without a sanitizer libFuzzer cannot see allocations, so `-malloc_limit_mb` would miss a false length.
 #[global_allocator]

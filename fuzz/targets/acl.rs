@@ -3,9 +3,9 @@
 #![no_main]
 
 use actix_zookeeper::Acl;
-use actix_zookeeper_fuzz::assert_round_trip;
+use actix_zookeeper_fuzz::{assert_round_trip, fuzz_target};
 
-libfuzzer_sys::fuzz_target!(|text: &str| {
+fuzz_target!(|text: &str| {
     text.parse::<Acl>().iter().for_each(assert_round_trip);
     let Ok(list) = Acl::parse_list(text) else { return };
     list.iter().for_each(assert_round_trip);

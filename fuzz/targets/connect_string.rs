@@ -3,7 +3,7 @@
 #![no_main]
 
 use actix_zookeeper::{ConnectString, path};
-use actix_zookeeper_fuzz::assert_round_trip;
+use actix_zookeeper_fuzz::{assert_round_trip, fuzz_target};
 
 fn check(servers: &ConnectString) {
     assert_round_trip(servers);
@@ -16,7 +16,7 @@ fn check(servers: &ConnectString) {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|text: &str| {
+fuzz_target!(|text: &str| {
     text.parse().iter().for_each(check);
     serde_json::from_value(text.split('\n').collect()).iter().for_each(check);
 });

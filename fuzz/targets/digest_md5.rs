@@ -6,16 +6,19 @@ use actix_zookeeper::{
     sasl::{Exchange, Mechanism, Step},
     transports::Endpoint,
 };
-use actix_zookeeper_fuzz as _;
+use actix_zookeeper_fuzz::fuzz_target;
 use futures_util::FutureExt;
 
-fn start() -> Box<dyn Exchange> {
-    let mechanism: Option<Box<dyn Mechanism>> = cfg_select! {
+fn mechanism() -> Option<Box<dyn Mechanism>> {
+    cfg_select! {
         fuzzing => actix_zookeeper::sasl::fuzz_digest_md5("üser", "pässword"),
         _ => None,
-    };
+    }
+}
+
+fn start() -> Box<dyn Exchange> {
     let server = Endpoint { host: "zk".into(), address: ([127, 0, 0, 1], 2181).into() };
-    mechanism.unwrap().start(&server).now_or_never().unwrap().unwrap().0
+    mechanism().unwrap().start(&server).now_or_never().unwrap().unwrap().0
 }
 
 fn step(login: &mut dyn Exchange, token: &[u8]) -> Option<Step> {
@@ -26,7 +29,7 @@ fn quote(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
 }
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+fuzz_target!(|input: &[u8]| {
     let mut login = start();
     for token in input.splitn(2, |byte| *byte == b'\n') {
         assert_ne!(step(&mut *login, token), Some(Step::Done), "a server passed without the password");

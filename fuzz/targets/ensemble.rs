@@ -3,9 +3,9 @@
 #![no_main]
 
 use actix_zookeeper::{ConnectString, ensemble::EnsembleConfig};
-use actix_zookeeper_fuzz::assert_round_trip;
+use actix_zookeeper_fuzz::{assert_round_trip, fuzz_target};
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+fuzz_target!(|data: &[u8]| {
     let Ok(config) = EnsembleConfig::parse(data) else { return };
     config.members.iter().for_each(assert_round_trip);
     // A client that follows the ensemble makes these its servers.

@@ -28,8 +28,8 @@ mod context {
 
 use std::collections::HashSet;
 
-use actix_zookeeper::{path, tree::Node};
-use actix_zookeeper_fuzz as _;
+use actix_zookeeper::{Acl, path, tree::Node};
+use actix_zookeeper_fuzz::fuzz_target;
 use dump::{Header, Line, Reader, Totals};
 
 fn read(file: &[u8]) -> Option<Vec<Node>> {
@@ -56,7 +56,14 @@ fn write(nodes: &[Node]) -> String {
     lines.map(|line| serde_json::to_string(&line).unwrap() + "\n").collect()
 }
 
-libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+fuzz_target!(|file: &[u8]| {
+    // Few changes to JSON leave it JSON, so the input is also tried as the paths of a file that is otherwise right.
+    if let Ok(paths) = str::from_utf8(file) {
+        let node = |path: &str| Node { path: path.into(), data: None, acl: Some(vec![Acl::open()]) };
+        let nodes: Vec<_> = paths.splitn(32, ' ').map(node).collect();
+        assert!(read(write(&nodes).as_bytes()).is_none_or(|read| read == nodes));
+    }
+
     let Some(nodes) = read(file) else { return };
     let clean = write(&nodes);
     let as_saved_on_windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));

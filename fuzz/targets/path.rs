@@ -3,7 +3,7 @@
 #![no_main]
 
 use actix_zookeeper::path;
-use actix_zookeeper_fuzz as _;
+use actix_zookeeper_fuzz::fuzz_target;
 
 fn server_accepts(text: &str) -> bool {
     let forbidden = |unit| matches!(unit, 0..=0x1f | 0x7f..=0x9f | 0xd800..=0xf8ff | 0xfff0..);
@@ -11,7 +11,7 @@ fn server_accepts(text: &str) -> bool {
     text == "/" || text.strip_prefix('/').is_some_and(whole) && !text.encode_utf16().any(forbidden)
 }
 
-libfuzzer_sys::fuzz_target!(|input: &str| {
+fuzz_target!(|input: &str| {
     assert_eq!(path::validate(input).is_ok(), server_accepts(input));
     let (text, root) = input.split_once('\n').unwrap_or((input, "/"));
     let (parent, name, seen) = (path::parent(text), path::name(text), path::strip_root(text, root));

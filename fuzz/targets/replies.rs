@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use actix_zookeeper_fuzz as _;
+use actix_zookeeper_fuzz::fuzz_target;
 
-libfuzzer_sys::fuzz_target!(|_script: &[u8]| {
+fuzz_target!(|_script: &[u8]| {
     #[cfg(fuzzing)]
     actix_zookeeper::fuzz_replies(_script);
 });

@@ -10,9 +10,9 @@ mod paths;
 #[path = "../../cli/src/shell/words.rs"]
 mod words;
 
-use actix_zookeeper_fuzz as _;
+use actix_zookeeper_fuzz::fuzz_target;
 
-libfuzzer_sys::fuzz_target!(|line: &str| {
+fuzz_target!(|line: &str| {
     // Completion slices the line there.
     assert!(words::scan(line).iter().all(|word| line.is_char_boundary(word.start)));
     for word in words::split(line).unwrap_or_default().into_iter().chain([line.to_owned()]) {

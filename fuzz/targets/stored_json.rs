@@ -6,14 +6,14 @@ use actix_zookeeper::{
     messages::SavedSession,
     recipes::{ServiceInstance, UriSpec},
 };
-use actix_zookeeper_fuzz as _;
+use actix_zookeeper_fuzz::fuzz_target;
 use serde::{Serialize, de::DeserializeOwned};
 
 fn stored_again<T: Serialize + DeserializeOwned>(value: &T) -> T {
     serde_json::from_slice(&serde_json::to_vec(value).unwrap()).unwrap()
 }
 
-libfuzzer_sys::fuzz_target!(|text: &str| {
+fuzz_target!(|text: &str| {
     if let Ok(session) = serde_json::from_str::<SavedSession>(text) {
         assert_eq!(stored_again(&session), session);
     }
