@@ -15,7 +15,7 @@ pub const WRITTEN: Nodes = Nodes { parent: "/written", ..SMALL };
 pub const FAMILIES: Nodes = Nodes { parent: "/families", count: 1024, size: 100 };
 pub const MEGABYTE: Nodes = Nodes { parent: "/1mb", count: 32, size: 1_000_000 };
 const LARGE: Nodes = Nodes { parent: "/large", count: 256, size: 100_000 };
-const WATCHED: Nodes = Nodes { parent: "/watched", count: 100_000, size: 100 };
+pub const WATCHED: Nodes = Nodes { parent: "/watched", count: 100_000, size: 100 };
 
 /// Two clients that both wait for the server differ by this much from run to run.
 const LEVEL: f64 = 0.95;

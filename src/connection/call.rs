@@ -5,6 +5,7 @@ use std::{
 
 use tokio::sync::oneshot;
 
+use super::session::Stake;
 use crate::{
     Error, ErrorKind, Outcome, Result,
     messages::{Decoder, Effect, Encoder, Operation, Role, Scope, Spec, server_path},
@@ -147,8 +148,10 @@ pub(super) struct Call {
     pub deadline: Option<Instant>,
     /// The size of its frame, as the server's limit counts it.
     pub size: usize,
-    /// The server's name for the path that it watches.
+    /// The server's name for the path whose watches it changes.
     pub watched: Option<Arc<str>>,
+    /// Set while it is in flight in a merged request.
+    pub stake: Option<Stake>,
 }
 
 impl Call {
@@ -159,11 +162,13 @@ impl Call {
         job.encode(&mut measure);
         let (size, fault) = (REQUEST_HEADER_SIZE + measure.size(), measure.fault);
         let watched = match (spec.role, job.subject()) {
-            (Role::Watch(_), Some(path)) => Some(server_path(scope.root_for(spec), path).into()),
+            (Role::Watch(_) | Role::Unwatch, Some(path)) => {
+                Some(server_path(scope.root_for(spec), path).into())
+            }
             _ => None,
         };
         let deadline = Some(now + job.own_timeout().unwrap_or(scope.timeout).min(LONGEST_TIMEOUT));
-        (Self { job, spec, deadline, size, watched }, fault)
+        (Self { job, spec, deadline, size, watched, stake: None }, fault)
     }
 
     pub fn is_write(&self) -> bool {

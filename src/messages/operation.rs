@@ -58,6 +58,8 @@ pub(crate) enum Role {
     /// A read that a `multiRead` can carry.
     Mergeable,
     Watch(WatchKind),
+    /// It removes every watch on its path from the server.
+    Unwatch,
     /// A read that needs a leader.
     Sync,
     /// Its reply overtakes others, so it travels alone.

@@ -151,12 +151,16 @@ impl RemoveWatches {
     }
 }
 
-// The request only takes a place in wire order. The Connection then removes from the server what nobody needs.
 impl Operation for RemoveWatches {
     type Reply = ();
 
     fn spec(&self) -> Spec {
-        Spec { name: "remove watches", ..self.check.spec() }
+        let check = Spec { name: "remove watches", ..self.check.spec() };
+        match self.kind {
+            None => Spec { opcode: opcode::REMOVE_WATCHES, role: Role::Unwatch, ..check },
+            // Kinds share a watch on the server. The check takes a place in wire order, and the Connection does the rest.
+            Some(_) => check,
+        }
     }
 
     fn subject(&self) -> Option<&str> {

@@ -67,7 +67,10 @@ impl Registry {
                 for kind in WatchKind::ALL.into_iter().filter(|each| kind.is_none_or(|kind| kind == *each)) {
                     self.tables.take(kind, &path).iter().for_each(|watcher| watcher.end(EndReason::Removed));
                 }
-                self.review(path);
+                match kind {
+                    Some(_) => self.review(path),
+                    None => _ = self.lingering.remove(&path),
+                }
             }
             Update::Rearmed => self.told_parent.clear(),
             Update::Review(path) => self.review(path),

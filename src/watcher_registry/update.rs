@@ -10,7 +10,7 @@ use crate::watch::{EndReason, EventKind, SessionEvent, Status, Subscriber, Watch
 pub(crate) enum Update {
     Register(Watcher),
     Notify(Box<Notifications>),
-    /// Ends the watches on a path, of one kind or all.
+    /// Ends the watches on a path, of one kind or all. All of them are gone from the server already.
     Remove {
         path: Arc<str>,
         kind: Option<WatchKind>,

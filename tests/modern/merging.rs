@@ -10,7 +10,7 @@ use actix_zookeeper::{
     config::ArbiterChoice,
     messages::{Create, Exists, GetChildren, GetData, SetAcl, SetData},
 };
-use actix_zookeeper_testkit::opcode;
+use actix_zookeeper_testkit::{Server, opcode};
 use futures_util::{
     FutureExt,
     future::{LocalBoxFuture, join_all},
@@ -18,6 +18,7 @@ use futures_util::{
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use crate::{
+    common::connect,
     property::check,
     support::{Rig, fails, seen, sorted},
 };
@@ -185,4 +186,24 @@ fn one_request_carries_every_kind_of_result() {
         let requests: Vec<_> = recording.opcodes().into_iter().filter(|sent| *sent != opcode::PING).collect();
         assert_eq!(requests, [opcode::MULTI_READ, opcode::GET_DATA]);
     });
+}
+
+#[tokio::test]
+async fn a_crowd_that_turns_to_a_large_value_leaves_a_small_server_standing() {
+    let server =
+        Server::builder().heap_megabytes(256).jvm_option("-XX:+ExitOnOutOfMemoryError").start().unwrap();
+    let zk = connect(&server.connect_string()).await;
+    let crowd = async |size| {
+        zk.set("/hot", vec![1; size]).await.unwrap();
+        let reads: Vec<_> = (0..300).map(|_| zk.get("/hot")).collect();
+        for read in reads {
+            assert_eq!(read.await.unwrap().0.len(), size);
+        }
+    };
+    zk.create("/hot", "").await.unwrap();
+    for size in [10, 10, 1_000_000] {
+        crowd(size).await;
+    }
+    let counters = zk.counters().await.unwrap();
+    assert!(counters.reads_merged > 0 && counters.reconnects == 0, "{counters:?}");
 }

@@ -5,7 +5,7 @@ use super::surge::Surge;
 use super::{Case, Work};
 use crate::nodes::Nodes;
 use crate::recipes::Recipe;
-use crate::rows::{FAMILIES, MEGABYTE, SMALL, WRITTEN};
+use crate::rows::{FAMILIES, MEGABYTE, SMALL, WATCHED, WRITTEN};
 use crate::tool::everyday::COMMANDS;
 use crate::worker::Call::{self, *};
 use crate::worker::{Runtime, word};
@@ -88,6 +88,11 @@ pub fn all() -> Vec<Case> {
         cases.push(Case { ours: &["handle", "address", "unmerged"], ..read });
         let write = Load { call: Set, nodes: Nodes { parent, ..nodes }, callers, site };
         cases.push(case(format!("size-set-{name}"), write));
+    }
+    for nodes in
+        [Nodes { parent: "/one", count: 1, ..SMALL }, Nodes { parent: "/few", count: 64, ..SMALL }, WATCHED]
+    {
+        cases.push(case(format!("nodes-get-{}", nodes.count), Load { nodes, ..BASE }));
     }
     cases.push(case("callers-get-1".into(), small(Get, 1)));
     for callers in [4, 16, 64, 256, 1000, 10_000] {

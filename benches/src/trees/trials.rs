@@ -13,7 +13,7 @@ const NODES_WEIGHED: u64 = 50_000;
 
 /// Plants the tree, and gives `work` a session.
 fn on_tree<T>(trial: &mut Trial, shape: Shape, work: impl FnOnce(&mut Trial) -> Result<T>) -> Result<T> {
-    let endpoint = trial.stage.plain(SMALL)?;
+    let endpoint = trial.stage.roomy(SMALL)?;
     shape.plant(&endpoint.servers)?;
     trial.open(&endpoint)?;
     trial.process.run(&format!("tree\topen\t{}", endpoint.servers))?;
@@ -54,7 +54,7 @@ pub fn load(trial: &mut Trial, shape: Shape) -> Result<Sample> {
 
 pub fn delete(trial: &mut Trial, shape: Shape) -> Result<Sample> {
     let work = on_tree(trial, shape, |trial| run(trial, "delete", shape))?;
-    ensure!(shape.is_gone(&trial.stage.plain(SMALL)?.servers)?, "the tree is still there");
+    ensure!(shape.is_gone(&trial.stage.roomy(SMALL)?.servers)?, "the tree is still there");
     Ok(rate(Work { count: shape.count as u64, ..work }))
 }
 

@@ -1,6 +1,8 @@
 use std::{collections::VecDeque, time::Instant};
 
-use super::{features::Features, merge::Splitter, pacing::Pacing, watches::LinkWatches};
+use super::{
+    exposure::Exposure, features::Features, pacing::Pacing, splitter::Splitter, watches::LinkWatches,
+};
 use crate::{ServerVersion, connection::call::Call, transports::Endpoint};
 
 /// How far a link has come. Each stage begins when the one before has nothing in flight.
@@ -84,7 +86,7 @@ pub(super) struct Link {
     /// The requests in flight, and the calls that they carry.
     pub sent: VecDeque<Sent>,
     pub calls: VecDeque<Call>,
-    pub merged_in_flight: usize,
+    pub exposure: Exposure,
 }
 
 impl Link {
@@ -109,7 +111,7 @@ impl Link {
             incoming: Incoming::Frame,
             sent: VecDeque::new(),
             calls: VecDeque::new(),
-            merged_in_flight: 0,
+            exposure: Exposure::default(),
         }
     }
 

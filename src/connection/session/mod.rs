@@ -7,6 +7,7 @@
 mod admission;
 mod child_watches;
 mod closing;
+mod exposure;
 mod features;
 mod link;
 mod loss;
@@ -17,10 +18,12 @@ mod pacing;
 mod queue;
 mod receive;
 mod refusals;
+mod splitter;
 #[cfg(any(test, fuzzing))]
 pub(super) mod tests;
 mod timers;
 mod transmit;
+mod value_sizes;
 mod watches;
 
 use std::{
@@ -32,14 +35,15 @@ use std::{
 use admission::Fence;
 pub(super) use closing::Farewell;
 use closing::Life;
+pub(super) use exposure::Stake;
 use features::FeatureMemory;
 use link::{Link, Stage};
-use merge::BatchSizer;
 pub(super) use opening::LoginStep;
 use outbox::Outbox;
 pub(super) use pacing::Rest;
 use queue::Queue;
 pub(super) use refusals::is_lasting;
+use value_sizes::ValueSizes;
 
 use crate::{
     Config, Error, ErrorKind, Result,
@@ -121,7 +125,7 @@ pub(super) struct Session {
     /// No later than the earliest deadline of a call.
     next_sweep: Option<Instant>,
     fence: Fence,
-    batch_sizer: BatchSizer,
+    value_sizes: ValueSizes,
 
     outbox: Outbox,
     actions: VecDeque<Action>,
@@ -160,7 +164,7 @@ impl Session {
             waiting: Queue::default(),
             next_sweep: None,
             fence: Fence::default(),
-            batch_sizer: BatchSizer::default(),
+            value_sizes: ValueSizes::default(),
             outbox: Outbox::default(),
             actions: VecDeque::from([Action::Dial { first: None }]),
             counters: Counters::default(),

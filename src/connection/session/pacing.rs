@@ -12,6 +12,11 @@ const BACKLOG_FOR_NAPPING: u128 = 32;
 const NAP_SHARE: u32 = 16;
 const NAPS: std::ops::RangeInclusive<Duration> = Duration::from_micros(100)..=Duration::from_millis(1);
 
+/// Nearer than this, the merged reads that a server can bear are more than it could serve as lone ones.
+const DISTANT: Duration = Duration::from_millis(1);
+/// No server answers lone requests faster.
+const QUICKEST_SERVICE: Duration = Duration::from_micros(10);
+
 /// About what a request of its own would have cost the client for each merged read.
 const VIGIL_PER_READ: Duration = Duration::from_micros(20);
 /// With more, the processors are the limit and not the round trip.
@@ -74,11 +79,20 @@ impl Session {
         self.backlog_beyond(BACKLOG_FOR_GATHERING).is_some()
     }
 
+    /// Whether the server could serve more than is in flight, so that a read had better go alone than wait.
+    pub(super) fn distance_is_the_limit(&self) -> bool {
+        let served = QUICKEST_SERVICE * u32::try_from(self.link.sent.len()).unwrap_or(u32::MAX);
+        self.link.pacing.quickest_reply.is_some_and(|distance| distance >= DISTANT && served < distance)
+            && !self.server_has_backlog()
+    }
+
     /// Whether to look for the reply again at once. When a few merged reads are all that callers wait for, and the
     /// server is very near, going to sleep and being woken would be much of the round trip.
     fn keeps_vigil(&self, now: Instant) -> bool {
         let (Some(oldest), 1..=2) = (self.link.sent.front(), self.link.sent.len()) else { return false };
-        let reads @ ..=MOST_READS_FOR_VIGIL = u32::try_from(self.link.merged_in_flight).unwrap_or(0) else {
+        let reads @ ..=MOST_READS_FOR_VIGIL =
+            u32::try_from(self.link.exposure.merged_in_flight()).unwrap_or(0)
+        else {
             return false;
         };
         let limit = LONGEST_VIGIL.min(VIGIL_PER_READ * reads);
@@ -97,7 +111,7 @@ impl Session {
     /// waking for each would take the processor that the server and the callers need.
     fn take_nap(&mut self) -> Option<Duration> {
         // Large replies would fill the socket's buffer meanwhile, and hold the server up.
-        if !self.outbox.is_settled() || self.batch_sizer.values_are_large() {
+        if !self.outbox.is_settled() || self.value_sizes.are_large() {
             return None;
         }
         let replies = std::mem::take(&mut self.link.pacing.replies_since_nap);

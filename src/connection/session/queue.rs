@@ -29,6 +29,10 @@ impl Queue {
         self.calls.iter()
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Call> {
+        self.calls.iter_mut()
+    }
+
     #[inline]
     pub fn push_back(&mut self, call: Call) {
         self.bytes += call.size;

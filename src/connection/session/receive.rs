@@ -6,8 +6,8 @@ use super::{
     Action, Session, Stage,
     link::{Incoming, Purpose, Sent},
     loss::{Break, Flow},
-    merge::Splitter,
     opening::begins_epoch,
+    splitter::Splitter,
 };
 use crate::{
     Error, ErrorKind,
@@ -183,10 +183,7 @@ impl Session {
                     return Err(Break::Reconnect);
                 }
             }
-            Purpose::Merged(count) => {
-                self.link.merged_in_flight -= count;
-                (0..count).try_for_each(|_| self.complete(header.code, &[]))?;
-            }
+            Purpose::Merged(count) => (0..count).try_for_each(|_| self.complete(header.code, &[]))?,
             Purpose::Ping | Purpose::ChildWatch => {}
             Purpose::ChildrenCheck => self.handle_children_check(header.code, body)?,
             Purpose::RemoveWatches => self.link.watches.removals_in_flight -= 1,
@@ -210,13 +207,10 @@ impl Session {
     /// Finishes the oldest call in flight. A late reply is decoded too, since it may have set a watch.
     pub(super) fn complete(&mut self, code: i32, body: &[u8]) -> Flow {
         let Some(call) = self.link.calls.front_mut() else { return Ok(()) };
-        if call.spec.role == Role::Mergeable {
-            self.batch_sizer.observe(body.len());
-        }
         let effect =
             call.job.decode(code, body, &self.scope, call.watched.as_ref(), self.outbox.is_settled());
         let effect = effect.map_err(Break::Garbled)?;
-        let armed = matches!(effect, Some(Effect::Watch(_)));
+        let took_effect = effect.is_some();
         match effect {
             Some(Effect::Watch(watcher)) => {
                 self.outbox.push(Update::Register(watcher));
@@ -227,12 +221,11 @@ impl Session {
             }
             Some(Effect::Authenticated(_)) | None => {}
         }
-        self.retire_call(armed);
+        self.retire_call(took_effect, body.len());
         Ok(())
     }
 
     pub(super) fn fail_too_large(&mut self, size: usize) {
-        self.batch_sizer.observe(size);
         if let Some(call) = self.link.calls.front_mut() {
             // The server has set the watch all the same.
             if let Some(path) = &call.watched {
@@ -243,13 +236,23 @@ impl Session {
                 limit: self.config.limits.reply_size,
             }));
         }
-        self.retire_call(false);
+        self.retire_call(false, size);
     }
 
-    fn retire_call(&mut self, armed: bool) {
+    fn retire_call(&mut self, took_effect: bool, reply_size: usize) {
         let Some(mut call) = self.link.calls.pop_front() else { return };
-        if let (Role::Watch(asked), Some(path)) = (call.spec.role, call.watched.take()) {
-            self.link.watches.answered(path, asked, armed, self.last_zxid, &mut self.outbox);
+        if call.spec.role == Role::Mergeable {
+            self.value_sizes.observe(reply_size);
+        }
+        if let Some(stake) = call.stake {
+            self.link.exposure.release(stake, reply_size);
+        }
+        match (call.watched.take(), call.spec.role) {
+            (Some(path), Role::Watch(asked)) => {
+                self.link.watches.answered(path, asked, took_effect, self.last_zxid, &mut self.outbox)
+            }
+            (Some(path), _) => self.link.watches.answered_removal(path, took_effect, &mut self.outbox),
+            (None, _) => {}
         }
         self.outbox.release(call);
     }

@@ -85,12 +85,15 @@ impl Session {
     pub(super) fn send_call(&mut self, purpose: Purpose, now: Instant) -> bool {
         let Some(mut call) = self.waiting.pop_front() else { return false };
         let mut watch = None;
-        if let (Role::Watch(kind), Some(path)) = (call.spec.role, &call.watched) {
+        if let Some(path) = &call.watched {
             if self.link.watches.is_undecided(path) {
                 self.waiting.push_front(call);
                 return false;
             }
-            watch = self.link.watches.arm(path, kind);
+            match call.spec.role {
+                Role::Watch(kind) => watch = self.link.watches.arm(path, kind),
+                _ => self.link.watches.begin_change(path, true),
+            }
         }
         let xid = self.xid_for(call.spec.opcode);
         wire::request(&mut self.link.output, xid, call.spec.opcode, |output| {

@@ -48,7 +48,7 @@ struct Arming {
 }
 
 impl LinkWatches {
-    /// What to send for a path depends on whether the standing watch in flight succeeds.
+    /// What to send for a path depends on whether the call in flight changes its standing watch.
     pub fn is_undecided(&self, path: &str) -> bool {
         self.arming.get(path).is_some_and(|arming| arming.standing_in_flight)
     }
@@ -57,13 +57,18 @@ impl LinkWatches {
         self.standing.get(path) == Some(&WatchKind::Recursive)
     }
 
-    /// Notes a call that wants a watch, and returns the one that it should set on the server.
-    pub fn arm(&mut self, path: &Arc<str>, wanted: WatchKind) -> Option<WatchKind> {
+    /// Notes a call that sets or removes watches, which may include the standing one.
+    pub fn begin_change(&mut self, path: &Arc<str>, changes_standing: bool) {
         let arming = self.arming.entry(path.clone()).or_default();
         arming.calls += 1;
         // Done later, it would hit this watch.
         arming.review |= self.chores.remove(path).is_some();
-        arming.standing_in_flight = wanted.is_standing();
+        arming.standing_in_flight = changes_standing;
+    }
+
+    /// Notes a call that wants a watch, and returns the one that it should set on the server.
+    pub fn arm(&mut self, path: &Arc<str>, wanted: WatchKind) -> Option<WatchKind> {
+        self.begin_change(path, wanted.is_standing());
         match self.standing.get(path) {
             None => Some(wanted),
             Some(&standing) if wanted.is_standing() => Some(wanted.max(standing)),
@@ -99,6 +104,16 @@ impl LinkWatches {
         } else {
             self.disarm(path, outbox);
         }
+    }
+
+    /// A call to remove all of a path's watches is answered.
+    pub fn answered_removal(&mut self, path: Arc<str>, removed: bool, outbox: &mut Outbox) {
+        self.arming.entry(path.clone()).and_modify(|arming| arming.standing_in_flight = false);
+        if removed {
+            self.standing.remove(&path);
+            self.children.vacated(&path, Interest::default());
+        }
+        self.disarm(path, outbox);
     }
 
     pub fn settle(&mut self, batch: u64, outbox: &mut Outbox) {

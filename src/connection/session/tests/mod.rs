@@ -3,6 +3,8 @@
 // The fuzzer uses only a part of the model.
 #![cfg_attr(fuzzing, allow(dead_code))]
 
+#[cfg(test)]
+mod batches;
 mod callers;
 pub mod fuzz;
 #[cfg(test)]

@@ -169,49 +169,6 @@ fn a_restore_that_is_cut_between_its_frames_misses_nothing() {
 }
 
 #[test]
-fn batches_shrink_while_values_are_large() {
-    let mut world = world();
-    let merged_of_64 = |world: &mut World, path| {
-        let before = world.session.counters().reads_merged;
-        let _answers: Vec<_> = (0..64).map(|_| world.call(GetData::new(path))).collect();
-        world.settle();
-        world.session.counters().reads_merged - before
-    };
-    assert_eq!(merged_of_64(&mut world, "/a"), 64);
-    world.server.set("/b", &vec![0; 500_000]);
-    world.ask(GetData::new("/b")).unwrap();
-    assert_eq!(merged_of_64(&mut world, "/b"), 0);
-    merged_of_64(&mut world, "/a");
-    assert_eq!(merged_of_64(&mut world, "/a"), 64);
-}
-
-/// How many of a crowd of reads go out before any is answered.
-fn reads_in_flight(world: &mut World, path: &str) -> usize {
-    world.audible = false;
-    let _answers: Vec<_> = (0..2000).map(|_| world.call(GetData::new(path))).collect();
-    world.settle();
-    world.session.counters().calls_in_flight
-}
-
-#[test]
-fn large_values_do_not_pile_up_at_the_server() {
-    let mut world = world();
-    world.server.set("/b", &vec![0; 1_000_000]);
-    (0..64).for_each(|_| drop(world.ask(GetData::new("/b")).unwrap()));
-    assert_eq!(reads_in_flight(&mut world, "/b"), 9);
-}
-
-#[test]
-fn a_distant_server_gets_more_merged_reads_at_once() {
-    for (round_trip, expected) in [(TICK, 256), (8 * TICK, 768), (50 * TICK, 1000)] {
-        let mut world = world();
-        (0..64).for_each(|_| drop(world.ask(GetData::new("/a")).unwrap()));
-        world.session.link.pacing.quickest_reply = Some(round_trip);
-        assert_eq!(reads_in_flight(&mut world, "/a"), expected);
-    }
-}
-
-#[test]
 fn close_ends_within_a_bound_when_no_server_answers() {
     let mut world = world();
     (world.audible, world.reachable) = (false, false);
