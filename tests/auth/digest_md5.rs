@@ -41,7 +41,7 @@ async fn a_config_file_alone_gives_sasl_over_mutual_tls() {
         OFFERING.tls_connect_string(),
     );
     replace(&file, text);
-    let zk = Client::connect(Config::load(file).unwrap()).await.unwrap();
+    let zk = Client::connect(Config::from_sources(Some(&file), [("", ""); 0]).unwrap()).await.unwrap();
     assert_eq!(identities(&zk).await, ["sasl:bob", "x509:CN=client"]);
 }
 

@@ -170,7 +170,7 @@ async fn a_keytab(realm: Realm) {
         &file,
         format!("servers: localhost:{}\nconnect_timeout: 1m\n{sasl}", realm.server.tls_address().port()),
     );
-    let config = over_tls(Config::load(file).unwrap());
+    let config = over_tls(Config::from_sources(Some(&file), [("", ""); 0]).unwrap());
     for zk in
         futures_util::future::try_join_all((0..4).map(|_| Client::connect(config.clone()))).await.unwrap()
     {

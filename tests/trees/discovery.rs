@@ -141,3 +141,12 @@ fn sparse_json_is_read_and_uris_are_usable() {
     assert_eq!(instance.uri(), "https://[::1]:443");
     assert_eq!(UriSpec::new("{[}{ name }{nothing}{]}{id").build(&instance), "{a}{id");
 }
+
+#[test]
+fn a_template_cannot_blow_a_small_node_up() {
+    let read = |variables| {
+        serde_json::from_value::<UriSpec>(serde_json::json!(UriSpec::new(&"{name}/".repeat(variables))))
+    };
+    assert_eq!(read(100).unwrap().parts.len(), 200);
+    assert_eq!(read(101).unwrap_err().to_string(), "a URI template may have at most 100 variables");
+}

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use actix_zookeeper::{
-    Client, ErrorKind, SessionState,
-    tree::{Entry, Incomplete, Progress, Walk},
+    Client, ErrorKind,
+    tree::{self, Entry, Incomplete, Progress, Walk},
 };
 use futures_util::StreamExt;
 use serde_json::json;
@@ -18,14 +18,6 @@ use crate::{
 
 /// How long a client must have sent nothing to count as idle.
 const LULL: Duration = Duration::from_millis(100);
-
-/// So that a walk on a lagging server misses no earlier write. A read-only one refuses, and has been asked for.
-pub async fn catch_up(zk: &Client, path: &str) -> Result {
-    if zk.status().state != SessionState::ReadOnly {
-        zk.sync(path).await?;
-    }
-    Ok(())
-}
 
 /// Shows each node of a walk. One that cannot be read is reported, and fails the command at its end.
 pub async fn visit(
@@ -85,7 +77,7 @@ impl Job {
         let meter = cx
             .signals
             .interrupt(async {
-                catch_up(&zk, path).await?;
+                tree::catch_up(&zk).await?;
                 Ok(meter.await)
             })
             .await?;

@@ -9,7 +9,7 @@ use actix_zookeeper::{
 use futures_util::TryStreamExt;
 use serde_json::json;
 
-use super::{bulk::catch_up, copy::OtherCluster};
+use super::copy::OtherCluster;
 use crate::{
     context::{self, Context},
     dump::is_masked,
@@ -66,9 +66,9 @@ impl Diff {
         let (from, to) = (cx.path(&self.from)?, cx.path(&self.to)?);
         let (zk, other) = (cx.client().await?, self.cluster.connect(cx).await?);
         let target = other.as_ref().unwrap_or(&zk);
-        let outcome = match tokio::try_join!(catch_up(&zk, &from), catch_up(target, &to)) {
+        let outcome = match tokio::try_join!(tree::catch_up(&zk), tree::catch_up(target)) {
             Ok(_) => compare(&mut cx.out, self.side(&zk, from), self.side(target, to)).await,
-            Err(failure) => Err(failure),
+            Err(error) => Err(error.into()),
         };
         if let Some(other) = &other {
             context::close(other).await;

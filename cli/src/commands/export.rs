@@ -14,7 +14,6 @@ use futures_util::TryStreamExt;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::bulk::catch_up;
 use crate::{
     context::Context,
     dump::{Header, Line, Totals, is_masked},
@@ -98,7 +97,7 @@ async fn export(
     meter: Meter,
     mut put: impl FnMut(Line) -> Result,
 ) -> Result<Totals> {
-    catch_up(zk, root).await?;
+    tree::catch_up(zk).await?;
     let (mut nodes, mut totals) = (tree::walk(zk, root).with_data().with_acls(), Totals::default());
     let after = |error: TreeError, totals: Totals| {
         Failure::from(error).and(format!("stopped after {}", counted(totals.nodes, "node")))
