@@ -13,7 +13,7 @@ use crate::{
 
 /// A hold that is shorter than this costs the server no watch. Its release still finds a deleted node, and
 /// [`Hold::state`] looks at the session by itself.
-const BRIEF_HOLD: Duration = Duration::from_millis(2);
+pub(super) const BRIEF_HOLD: Duration = Duration::from_millis(2);
 
 /// However the monitor ends, even with its arbiter, the holder hears of it.
 struct Verdict(Hold, Loss);

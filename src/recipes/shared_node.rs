@@ -17,8 +17,8 @@ use crate::{
 /// Creates an empty node, unless there is one.
 pub(super) async fn ensure(zk: &Client, path: &str) -> RecipeResult<()> {
     let mut attempts = Attempts::default();
-    while look(zk, path).await?.is_none() {
-        if attempts.create(zk, path, &[]).await? {
+    while let (None, parent) = look_with_parent(zk, path).await? {
+        if attempts.create(zk, path, &[], parent).await? {
             break;
         }
     }
@@ -29,8 +29,9 @@ pub(super) async fn ensure(zk: &Client, path: &str) -> RecipeResult<()> {
 pub(super) async fn put(zk: &Client, path: &str, data: &[u8]) -> RecipeResult<()> {
     let mut attempts = Attempts::default();
     loop {
-        let is_done = match look(zk, path).await? {
-            None => attempts.create(zk, path, data).await?,
+        let (node, parent) = look_with_parent(zk, path).await?;
+        let is_done = match node {
+            None => attempts.create(zk, path, data, parent).await?,
             Some(stat) if stat.is_ephemeral() && attempts.unanswered.is_none() => {
                 return Err(RecipeError::Occupied { path: path.to_owned(), owner: stat.ephemeral_owner });
             }
@@ -57,6 +58,13 @@ pub(super) async fn remove(zk: &Client, path: &str) -> RecipeResult<()> {
             return Ok(());
         }
     }
+}
+
+/// A node that came and went leaves its only trace in its parent's `pzxid`.
+enum Parent {
+    Missing,
+    Unreadable,
+    Present { pzxid: i64 },
 }
 
 #[derive(Default)]
@@ -92,11 +100,10 @@ impl Attempts {
         Ok(false)
     }
 
-    /// A node that came and went leaves its only trace in its parent's `pzxid`.
-    async fn create(&mut self, zk: &Client, path: &str, data: &[u8]) -> Result<bool> {
+    async fn create(&mut self, zk: &Client, path: &str, data: &[u8], parent: Parent) -> Result<bool> {
         let directory = path::parent(path).unwrap_or("/");
-        let last_change = match persist(zk, || zk.exists(directory)).await {
-            Ok(None) if directory != "/" && self.unanswered.is_none() => {
+        let last_change = match parent {
+            Parent::Missing if directory != "/" && self.unanswered.is_none() => {
                 let container = Create::new(directory, "").container();
                 return match persist(zk, || create_with_parents(zk, container.clone(), Parents::Container))
                     .await
@@ -105,8 +112,8 @@ impl Attempts {
                     _ => Ok(false),
                 };
             }
-            Err(error) if error.kind() != ErrorKind::NoAuth => return Err(error),
-            parent => parent.ok().flatten().map(|parent| parent.pzxid),
+            Parent::Missing | Parent::Unreadable => None,
+            Parent::Present { pzxid } => Some(pzxid),
         };
         self.make(zk, last_change, async { zk.create(path, data).await.map(drop) }).await
     }
@@ -114,6 +121,22 @@ impl Attempts {
 
 async fn look(zk: &Client, path: &str) -> Result<Option<Stat>> {
     persist(zk, || caught_up(zk, path, || zk.exists(path))).await
+}
+
+/// [`look`], and in the same round trip what a create has to know.
+async fn look_with_parent(zk: &Client, path: &str) -> Result<(Option<Stat>, Parent)> {
+    let directory = path::parent(path).unwrap_or("/");
+    persist(zk, || async {
+        let (synced, node, parent) = (zk.sync(path), zk.exists(path), zk.exists(directory));
+        synced.await?;
+        let node = node.await?;
+        let parent = match parent.await {
+            Err(error) if error.kind() == ErrorKind::NoAuth => Parent::Unreadable,
+            parent => parent?.map_or(Parent::Missing, |stat| Parent::Present { pzxid: stat.pzxid }),
+        };
+        Ok((node, parent))
+    })
+    .await
 }
 
 async fn holds(zk: &Client, path: &str, data: &[u8]) -> bool {

@@ -15,6 +15,7 @@ mod mutex;
 mod outage;
 mod persistent_node;
 mod read_write_lock;
+mod requests;
 mod semaphore;
 mod shared_nodes;
 mod support;

@@ -2,16 +2,16 @@ use std::time::Duration;
 
 use actix_zookeeper::{
     Acl, Client, ErrorKind, Perms,
-    messages::SetAcl,
+    messages::{Create, Delete, Multi, SetAcl},
     path,
     recipes::{Changes, NodeState, PersistentNode, RecipeError},
 };
-use actix_zookeeper_testkit::{Server, Verdict, opcode};
+use actix_zookeeper_testkit::{Direction, Server, Verdict, opcode};
 use futures_util::StreamExt;
 
 use crate::{
     common::{PATIENCE, expire, neighbour, next, rig::Rig, sandbox, soon, until},
-    support::{line, until_children, until_item},
+    support::{line, until_children, until_item, until_watches},
 };
 
 async fn start(zk: &Client, path: &str, data: &str) -> PersistentNode {
@@ -70,6 +70,7 @@ async fn an_outage_is_announced_and_data_set_in_it_arrives() {
 async fn an_outage_in_the_middle_of_a_read_is_announced() {
     let rig = Rig::new().await;
     let node = start(&rig.zk, "/node", "one").await;
+    until_watches(&rig.zk, 1).await;
     rig.proxy.refuse();
     rig.proxy.once(|frame| frame.opcode == Some(opcode::EXISTS), Verdict::CutBefore);
     rig.other.set("/node", "two").await.unwrap();
@@ -104,6 +105,57 @@ async fn another_owners_node_is_neither_changed_nor_deleted() {
     drop(first);
     let _second = start(&zk, "/node", "second").await;
     assert_eq!(zk.get("/node").await.unwrap().0, "second");
+}
+
+#[tokio::test]
+async fn a_lost_reply_does_not_pass_off_an_older_node_of_the_session_as_ours() {
+    let rig = Rig::new().await;
+    rig.zk.send(Create::new("/node", "first").ephemeral()).await.unwrap();
+    let reply = rig.proxy.once(|frame| frame.reply_to == Some(opcode::CREATE2), Verdict::CutBefore);
+    let occupied =
+        Err(RecipeError::Occupied { path: "/node".into(), owner: rig.zk.status().session_id.unwrap() });
+    until(async || {
+        let attempt = PersistentNode::builder(&rig.zk, "/node", "second").start(Duration::from_millis(200));
+        let result = attempt.await.map(drop);
+        assert!(result.is_err(), "it took the node over");
+        reply.has_sprung() && result == occupied
+    })
+    .await;
+    assert_eq!(rig.other.get("/node").await.unwrap().0, "first");
+}
+
+#[tokio::test]
+async fn closing_spares_a_successor_that_it_has_not_heard_of() {
+    let rig = Rig::new().await;
+    let old = start(&rig.zk, "/node", "old").await;
+    until_watches(&rig.zk, 1).await;
+    rig.proxy.stall(Direction::ToClient);
+    rig.other.send(Multi::new().and(Delete::new("/node")).and(Create::new("/node", "new"))).await.unwrap();
+    let sent = rig.proxy.record();
+    let (closed, ()) = tokio::join!(old.close(), async {
+        until(async || sent.opcodes().iter().any(|&code| code != opcode::PING)).await;
+        rig.proxy.resume(Direction::ToClient);
+    });
+    closed.unwrap();
+    assert_eq!(rig.other.get("/node").await.unwrap().0, "new");
+}
+
+#[tokio::test]
+async fn a_deletion_before_the_first_watch_is_noticed() {
+    let rig = Rig::new().await;
+    rig.zk.sync("/").await.unwrap();
+    let reply = rig.proxy.once(|frame| frame.reply_to == Some(opcode::CREATE2), Verdict::Hold);
+    let starting = tokio::spawn(PersistentNode::builder(&rig.zk, "/node", "").start(PATIENCE));
+    until(async || reply.has_sprung()).await;
+    let first = rig.other.exists("/node").await.unwrap().unwrap().czxid;
+    rig.other.delete("/node").await.unwrap();
+    until(async || {
+        rig.proxy.release();
+        starting.is_finished()
+    })
+    .await;
+    let node = starting.await.unwrap().unwrap();
+    reborn(&mut node.changes(), first).await;
 }
 
 #[tokio::test]

@@ -1,23 +1,28 @@
 //! The task behind a [`PersistentNode`](super::PersistentNode).
 
-use std::convert::Infallible;
+use std::{convert::Infallible, future::pending};
 
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::{
+    StreamExt,
+    future::{OptionFuture, try_join},
+};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{NodeState, PersistentNodeBuilder};
 use crate::{
-    Client, Error, ErrorKind, Outcome, Result, Stat,
-    messages::{Create, Delete, Exists, SetData},
+    Client, Error, ErrorKind, Outcome, Result, SessionState, Stat, Watch,
+    messages::{Create, CreateWithStat, Delete, Exists, SaveSession, SetData},
     path,
     recipes::{
         RecipeError, RecipeResult,
         changes::Publisher,
         claim::Claim,
+        monitor::BRIEF_HOLD,
         retry::{Backoff, caught_up, has_successor, if_present, may_pass, until_quorum},
     },
     tree::create_with_parents,
+    watch::SessionEvents,
 };
 
 /// New data, and who waits for it to be written.
@@ -31,11 +36,23 @@ pub(super) struct Update {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Own {
     Nothing,
-    /// A create is unanswered, so a node of our session is ours.
-    Perhaps,
+    /// A create is unanswered, so a node that our session created after this zxid is ours.
+    Perhaps {
+        after: i64,
+    },
     Created {
         czxid: i64,
     },
+}
+
+impl Own {
+    fn from_create(created: &Result<(String, Stat)>, after: i64) -> Self {
+        match created {
+            Ok((_, stat)) => Self::Created { czxid: stat.czxid },
+            Err(error) if error.outcome() == Outcome::Unknown => Self::Perhaps { after },
+            Err(_) => Self::Nothing,
+        }
+    }
 }
 
 pub(super) struct Keeper {
@@ -47,6 +64,8 @@ pub(super) struct Keeper {
     inbox: mpsc::UnboundedReceiver<Update>,
     /// Oldest first. Only the newest is written.
     unwritten: Vec<Update>,
+    /// Kept until the node is removed: it then fires, which saves the request that would remove it.
+    watch: Option<Watch>,
 }
 
 impl Keeper {
@@ -55,10 +74,13 @@ impl Keeper {
         states: Publisher<NodeState>,
         inbox: mpsc::UnboundedReceiver<Update>,
     ) -> Self {
-        Self { session: node.zk.session(), node, own: Own::Nothing, states, inbox, unwritten: Vec::new() }
+        let session = node.zk.session();
+        Self { session, node, own: Own::Nothing, states, inbox, unwritten: Vec::new(), watch: None }
     }
 
     pub async fn run(mut self, dropped: oneshot::Receiver<()>) -> RecipeResult<()> {
+        // Not cut short by a drop, since only its reply tells for certain whose node is there.
+        self.create_unseen().await;
         let last = tokio::select! {
             biased;
             _ = dropped => NodeState::Closed,
@@ -71,6 +93,21 @@ impl Keeper {
                 Err(error.into())
             }
             _ => Ok(()),
+        }
+    }
+
+    /// The path is most likely free, so the first create goes without a look. Any failure is left to `reconcile`.
+    async fn create_unseen(&mut self) {
+        if self.node.sequential || self.session.status().state != SessionState::Connected {
+            return;
+        }
+        // If the reply is lost, the last zxid seen tells our node from one that the session had there before. Until
+        // a call is answered, that of a resumed session may be older than its nodes.
+        if let Ok((counters, saved)) = try_join(self.session.counters(), self.session.send(SaveSession)).await
+            && counters.calls_sent > counters.calls_in_flight as u64
+            && saved.last_zxid() > 0
+        {
+            self.own = Own::from_create(&self.session.send(self.creation()).await, saved.last_zxid());
         }
     }
 
@@ -94,6 +131,12 @@ impl Keeper {
             until_quorum(zk, &mut events, || ()).await?;
             self.take_number().await?;
         }
+        if let Own::Created { czxid } = self.own {
+            until_quorum(zk, &mut events, || ()).await?;
+            self.announce(czxid);
+            // The look that follows finds whatever happens meanwhile.
+            self.rest(tokio::time::sleep(BRIEF_HOLD), &mut events).await;
+        }
         let mut backoff = Backoff::default();
         loop {
             until_quorum(zk, &mut events, || self.states.publish(NodeState::Pending)).await?;
@@ -103,8 +146,8 @@ impl Keeper {
                 _ = events.next() => continue,
                 step = self.reconcile() => step,
             };
-            let mut watch = match step {
-                Ok(Some(watch)) => watch,
+            self.watch = match step {
+                Ok(Some(watch)) => Some(watch),
                 Ok(None) => continue,
                 Err(error) if may_pass(&error) => {
                     backoff.pause().await;
@@ -113,12 +156,24 @@ impl Keeper {
                 Err(error) => return Err(error.into()),
             };
             backoff = Backoff::default();
-            tokio::select! {
-                _ = watch.next() => {}
-                _ = events.next() => {}
-                Some(update) = self.inbox.recv() => self.unwritten.push(update),
-            }
+            self.rest(pending(), &mut events).await;
         }
+    }
+
+    /// Waits until it is time to look at the node.
+    async fn rest(&mut self, at_most: impl Future<Output = ()>, events: &mut SessionEvents) {
+        tokio::select! {
+            () = at_most => {}
+            Some(_) = OptionFuture::from(self.watch.as_mut().map(Watch::next)) => {}
+            _ = events.next() => {}
+            Some(update) = self.inbox.recv() => self.unwritten.push(update),
+        }
+        self.watch = None;
+    }
+
+    fn announce(&mut self, czxid: i64) {
+        (self.own, self.node.replace) = (Own::Created { czxid }, false);
+        self.states.publish(NodeState::Present { path: self.node.path.clone(), czxid });
     }
 
     async fn take_number(&mut self) -> RecipeResult<()> {
@@ -133,9 +188,9 @@ impl Keeper {
     }
 
     /// Takes one step towards the node as it should be. Returns a watch once there is nothing more to do.
-    async fn reconcile(&mut self) -> Result<Option<crate::Watch>> {
+    async fn reconcile(&mut self) -> Result<Option<Watch>> {
         let (zk, path) = (self.session.clone(), self.node.path.clone());
-        if self.own == Own::Perhaps {
+        if let Own::Perhaps { .. } = self.own {
             zk.sync(&path).await?;
         }
         let (stat, watch) = zk.send(Exists::new(&path).watch()).await?;
@@ -148,8 +203,7 @@ impl Keeper {
         match stat {
             None => self.create().await?,
             Some(stat) if self.is_own(&stat) => {
-                (self.own, self.node.replace) = (Own::Created { czxid: stat.czxid }, false);
-                self.states.publish(NodeState::Present { path: path.clone(), czxid: stat.czxid });
+                self.announce(stat.czxid);
                 let Some(update) = self.unwritten.last() else { return Ok(Some(watch)) };
                 let written = zk.send(SetData::new(path, &update.data).version(stat.version)).await;
                 self.settle(written.map(drop))?;
@@ -167,17 +221,17 @@ impl Keeper {
         Ok(None)
     }
 
+    fn creation(&self) -> CreateWithStat {
+        let data = self.unwritten.last().map_or(&self.node.data, |update| &update.data);
+        Create::new(&self.node.path, data).ephemeral().with_stat()
+    }
+
+    /// Follows a look that found no node.
     async fn create(&mut self) -> Result<()> {
         self.states.publish(NodeState::Pending);
-        let data = self.unwritten.last().map_or(&self.node.data, |update| &update.data);
-        let create = Create::new(&self.node.path, data).ephemeral().with_stat();
-        self.own = Own::Perhaps;
-        let created = create_with_parents(&self.session, create, self.node.parents).await;
-        self.own = match &created {
-            Ok((_, stat)) => Own::Created { czxid: stat.czxid },
-            Err(error) if error.outcome() == Outcome::Unknown => Own::Perhaps,
-            Err(_) => Own::Nothing,
-        };
+        self.own = Own::Perhaps { after: 0 };
+        let created = create_with_parents(&self.session, self.creation(), self.node.parents).await;
+        self.own = Own::from_create(&created, 0);
         match created {
             // Unlike a lost race, it comes again: the handle's root is missing.
             Err(error) if error.kind() == ErrorKind::NoNode => Err(error),
@@ -209,12 +263,15 @@ impl Keeper {
     fn is_own(&self, stat: &Stat) -> bool {
         match self.own {
             Own::Nothing => false,
-            Own::Perhaps => Some(stat.ephemeral_owner) == self.session.status().session_id,
+            Own::Perhaps { after } => {
+                stat.czxid > after && Some(stat.ephemeral_owner) == self.session.status().session_id
+            }
             Own::Created { czxid } => stat.czxid == czxid,
         }
     }
 
-    /// Looks before each attempt, since the path may be someone else's by then.
+    /// Looks before each attempt, since the path may be someone else's by then. A watch that has not fired is no
+    /// proof: its event may be held up.
     async fn remove(&self) -> Result<()> {
         if self.own == Own::Nothing {
             return Ok(());
