@@ -150,7 +150,7 @@ pub(super) struct Call {
     pub size: usize,
     /// The server's name for the path whose watches it changes.
     pub watched: Option<Arc<str>>,
-    /// Set while it is in flight in a merged request.
+    /// Set when it is sent in a merged request.
     pub stake: Option<Stake>,
 }
 

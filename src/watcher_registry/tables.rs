@@ -88,7 +88,12 @@ impl Tables {
         Interest(self.by_kind.each_ref().map(|table| table.contains_key(path)))
     }
 
+    /// Sorted, since a server sets the watches of neighbouring paths much faster than scattered ones.
     pub fn snapshot(&self) -> Snapshot {
-        self.by_kind.each_ref().map(|table| table.keys().cloned().collect())
+        self.by_kind.each_ref().map(|table| {
+            let mut paths: Vec<_> = table.keys().cloned().collect();
+            paths.sort_unstable();
+            paths
+        })
     }
 }

@@ -5,7 +5,7 @@ use actix_zookeeper::{
     messages::{CheckWatches, Create, Exists, GetChildren, GetData, RemoveWatches},
     watch::WatchKind,
 };
-use actix_zookeeper_testkit::{Server, Verdict, Version, opcode};
+use actix_zookeeper_testkit::{Direction, Server, Verdict, Version, opcode};
 use futures_util::future::try_join_all;
 
 use crate::{
@@ -118,6 +118,32 @@ async fn remove_watches_ends_one_kind_or_all() {
     zk.send(RemoveWatches::new("/")).await.unwrap();
     assert_eq!([seen(&mut persistent), seen(&mut data)], [["Ended(Removed)"]; 2]);
     assert!(!zk.send(CheckWatches::new("/")).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_watch_set_right_behind_a_removal_hears_its_event() {
+    let zk = sandbox().await;
+    let _persistent = zk.watch("/").await.unwrap();
+    let (removed, read) = (zk.send(RemoveWatches::new("/")), zk.send(GetData::new("/").watch()));
+    removed.await.unwrap();
+    let (_, mut data) = read.await.unwrap();
+    zk.set("/", "").await.unwrap();
+    assert!(matches!(data.next_ready(), Some(WatchEvent::Node(_))));
+}
+
+#[tokio::test]
+async fn a_child_watch_renewed_behind_a_removal_leaves_the_server() {
+    let Rig { zk, other, proxy } = &Rig::with(|_| {}).await;
+    let _watches = (zk.watch("/").await.unwrap(), zk.watch_recursive("/").await.unwrap());
+    zk.sync("/").await.unwrap();
+    proxy.stall(Direction::ToClient);
+    other.create("/child", "").await.unwrap();
+    let removed = zk.send(RemoveWatches::new("/"));
+    until(async || zk.counters().await.unwrap().calls_in_flight == 1).await;
+    proxy.split(1);
+    proxy.resume_both();
+    removed.await.unwrap();
+    until(async || !zk.send(CheckWatches::new("/")).await.unwrap()).await;
 }
 
 #[tokio::test]

@@ -2,8 +2,8 @@
 //!
 //! A server shares one copy of a node among its lone replies. A merged reply has a copy for each read, is built
 //! whole, and has no limit. Any node may hold a megabyte, so only few merged reads in flight are *blind*. A read is
-//! not blind if it is the first since a small result for the same node. Should that node have grown meanwhile, such
-//! reads add one copy of it to a batch.
+//! not blind if it is the first since a recent small result for the same node. Should that node have grown meanwhile,
+//! such reads add one copy of it to a batch.
 
 use std::{
     hash::BuildHasher,
@@ -19,7 +19,7 @@ use crate::{connection::call::Call, messages::Scope};
 const FIRST_BLIND_BATCH: usize = 8;
 /// Two such batches are in flight, so that the server works on one while the other is answered.
 const LARGEST_BLIND_BATCH: usize = 32;
-/// What was learned is forgotten after this long without a merged request.
+/// Nodes are known to be small for no longer, and a rest this long starts batches small again.
 const MEMORY_SPAN: Duration = Duration::from_secs(1);
 /// As many as fill a table of 320 KiB.
 const MOST_NODES_KNOWN: usize = 57_344;
@@ -36,6 +36,7 @@ pub(crate) struct Stake {
 pub(super) struct Exposure {
     /// Hashes of the nodes that were small, and have not been asked for since.
     small_nodes: HashSet<u32>,
+    known_since: Option<Instant>,
     small_results: usize,
     blind_in_flight: usize,
     merged_in_flight: usize,
@@ -63,7 +64,11 @@ impl Exposure {
         now: Instant,
     ) -> usize {
         if self.latest_batch.replace(now).is_some_and(|latest| now > latest + MEMORY_SPAN) {
-            (self.small_nodes, self.small_results) = Default::default();
+            self.small_results = 0;
+        }
+        if self.known_since.is_none_or(|since| now > since + MEMORY_SPAN) {
+            self.small_nodes.clear();
+            self.known_since = Some(now);
         }
         let (most_blind, before) = (self.blind_in_flight + self.blind_batch(), self.merged_in_flight);
         for read in reads {
@@ -80,19 +85,20 @@ impl Exposure {
         self.merged_in_flight - before
     }
 
-    /// A merged read has a result of `size` bytes.
-    pub fn release(&mut self, Stake { node, is_blind }: Stake, size: usize) {
+    /// A read has a result of `size` bytes. It has no stake if it went alone.
+    pub fn release(&mut self, stake: Option<Stake>, size: usize) {
+        let is_small = size <= LARGE_VALUE;
+        if !is_small {
+            self.small_results = 0;
+        }
+        let Some(Stake { node, is_blind }) = stake else { return };
         self.blind_in_flight -= usize::from(is_blind);
         self.merged_in_flight -= 1;
-        if size > LARGE_VALUE {
+        if is_small && self.small_nodes.len() < MOST_NODES_KNOWN {
+            self.small_nodes.insert(node);
+        } else {
             self.small_nodes.remove(&node);
-            self.small_results = 0;
-            return;
         }
-        if self.small_nodes.len() == MOST_NODES_KNOWN {
-            self.small_nodes.clear();
-        }
-        self.small_nodes.insert(node);
-        self.small_results = self.small_results.saturating_add(1);
+        self.small_results = self.small_results.saturating_add(is_small.into());
     }
 }

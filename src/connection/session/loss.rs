@@ -212,7 +212,6 @@ impl Session {
         };
         for mut call in resend.into_iter().rev().filter(|call| call.deadline.is_some()) {
             call.job.mark_sent(false);
-            call.stake = None;
             self.waiting.push_front(call);
         }
         let held_back = if last_write.is_some() { self.waiting.extract(Call::is_write) } else { Vec::new() };

@@ -243,9 +243,7 @@ impl Session {
         let Some(mut call) = self.link.calls.pop_front() else { return };
         if call.spec.role == Role::Mergeable {
             self.value_sizes.observe(reply_size);
-        }
-        if let Some(stake) = call.stake {
-            self.link.exposure.release(stake, reply_size);
+            self.link.exposure.release(call.stake, reply_size);
         }
         match (call.watched.take(), call.spec.role) {
             (Some(path), Role::Watch(asked)) => {

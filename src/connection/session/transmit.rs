@@ -95,6 +95,8 @@ impl Session {
                 _ => self.link.watches.begin_change(path, true),
             }
         }
+        // It may have been merged on an earlier link.
+        call.stake = None;
         let xid = self.xid_for(call.spec.opcode);
         wire::request(&mut self.link.output, xid, call.spec.opcode, |output| {
             call.encode(output, &self.scope, watch)

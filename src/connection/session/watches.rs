@@ -110,7 +110,10 @@ impl LinkWatches {
     pub fn answered_removal(&mut self, path: Arc<str>, removed: bool, outbox: &mut Outbox) {
         self.arming.entry(path.clone()).and_modify(|arming| arming.standing_in_flight = false);
         if removed {
-            self.standing.remove(&path);
+            // A child watch may have been renewed over it, behind the removal.
+            if self.standing.remove(&path) == Some(WatchKind::Recursive) {
+                self.arming.entry(path.clone()).and_modify(|arming| arming.review = true);
+            }
             self.children.vacated(&path, Interest::default());
         }
         self.disarm(path, outbox);

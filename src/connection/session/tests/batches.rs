@@ -59,6 +59,16 @@ fn merging_starts_small_at_first_after_a_rest_and_on_a_new_link() {
 }
 
 #[test]
+fn what_is_known_of_a_node_ages_also_while_others_are_read() {
+    let world = &mut busy_world();
+    for _ in 0..2 {
+        world.pass(600 * MILLISECOND);
+        read_all(world, repeated("/other"));
+    }
+    assert_eq!(unanswered(world, distinct("/known")), (64, 0));
+}
+
+#[test]
 fn large_values_are_read_alone_and_do_not_pile_up() {
     let world = &mut busy_world();
     world.server.set("/large", &vec![0; 1_000_000]);
