@@ -17,12 +17,16 @@ use crate::{
 /// Creates an empty node, unless there is one.
 pub(super) async fn ensure(zk: &Client, path: &str) -> RecipeResult<()> {
     let mut attempts = Attempts::default();
-    while let (None, parent) = look_with_parent(zk, path).await? {
-        if attempts.create(zk, path, &[], parent).await? {
-            break;
+    loop {
+        let is_there = match look_with_parent(zk, path).await {
+            Ok((None, parent)) => attempts.create(zk, path, &[], parent).await?,
+            Err(error) if error.kind() != ErrorKind::NoAuth => return Err(error.into()),
+            _ => true,
+        };
+        if is_there {
+            return Ok(());
         }
     }
-    Ok(())
 }
 
 /// Creates the node or replaces its data. An ephemeral node is someone else's, and is left alone.
@@ -46,15 +50,20 @@ pub(super) async fn put(zk: &Client, path: &str, data: &[u8]) -> RecipeResult<()
 
 /// Deletes the node that is there now, if any, and never one that follows it.
 pub(super) async fn remove(zk: &Client, path: &str) -> RecipeResult<()> {
-    let Some(meant) = look(zk, path).await? else { return Ok(()) };
+    let meant = match look(zk, path).await {
+        Ok(None) => return Ok(()),
+        // It cannot be told from one that follows it, so it gets one attempt.
+        Err(error) if error.kind() == ErrorKind::NoAuth => None,
+        meant => meant?,
+    };
     let mut backoff = Backoff::default();
     loop {
         match zk.delete(path).await {
-            Err(error) if is_setback(zk, &error) => backoff.pause().await,
+            Err(error) if meant.is_some() && is_setback(zk, &error) => backoff.pause().await,
             Err(error) if error.kind() != ErrorKind::NoNode => return Err(error.into()),
             _ => return Ok(()),
         }
-        if look(zk, path).await?.is_none_or(|stat| stat.czxid != meant.czxid) {
+        if look(zk, path).await?.map(|stat| stat.czxid) != meant.map(|stat| stat.czxid) {
             return Ok(());
         }
     }

@@ -13,3 +13,9 @@ pub async fn catch_up(zk: &Client) -> Result<()> {
         result => result,
     }
 }
+
+/// What tells the node that is at `path` now from any other: its `czxid` and `ctime`.
+pub(super) async fn birth(zk: &Client, path: &str) -> Result<Option<(i64, i64)>> {
+    catch_up(zk).await?;
+    Ok(insist(|| zk.exists(path)).await?.map(|stat| (stat.czxid, stat.ctime)))
+}

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::{
-    Incomplete, Node, Progress, TreeError, catch_up,
-    error::insist,
+    Incomplete, Node, Progress, TreeError,
+    catch_up::{birth, catch_up},
     progress::{Observer, job},
     system::server_path,
     walk,
@@ -106,16 +106,15 @@ async fn refuse_overlap(from: &End, to: &End) -> Result<(), TreeError> {
         },
         path => path.to_owned(),
     };
-    match birth(&from.zk, &witness).await? {
-        Some(seen) if birth(&to.zk, &witness).await? == Some(seen) => {
+    match birth_if_visible(&from.zk, &witness).await? {
+        Some(seen) if birth_if_visible(&to.zk, &witness).await? == Some(seen) => {
             Err(TreeError::Overlap { from: from.path.clone(), to: to.path.clone() })
         }
         _ => Ok(()),
     }
 }
 
-async fn birth(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, TreeError> {
+async fn birth_if_visible(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, TreeError> {
     let Some(local) = path::strip_root(server_path, zk.root()) else { return Ok(None) };
-    catch_up(zk).await?;
-    Ok(insist(|| zk.exists(local)).await?.map(|stat| (stat.czxid, stat.ctime)))
+    Ok(birth(zk, local).await?)
 }

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::{
     Incomplete, Progress, TreeError,
     batch::{self, Batcher, PIPELINE, Sent},
-    catch_up,
-    error::{MOST_ATTEMPTS, insist, is_passing},
+    catch_up::birth,
+    error::{MOST_ATTEMPTS, is_passing},
     progress::{Observer, job},
     system::refuse_system_path,
     walk::ChildrenFirst,
@@ -68,8 +68,8 @@ struct Run<'a> {
     done: Progress,
     /// The first refusal in this pass of a node that had new children.
     refilled: Option<Error>,
-    /// The `czxid` of the root that is to go.
-    root: Option<i64>,
+    /// The birth of the root that is to go.
+    root: Option<(i64, i64)>,
 }
 
 impl Run<'_> {
@@ -164,10 +164,4 @@ impl Run<'_> {
         self.done.uncertain += left.iter().filter(|(_, in_doubt)| *in_doubt).count() as u64;
         failure.map_or(Ok(()), Err)
     }
-}
-
-/// The `czxid` of the node that is at `path` now.
-async fn birth(zk: &Client, path: &str) -> Result<Option<i64>, Error> {
-    catch_up(zk).await?;
-    Ok(insist(|| zk.exists(path)).await?.map(|stat| stat.czxid))
 }

@@ -1,9 +1,11 @@
 use std::collections::BTreeMap;
 
 use actix_zookeeper::{
+    Acl, Perms,
     messages::Create,
     recipes::{
-        CacheState, Discovery, NodeState, RecipeError, Service, ServiceInstance, ServiceType, UriSpec,
+        Barrier, CacheState, Discovery, NodeState, RecipeError, Service, ServiceInstance, ServiceType,
+        UriSpec,
     },
 };
 use actix_zookeeper_testkit::Server;
@@ -142,11 +144,30 @@ fn sparse_json_is_read_and_uris_are_usable() {
     assert_eq!(UriSpec::new("{[}{ name }{nothing}{]}{id").build(&instance), "{a}{id");
 }
 
-#[test]
-fn a_template_cannot_blow_a_small_node_up() {
-    let read = |variables| {
-        serde_json::from_value::<UriSpec>(serde_json::json!(UriSpec::new(&"{name}/".repeat(variables))))
+#[tokio::test]
+async fn a_template_cannot_blow_a_small_node_up() {
+    let zk = sandbox().await;
+    let discovery = Discovery::new(&zk, "/");
+    let instance = |id: &str, variables| {
+        let mut instance = ServiceInstance::new("api", "a".repeat(16 << 10), 80);
+        (instance.id, instance.service_type) = (id.into(), ServiceType::Static);
+        instance.uri_spec = Some(UriSpec::new(&"{address}".repeat(variables)));
+        instance
     };
-    assert_eq!(read(100).unwrap().parts.len(), 200);
-    assert_eq!(read(101).unwrap_err().to_string(), "a URI template may have at most 100 variables");
+    discovery.publish(&instance("fits", 1024)).await.unwrap();
+    let refusal = discovery.publish(&instance("huge", 1025)).await.unwrap_err();
+    assert!(refusal.to_string().contains("more than 16 MiB"), "{refusal}");
+    zk.create("/api/huge", serde_json::to_vec(&instance("huge", 1025)).unwrap()).await.unwrap();
+    let service = discovery.service("api").await.unwrap();
+    assert_eq!((service.instances()[0].uri().len(), service.left_out().len()), (16 << 20, 1));
+}
+
+#[tokio::test]
+async fn a_node_that_may_not_be_read_is_removed_and_counts_as_a_barrier() {
+    let zk = sandbox().await;
+    zk.create("/api", "").await.unwrap();
+    zk.send(Create::new("/api/hidden", "").acl([Acl::world(Perms::WRITE)])).await.unwrap();
+    Barrier::new(&zk, "/api/hidden").set().await.unwrap();
+    Discovery::new(&zk, "/").remove("api", "hidden").await.unwrap();
+    assert!(zk.children("/api").await.unwrap().is_empty());
 }

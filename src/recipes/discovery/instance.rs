@@ -9,6 +9,7 @@ use super::UriSpec;
 
 const SPRING_CLASS: &str = "org.springframework.cloud.zookeeper.discovery.ZookeeperInstance";
 const SPRING_STATUS: &str = "instance_status";
+const MOST_REPEATED_BYTES: usize = 16 << 20;
 
 /// How long an instance stays.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +118,17 @@ impl ServiceInstance {
     pub fn is_available(&self) -> bool {
         let is_up = |status: &str| status.trim().is_empty() || status.eq_ignore_ascii_case("UP");
         self.enabled && self.metadata(SPRING_STATUS).is_none_or(is_up)
+    }
+
+    /// Each variable can repeat a long field, so a small node could stand for a URI of gigabytes.
+    pub(super) fn check_uri(&self) -> Result<(), &'static str> {
+        let parts = self.uri_spec.iter().flat_map(|spec| &spec.parts);
+        let fields = [Some(&self.name), Some(&self.id), self.address.as_ref()];
+        let longest = fields.into_iter().flatten().map(String::len).max().unwrap_or(0);
+        match parts.filter(|part| part.variable).count().saturating_mul(longest) {
+            ..=MOST_REPEATED_BYTES => Ok(()),
+            _ => Err("its URI template could stand for more than 16 MiB"),
+        }
     }
 
     /// Its URI by its template. Without one it is `https` at the TLS port if it has that, and otherwise `http`.

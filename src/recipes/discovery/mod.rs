@@ -102,6 +102,7 @@ impl Discovery {
 }
 
 fn encode(path: &str, instance: &ServiceInstance) -> RecipeResult<Vec<u8>> {
+    instance.check_uri().map_err(|fault| RecipeError::invalid(path, fault))?;
     serde_json::to_vec(instance).map_err(|error| RecipeError::invalid(path, error))
 }
 

@@ -107,10 +107,12 @@ impl Parsed {
 }
 
 fn parse(node: &CachedNode) -> Result<Arc<ServiceInstance>, String> {
-    node.json().map(Arc::new).map_err(|error| {
-        tracing::warn!(%error, "an instance is left out");
-        error.to_string()
-    })
+    let checked = |instance: ServiceInstance| match instance.check_uri() {
+        Ok(()) => Ok(Arc::new(instance)),
+        Err(fault) => Err(format!("{:?}: {fault}", node.path)),
+    };
+    let parsed = node.json().map_err(|error| error.to_string()).and_then(checked);
+    parsed.inspect_err(|error| tracing::warn!(%error, "an instance is left out"))
 }
 
 /// An item of [`ServiceChanges`].

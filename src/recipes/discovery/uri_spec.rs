@@ -2,29 +2,15 @@
 
 use std::net::Ipv6Addr;
 
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{Deserialize, Serialize};
 
 use super::ServiceInstance;
-
-/// Each can repeat a long name, so a small node could otherwise stand for a URI of gigabytes.
-const MOST_VARIABLES: usize = 100;
 
 /// A template for the URI of an instance. The default is Spring Cloud's, `{scheme}://{address}:{port}`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UriSpec {
     /// Its text and its variables, in order.
-    #[serde(deserialize_with = "bounded_parts")]
     pub parts: Vec<UriPart>,
-}
-
-fn bounded_parts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<UriPart>, D::Error> {
-    let parts = Vec::<UriPart>::deserialize(deserializer)?;
-    match parts.iter().filter(|part| part.variable).count() {
-        ..=MOST_VARIABLES => Ok(parts),
-        _ => {
-            Err(D::Error::custom(format_args!("a URI template may have at most {MOST_VARIABLES} variables")))
-        }
-    }
 }
 
 /// A piece of a [`UriSpec`].
