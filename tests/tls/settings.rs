@@ -1,18 +1,12 @@
 //! The `[tls]` table itself, and what is logged.
 
-use std::{
-    fs::File,
-    sync::{Arc, mpsc},
-    thread,
-    time::Duration,
-};
+use std::{fs::File, sync::Arc};
 
 use actix_zookeeper::{
     Client,
     config::{ArbiterChoice, Secret},
     transports::{Identity, Password, Roots, Tls, TlsOptions},
 };
-use futures_util::future::join;
 
 use crate::support::*;
 
@@ -83,26 +77,23 @@ fn a_bad_renewal_is_logged_once_and_unchanged_files_are_not_parsed_again() {
     assert!(!format!("{log}{tls:?}").contains("sesame"));
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn connecting_reads_no_file_on_the_callers_thread() {
+    const SIZE: usize = 1 << 20;
+    let read_by_this_thread = || -> usize {
+        let counters = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+        counters.lines().find_map(|line| line.strip_prefix("rchar: ")).unwrap().parse().unwrap()
+    };
     for arbiter in [ArbiterChoice::Own, ArbiterChoice::Caller] {
         let site = Site::new();
         let mut config = site.config("zk.invalid", MUTUAL);
         config.arbiter = arbiter;
-        // Reading a pipe blocks until it is written to, which happens once the caller's thread has moved on.
-        site.run("mkfifo pipe");
-        config.tls.as_mut().unwrap().key_password = Some(Secret::file(site.path("pipe")));
-        let (moved_on, signal) = mpsc::channel();
-        let writer = thread::spawn(move || {
-            let was_free = signal.recv_timeout(PATIENCE).is_ok();
-            site.write("pipe", [0xff]);
-            was_free
-        });
-        let (outcome, _) = actix::System::new().block_on(join(Client::connect(config), async {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-            moved_on.send(())
-        }));
+        site.write("password", vec![0xff; SIZE]);
+        config.tls.as_mut().unwrap().key_password = Some(Secret::file(site.path("password")));
+        let before = read_by_this_thread();
+        let outcome = actix::System::new().block_on(Client::connect(config));
         assert!(outcome.unwrap_err().to_string().contains("is not UTF-8"));
-        assert!(writer.join().unwrap(), "{arbiter:?}");
+        assert!(read_by_this_thread() - before < SIZE, "{arbiter:?}");
     }
 }
