@@ -26,6 +26,12 @@ struct Extent {
     discarded: usize,
 }
 
+impl Extent {
+    fn least_size(&self) -> usize {
+        self.measured.saturating_add(self.fields_left.saturating_mul(4)).saturating_add(self.trailer)
+    }
+}
+
 impl Splitter {
     pub fn new(frame_left: usize, results: usize) -> Self {
         Self { frame_left, results_left: results, current: None }
@@ -58,17 +64,17 @@ impl Splitter {
             }
         };
         while extent.fields_left > 0
-            && extent.measured <= self.frame_left
+            && extent.least_size() <= self.frame_left
             && let Some(length) =
                 input.get(extent.measured - extent.discarded..).and_then(|rest| rest.get(..4))
         {
             extent.measured += 4 + Reader::new(length).length()?.unwrap_or(0);
             extent.fields_left -= 1;
         }
-        let size = extent.measured.saturating_add(extent.trailer);
-        if size.saturating_add(extent.fields_left.saturating_mul(4)) > self.frame_left {
+        if extent.least_size() > self.frame_left {
             return Err(OVERRUN);
         }
+        let size = extent.measured + extent.trailer;
         let size_alone = size - MultiHeader::SIZE + ReplyHeader::SIZE;
         let rest = size - extent.discarded;
         if extent.fields_left == 0 && rest <= input.len() {
@@ -88,5 +94,23 @@ impl Splitter {
         self.frame_left -= size;
         self.results_left -= 1;
         (used, Some(part))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Writer;
+
+    #[test]
+    fn the_first_of_two_faults_is_named_however_much_has_arrived() {
+        let mut result = Vec::new();
+        let mut out = Writer::new(&mut result);
+        MultiHeader::encode(Some(opcode::GET_CHILDREN), &mut out);
+        [1000, -2].into_iter().for_each(|length| out.int(length));
+        for arrived in [result.len() - 4, result.len()] {
+            let fault = Splitter::new(100, 1).next(&result[..arrived], opcode::GET_CHILDREN, 1000).err();
+            assert_eq!(fault.map(|fault| fault.0), Some("a merged result runs past its frame"));
+        }
     }
 }
