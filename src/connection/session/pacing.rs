@@ -20,13 +20,12 @@ const QUICKEST_SERVICE: Duration = Duration::from_micros(10);
 /// About what a request of its own would have cost the client for each merged read.
 const VIGIL_PER_READ: Duration = Duration::from_micros(20);
 /// With more, the processors are the limit and not the round trip.
-const MOST_READS_FOR_VIGIL: u32 = 32;
+const MOST_READS_FOR_VIGIL: usize = 32;
 const LONGEST_VIGIL: Duration = Duration::from_micros(300);
 /// About how long a caller on another thread takes to wake and make its next call.
 const CALLER_TURNAROUND: Duration = Duration::from_micros(50);
 
 /// What the actor does once it has nothing left to do.
-#[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Rest {
     /// Look for work again at once.
     StayAwake,
@@ -50,7 +49,10 @@ impl Session {
         if self.keeps_vigil(now) || (own_thread && self.expects_next_call(now)) {
             return Rest::StayAwake;
         }
-        (own_thread && has_all_input).then(|| self.take_nap()).flatten().map_or(Rest::UntilWoken, Rest::Nap)
+        if !own_thread || !has_all_input {
+            return Rest::UntilWoken;
+        }
+        self.take_nap().map_or(Rest::UntilWoken, Rest::Nap)
     }
 
     pub(super) fn time_reply(&mut self, sent: Instant, now: Instant) {
@@ -90,12 +92,11 @@ impl Session {
     /// server is very near, going to sleep and being woken would be much of the round trip.
     fn keeps_vigil(&self, now: Instant) -> bool {
         let (Some(oldest), 1..=2) = (self.link.sent.front(), self.link.sent.len()) else { return false };
-        let reads @ ..=MOST_READS_FOR_VIGIL =
-            u32::try_from(self.link.exposure.merged_in_flight()).unwrap_or(0)
-        else {
+        let reads = self.link.exposure.merged_in_flight();
+        if reads > MOST_READS_FOR_VIGIL {
             return false;
-        };
-        let limit = LONGEST_VIGIL.min(VIGIL_PER_READ * reads);
+        }
+        let limit = LONGEST_VIGIL.min(VIGIL_PER_READ * reads as u32);
         self.counters.round_trip.is_some_and(|usual| usual < limit) && now < oldest.at + limit
     }
 
