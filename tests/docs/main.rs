@@ -1,5 +1,7 @@
 //! The examples and the snippets of the manual, run against real servers.
 
+#[path = "snippet/blocks.rs"]
+mod blocks;
 #[path = "../common/mod.rs"]
 mod common;
 #[macro_use]

@@ -6,6 +6,8 @@ use actix_zookeeper::{Config, messages::SavedSession};
 use actix_zookeeper_testkit::Authority;
 use tempfile::TempDir;
 
+use crate::blocks::blocks;
+
 /// The files of `directory` that end in `extension`, with their text.
 pub fn files(directory: &str, extension: &str) -> Vec<(PathBuf, String)> {
     let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
@@ -19,15 +21,11 @@ fn pages() -> Vec<(PathBuf, String)> {
     pages
 }
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).collect()
-}
-
 #[test]
 fn every_rust_block_has_a_test() {
     let tests: String = files("tests/docs", "rs").into_iter().map(|(_, text)| text).collect();
     for (path, page) in pages() {
-        for number in 1..=blocks(&page, "rust").len() {
+        for number in 1..=blocks(&page, "rust").count() {
             let call = format!("snippet!({path:?}, {number})");
             assert!(tests.contains(&call), "no test in tests/docs has {call}");
         }
@@ -61,7 +59,7 @@ fn every_toml_block_loads() {
 
 #[test]
 fn the_saved_session_is_as_the_client_writes_it() {
-    let shown = blocks(include_str!("../../docs/sessions.md"), "json")[0].trim();
+    let shown = blocks(include_str!("../../docs/sessions.md"), "json").next().unwrap().trim();
     let session: SavedSession = serde_json::from_str(shown).unwrap();
     assert_eq!(serde_json::to_string(&session).unwrap(), shown);
 }

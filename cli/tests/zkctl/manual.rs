@@ -1,17 +1,17 @@
 //! The commands of the manual, run as they are written.
 
+#[path = "../../../tests/docs/snippet/blocks.rs"]
+mod blocks;
+
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use actix_zookeeper_testkit::Server;
 
+use self::blocks::blocks;
 use crate::running::{Place, Running};
 
 const README: &str = include_str!("../../../README.md");
 const MANUAL: &str = include_str!("../../../docs/zkctl.md");
-
-fn blocks(page: &'static str, language: &'static str) -> impl Iterator<Item = &'static str> {
-    page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
-}
 
 #[test]
 fn the_shell_blocks_work_one_after_another() {
