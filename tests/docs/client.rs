@@ -114,7 +114,7 @@ async fn credentials_and_acls() {
 async fn own_rustls_settings() {
     use actix_zookeeper::transports::rustls::{
         RootCertStore,
-        crypto::ring,
+        crypto::aws_lc_rs,
         pki_types::{CertificateDer, pem::PemObject},
     };
     snippet!("docs/security.md", 1);
@@ -125,7 +125,7 @@ async fn own_rustls_settings() {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(authority.ca_file()).unwrap()).unwrap();
     #[allow(deprecated)]
-    let builder = ClientConfig::builder_with_provider(ring::default_provider().into());
+    let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
     let rustls = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
 
     let zk = connect(common::config(&server.tls_connect_string()), rustls.with_no_client_auth()).await;

@@ -18,7 +18,7 @@ use tokio_rustls::LazyConfigAcceptor;
 
 #[allow(deprecated)]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
 pub fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {

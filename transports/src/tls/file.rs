@@ -6,7 +6,7 @@ use std::{
 };
 
 use p12_keystore::error::Error as StoreError;
-use ring::digest;
+use aws_lc_rs::digest;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
 

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use ring::digest;
+use aws_lc_rs::digest;
 use rustls::{
     ClientConfig, RootCertStore,
     client::WebPkiServerVerifier,

@@ -121,7 +121,6 @@ fn parse_server_name(name: &str) -> Result<ServerName<'static>, TlsError> {
 }
 
 /// Never the process default, which panics when an application links two providers.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and quick to build")]
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
