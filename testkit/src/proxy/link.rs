@@ -9,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::bandwidth::Bandwidth;
 use super::frame::{Framer, Piece};
 use super::hooks::Hooks;
 use super::{Direction, Frame, Verdict};
@@ -33,6 +34,7 @@ pub(super) struct Link {
     number: usize,
     client: TcpStream,
     server: TcpStream,
+    bandwidth: Arc<Bandwidth>,
     hooks: Arc<Hooks>,
     state: Mutex<State>,
     changed: Condvar,
@@ -70,12 +72,14 @@ impl Link {
         client: TcpStream,
         server: TcpStream,
         faults: Faults,
+        bandwidth: Arc<Bandwidth>,
         hooks: Arc<Hooks>,
     ) -> io::Result<Arc<Self>> {
         client.set_nodelay(true)?;
         server.set_nodelay(true)?;
         let state = Mutex::new(State { faults, ..State::default() });
-        let link = Arc::new(Self { number, client, server, hooks, state, changed: Condvar::new() });
+        let link =
+            Arc::new(Self { number, client, server, bandwidth, hooks, state, changed: Condvar::new() });
         for direction in BOTH {
             for work in [Self::read, Self::write] {
                 let worker = link.clone();
@@ -116,6 +120,10 @@ impl Link {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 outcome => outcome.unwrap_or(0),
             };
+            let mut waiting = count;
+            while waiting > 0 && !lock(&self.state).is_cut {
+                waiting -= self.bandwidth.take_turn(direction, waiting);
+            }
             let has_room = |state: &State| {
                 !state.faults.stalled[direction as usize]
                     && state.lanes[direction as usize].queued_bytes < MOST_QUEUED_BYTES

@@ -1,3 +1,4 @@
+mod bandwidth;
 mod frame;
 mod hooks;
 mod link;
@@ -9,6 +10,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use bandwidth::Bandwidth;
 pub(crate) use frame::int_at;
 pub use frame::{Direction, Frame, Verdict};
 use hooks::Hooks;
@@ -47,6 +49,7 @@ pub struct Proxy {
 struct State {
     target: SocketAddr,
     faults: Faults,
+    bandwidth: Arc<Bandwidth>,
     links: Vec<Weak<Link>>,
     accepted: usize,
 }
@@ -54,7 +57,13 @@ struct State {
 impl Proxy {
     /// Starts forwarding to `target`, with no faults.
     pub fn start(target: SocketAddr) -> Result<Self> {
-        let state = State { target, faults: Faults::default(), links: Vec::new(), accepted: 0 };
+        let state = State {
+            target,
+            faults: Faults::default(),
+            bandwidth: Arc::default(),
+            links: Vec::new(),
+            accepted: 0,
+        };
         let proxy = Self {
             listener: Mutex::new(None),
             state: Arc::new(Mutex::new(state)),
@@ -137,6 +146,14 @@ impl Proxy {
         self.change_faults(|faults| faults.delay = one_way);
     }
 
+    /// Lets this many bytes a second through in each direction, for all links together. Zero turns it off.
+    ///
+    /// The proxy reads no faster than that, so a sender has to hold on to what the socket's buffers cannot
+    /// take, as it would behind a slow network. One gigabit a second is 125,000,000.
+    pub fn limit_bandwidth(&self, bytes_per_second: u64) {
+        lock(&self.state).bandwidth.set(bytes_per_second);
+    }
+
     /// Forwards in writes of at most this many bytes. Zero turns it off.
     pub fn split(&self, chunk_size: usize) {
         self.change_faults(|faults| faults.chunk_size = chunk_size);
@@ -188,8 +205,9 @@ fn serve(client: TcpStream, state: &Mutex<State>, hooks: &Arc<Hooks>) {
     let mut state = lock(state);
     let number = state.accepted;
     state.accepted += 1;
-    let link = TcpStream::connect_timeout(&state.target, CONNECT_TIMEOUT)
-        .and_then(|server| Link::start(number, client, server, state.faults, hooks.clone()));
+    let link = TcpStream::connect_timeout(&state.target, CONNECT_TIMEOUT).and_then(|server| {
+        Link::start(number, client, server, state.faults, state.bandwidth.clone(), hooks.clone())
+    });
     state.links.retain(|link| link.strong_count() > 0);
     state.links.extend(link.as_ref().map(Arc::downgrade));
 }

@@ -131,6 +131,36 @@ fn delayed_bytes_wait_side_by_side() {
 }
 
 #[test]
+fn links_share_the_bandwidth() {
+    let rig = Rig::new();
+    let links = [rig.link(), rig.link(), rig.link(), rig.link()];
+    rig.proxy.limit_bandwidth(200_000);
+    let (text, start) = ("0123456789".repeat(1500), Instant::now());
+    links.iter().for_each(|(_, server)| say(server, &text));
+    links.iter().for_each(|(client, _)| hear(client, &text));
+    assert!(start.elapsed() >= Duration::from_millis(300));
+}
+
+#[test]
+fn a_bandwidth_limit_holds_the_sender_back_until_it_is_lifted() {
+    let rig = Rig::new();
+    let (mut client, mut server) = rig.link();
+    rig.proxy.limit_bandwidth(1000);
+    server.set_write_timeout(Some(Duration::from_millis(100))).unwrap();
+    // More than the sockets' buffers take, and less than the proxy's queue would.
+    let (data, mut sent) = (b"0123456789abcdef".repeat(3 << 20), 0);
+    while let Ok(count) = server.write(&data[sent..]) {
+        sent += count;
+        assert!(sent < data.len(), "the proxy took everything");
+    }
+    drop(server);
+    rig.proxy.limit_bandwidth(0);
+    let mut received = Vec::new();
+    client.read_to_end(&mut received).unwrap();
+    assert!(received == data[..sent]);
+}
+
+#[test]
 fn split_bytes_arrive_whole_and_in_pieces() {
     let rig = Rig::new();
     let (client, mut server) = rig.link();
