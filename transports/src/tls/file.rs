@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use p12_keystore::error::Error as StoreError;
 use aws_lc_rs::digest;
+use p12_keystore::error::Error as StoreError;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
 
