@@ -3,6 +3,7 @@
 //! Start with [`Client`] and [`Config`]. Everything that a client can be asked is a type in [`messages`].
 
 mod acl;
+mod backoff;
 mod client;
 pub mod config;
 mod connection;
@@ -12,7 +13,9 @@ mod host_provider;
 pub mod messages;
 pub mod path;
 pub mod recipes;
+pub mod retry;
 pub mod sasl;
+mod session;
 mod supervision;
 pub mod tree;
 pub mod watch;
@@ -26,11 +29,12 @@ pub use bytes::Bytes;
 pub use self::connection::fuzz_replies;
 pub use self::{
     acl::{Acl, ParseAclError, Perms},
-    client::{Client, ClientBuilder, Reply},
+    client::{Client, ClientBuilder, Heartbeat, Reply},
     config::{Config, ConfigError, ConnectString},
     connection::{Connection, Request},
     error::{Error, ErrorKind, Outcome, Result, ServerVersion},
     host_provider::{Resolver, SystemResolver},
+    messages::IntoData,
     watch::{DeliverTo, EventKind, SessionEvent, SessionState, Status, Watch, WatchEvent},
     wire::Stat,
 };

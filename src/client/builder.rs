@@ -123,12 +123,14 @@ impl ClientBuilder {
             resume,
             confirmation: Confirmation::default(),
             mail: Arc::default(),
+            proof: watch::Sender::new(None),
         })
     }
 }
 
 fn start_actors(setup: Setup, needed: oneshot::Sender<()>) -> Client {
     let (config, confirmation, mail) = (setup.config.clone(), setup.confirmation.clone(), setup.mail.clone());
+    let proof = setup.proof.subscribe();
     let encrypted = setup.transport.is_encrypted();
     let (publisher, status) = watch::channel(Status::default());
     let addr = Connection::supervised(setup, publisher, needed);
@@ -136,6 +138,16 @@ fn start_actors(setup: Setup, needed: oneshot::Sender<()>) -> Client {
         actix::spawn(follow_reconfig(addr.downgrade(), status.clone(), encrypted));
     }
     let runtime = tokio::runtime::Handle::current();
-    let shared = Shared { addr, mail, scope: Scope::new(&config), config, status, confirmation, runtime };
+    let shared = Shared {
+        addr,
+        mail,
+        scope: Scope::new(&config),
+        config,
+        status,
+        confirmation,
+        proof,
+        extensions: Default::default(),
+        runtime,
+    };
     Client { shared: Arc::new(shared), narrowed: None }
 }

@@ -2,10 +2,13 @@
 
 mod builder;
 mod follow;
+mod heartbeat;
 mod reply;
 mod shorthands;
 
 use std::{
+    any::{Any, TypeId},
+    collections::BTreeMap,
     fmt,
     sync::Arc,
     time::{Duration, Instant},
@@ -13,12 +16,14 @@ use std::{
 
 use actix::Addr;
 pub use builder::ClientBuilder;
+pub use heartbeat::Heartbeat;
+use parking_lot::Mutex;
 pub use reply::Reply;
 use tokio::sync::{oneshot, watch};
 
 use crate::{
     Acl, Config, Connection, Error, ErrorKind, Request, Result,
-    connection::{Confirmation, Mail},
+    connection::{Command, Confirmation, Mail, Proof},
     messages::{Scope, server_path},
     path,
     watch::{SessionState, Status},
@@ -44,6 +49,8 @@ struct Shared {
     scope: Scope,
     status: watch::Receiver<Status>,
     confirmation: Confirmation,
+    proof: watch::Receiver<Option<Proof>>,
+    extensions: Mutex<BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>>,
     runtime: tokio::runtime::Handle,
 }
 
@@ -61,7 +68,7 @@ impl Client {
     /// Sends any of the [`messages`](crate::messages).
     pub fn send<R: Request>(&self, request: R) -> Reply<R::Output> {
         let (caller, answer) = oneshot::channel();
-        self.shared.mail.send(&self.shared.addr, request.into_command(self.narrowed.clone(), Some(caller)));
+        self.post(request.into_command(self.narrowed.clone(), Some(caller)));
         Reply::new(answer, R::when_closed)
     }
 
@@ -94,6 +101,19 @@ impl Client {
     /// A handle whose calls have this long, in place of `request_timeout`.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         self.narrow(|scope| scope.timeout = timeout)
+    }
+
+    /// How long this handle's calls may take.
+    pub fn timeout(&self) -> Duration {
+        self.scope().timeout
+    }
+
+    /// A handle whose calls share requests, which is many times faster when many are made at once.
+    ///
+    /// Calls that are outstanding on it together may be applied in any order, and its writes may share a transaction
+    /// and a zxid. Each call still has its own result, outcome and deadline.
+    pub fn batched(&self) -> Self {
+        self.narrow(|scope| scope.batched = true)
     }
 
     /// A handle whose new nodes get this ACL, in place of `default_acl`.
@@ -157,6 +177,24 @@ impl Client {
         task: impl Future<Output = T> + Send + 'static,
     ) -> tokio::task::JoinHandle<T> {
         self.shared.runtime.spawn(task)
+    }
+
+    /// Starts proving until when the present session must live. Locks and elections rest on this.
+    pub fn heartbeat(&self) -> Heartbeat {
+        Heartbeat::new(self.session())
+    }
+
+    /// The one `T` that all handles of this client share, for a recipe that coordinates its instances.
+    ///
+    /// It lives as long as the client, so it must not hold a [`Client`], or neither would ever be dropped.
+    pub fn extension<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut extensions = self.shared.extensions.lock();
+        let shared = extensions.entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default()));
+        shared.clone().downcast().expect("each extension is stored under its own type")
+    }
+
+    fn post(&self, command: Command) {
+        self.shared.mail.send(&self.shared.addr, command);
     }
 
     fn scope(&self) -> &Scope {

@@ -6,8 +6,8 @@ use super::{Client, Reply};
 use crate::{
     Stat,
     messages::{
-        AddWatch, Close, Counters, Create, Delete, Exists, GetChildren, GetCounters, GetData, SetData,
-        Subscribe, SyncPath,
+        AddWatch, Close, Counters, Create, Delete, Exists, GetChildren, GetCounters, GetData, IntoData,
+        QuorumSync, SetData, Subscribe, SyncPath,
     },
     watch::{SessionEvents, Watch},
 };
@@ -29,12 +29,12 @@ impl Client {
     }
 
     /// Creates a persistent node; see [`Create`] for the other kinds.
-    pub fn create(&self, path: impl Into<String>, data: impl AsRef<[u8]>) -> Reply<String> {
+    pub fn create(&self, path: impl Into<String>, data: impl IntoData) -> Reply<String> {
         self.send(Create::new(path, data))
     }
 
     /// Replaces a node's data, whatever its version; see [`SetData`].
-    pub fn set(&self, path: impl Into<String>, data: impl AsRef<[u8]>) -> Reply<Stat> {
+    pub fn set(&self, path: impl Into<String>, data: impl IntoData) -> Reply<Stat> {
         self.send(SetData::new(path, data))
     }
 
@@ -46,6 +46,11 @@ impl Client {
     /// Makes the connected server catch up with the leader; see [`SyncPath`].
     pub fn sync(&self, path: impl AsRef<str>) -> Reply<()> {
         self.send(SyncPath::new(path))
+    }
+
+    /// Makes later reads show every write that was complete before this call; see [`QuorumSync`].
+    pub fn quorum_sync(&self) -> Reply<()> {
+        self.send(QuorumSync)
     }
 
     /// Watches every event of one node; see [`AddWatch::persistent`].

@@ -36,6 +36,12 @@ pub trait Request: Message<Result = Result<<Self as Request>::Output>> + Send + 
 /// A message with its caller and the handle's scope.
 pub struct Command(pub(super) Order);
 
+impl Command {
+    pub(crate) fn heartbeat(wanted: bool) -> Self {
+        Control::Heartbeat(wanted).into()
+    }
+}
+
 impl Message for Command {
     type Result = ();
 }
@@ -55,6 +61,7 @@ pub(super) enum Control {
     SetServers(ConnectString, ReplyTo<()>),
     Subscribe(Subscribe, Option<Arc<Scope>>, ReplyTo<SessionEvents>),
     Count(ReplyTo<Counters>),
+    Heartbeat(bool),
 }
 
 impl From<Control> for Command {

@@ -40,6 +40,8 @@ impl Driver {
                 self.session.subscribe(subscriber);
                 answer(caller, Ok(events));
             }
+            Control::Heartbeat(true) => self.session.heartbeat.add_holder(),
+            Control::Heartbeat(false) => self.session.heartbeat.remove_holder(),
             Control::Count(caller) => {
                 let counters = self.counters();
                 self.errands.push(Box::pin(async move {

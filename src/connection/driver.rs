@@ -140,6 +140,8 @@ impl Driver {
         if let Some(updates) = self.session.poll_batch() {
             self.registry.do_send(Batch(updates));
         }
+        let proof = self.session.proof();
+        self.setup.proof.send_if_modified(|known| std::mem::replace(known, proof) != proof);
         *self.setup.confirmation.lock() = self.session.confirmed();
         #[cfg(feature = "metrics")]
         self.errands.extend(self.metrics.poll_due(cx).then(|| self.metrics.publish(self.counters())));

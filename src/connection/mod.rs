@@ -28,8 +28,9 @@ use actix::{
     Actor, ActorContext, ActorFuture, Addr, AsyncContext, Context, Handler, Supervised, Supervisor,
     dev::{MessageResponse, OneshotSender},
 };
+pub(crate) use command::Command;
+use command::Order;
 pub use command::Request;
-use command::{Command, Order};
 use driver::Driver;
 use mail::Bundle;
 pub(crate) use mail::Mail;
@@ -55,6 +56,13 @@ const KEPT_INBOX: usize = 4096;
 /// A session's generation, and when the latest request that it had answered was sent.
 pub(crate) type Confirmation = Arc<Mutex<Option<(u64, Instant)>>>;
 
+/// Until when the session of one generation must live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Proof {
+    pub generation: u64,
+    pub deadline: Instant,
+}
+
 /// What the actors are started with.
 pub(crate) struct Setup {
     pub config: Arc<Config>,
@@ -64,6 +72,7 @@ pub(crate) struct Setup {
     pub resume: Option<SavedSession>,
     pub confirmation: Confirmation,
     pub mail: Arc<Mail>,
+    pub proof: watch::Sender<Option<Proof>>,
 }
 
 /// Handlers only fill it. All work is done in one place, where a panic is caught and `now` is read once.

@@ -134,6 +134,27 @@ error_kinds! {
         /// The server's reply makes no sense.
         #[error("the server broke the protocol")]
         Protocol,
+        /// A recipe waited for as long as it was told to.
+        #[error("gave up waiting")]
+        TimedOut,
+        /// A lock, a lease or leadership had ended before its holder let go.
+        #[error("the hold was lost")]
+        HoldLost,
+        /// The path's counter of children is at its 32-bit limit, so contenders can no longer be told apart.
+        #[error("the path has used up its sequence numbers; delete it once it is empty, and they start again")]
+        SequenceExhausted,
+        /// Someone else's node is in the way.
+        #[error("the node exists already, and is someone else's")]
+        Occupied {
+            /// The session that owns it, or 0 if it is not ephemeral.
+            owner: i64,
+        },
+        /// A node's data is not what was expected, or a value cannot be turned into data.
+        #[error("the data is not valid")]
+        InvalidData,
+        /// The input that the caller gave to a job failed. The error's source is that failure.
+        #[error("the input failed")]
+        Input,
         /// The client is closed.
         #[error("the client is closed")]
         Closed,

@@ -1,4 +1,4 @@
-//! The one error type of every call.
+//! The one error type of every call, tree job and recipe.
 
 mod kind;
 
@@ -22,9 +22,23 @@ pub enum Outcome {
     Unknown,
 }
 
-/// Why a call failed, which call it was, and whether it may have taken effect.
+/// Why a call, a tree job or a recipe failed, which step it was, and whether that step may have taken effect.
+///
+/// Its text is complete: it includes the text of its [`source`](std::error::Error::source).
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<Parts>);
+
+/// The error underneath. Its text is in the detail, so it plays no part in comparisons.
+#[derive(Clone)]
+struct Source(Option<Arc<dyn std::error::Error + Send + Sync>>);
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Source {}
 
 #[derive(Clone, PartialEq, Eq)]
 struct Parts {
@@ -34,14 +48,26 @@ struct Parts {
     path: Option<String>,
     multi_index: Option<usize>,
     detail: Option<Arc<str>>,
+    source: Source,
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, outcome: Outcome) -> Self {
-        Self(Box::new(Parts { kind, outcome, operation: "", path: None, multi_index: None, detail: None }))
+    /// An error of your own recipe or job. Describe it with [`during`](Self::during) and [`because`](Self::because).
+    pub fn new(kind: ErrorKind, outcome: Outcome) -> Self {
+        let source = Source(None);
+        Self(Box::new(Parts {
+            kind,
+            outcome,
+            operation: "",
+            path: None,
+            multi_index: None,
+            detail: None,
+            source,
+        }))
     }
 
-    pub(crate) fn not_sent(kind: ErrorKind) -> Self {
+    /// An error that was found before anything was sent.
+    pub fn not_sent(kind: ErrorKind) -> Self {
         Self::new(kind, Outcome::NotSent)
     }
 
@@ -50,18 +76,28 @@ impl Error {
         Self::new(kind, if kind.leaves_doubt() { Outcome::Unknown } else { Outcome::Refused })
     }
 
-    pub(crate) fn because(mut self, detail: impl Into<Arc<str>>) -> Self {
+    /// Sets the [`detail`](Self::detail).
+    pub fn because(mut self, detail: impl Into<Arc<str>>) -> Self {
         self.0.detail = Some(detail.into());
         self
     }
 
-    pub(crate) fn with_outcome(mut self, outcome: Outcome) -> Self {
+    /// Sets the error underneath. Its text is added to the [`detail`](Self::detail).
+    pub fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        let source = source.into();
+        let detail = self.detail().map_or_else(|| source.to_string(), |detail| format!("{detail}: {source}"));
+        self.0.source = Source(Some(source.into()));
+        self.because(detail)
+    }
+
+    /// Sets the [`outcome`](Self::outcome).
+    pub fn with_outcome(mut self, outcome: Outcome) -> Self {
         self.0.outcome = outcome;
         self
     }
 
-    /// Names the call, unless one of its parts is named already.
-    pub(crate) fn during(mut self, operation: &'static str, path: Option<&str>) -> Self {
+    /// Names the operation and its path, unless one of its steps is named already.
+    pub fn during(mut self, operation: &'static str, path: Option<&str>) -> Self {
         if self.0.operation.is_empty() {
             self.0.operation = operation;
             self.0.path = path.map(str::to_owned);
@@ -124,7 +160,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Parts { kind, outcome, operation, path, multi_index, detail } = &*self.0;
+        let Parts { kind, outcome, operation, path, multi_index, detail, .. } = &*self.0;
         if let Some(index) = multi_index {
             write!(f, "operation {index} of a multi, ")?;
         }
@@ -153,7 +189,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.0.as_deref().map(|source| source as _)
+    }
+}
 
 impl From<Malformed> for Error {
     fn from(fault: Malformed) -> Self {
@@ -163,7 +203,7 @@ impl From<Malformed> for Error {
 
 impl From<ConfigError> for Error {
     fn from(error: ConfigError) -> Self {
-        Self::not_sent(ErrorKind::InvalidConfig).because(error.to_string())
+        Self::not_sent(ErrorKind::InvalidConfig).with_source(error)
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Scope {
     pub(crate) timeout: Duration,
     /// The one session that may serve the calls.
     pub(crate) generation: Option<u64>,
+    /// Whether calls that are outstanding together may be applied in any order.
+    pub(crate) batched: bool,
 }
 
 impl Scope {
@@ -34,6 +36,7 @@ impl Scope {
             default_acl: config.default_acl.clone(),
             timeout: config.request_timeout,
             generation: None,
+            batched: false,
         }
     }
 
@@ -72,6 +75,10 @@ impl<'a> Encoder<'a> {
     #[inline]
     pub(crate) fn path(&mut self, path: &str) {
         self.checked_path(path, path::validate, rooted(self.root, path));
+    }
+
+    pub(crate) fn absolute_path(&mut self, path: &str) {
+        self.checked_path(path, path::validate, ["", path]);
     }
 
     /// The start of a path that the server completes or matches. It may end in `/`.

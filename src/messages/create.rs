@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Decoder, Encoder, Operation, Role, Spec, actix_messages};
+use super::{Decoder, Encoder, IntoData, Operation, Role, Spec, actix_messages};
 use crate::{Acl, Error, ErrorKind, Result, ServerVersion, Stat, wire::opcode};
 
 const LONGEST_TTL_MS: i64 = (1 << 40) - 1;
@@ -28,8 +28,8 @@ enum Lifetime {
 
 impl Create {
     /// Creates `path` with `data` and the `default_acl`.
-    pub fn new(path: impl Into<String>, data: impl AsRef<[u8]>) -> Self {
-        Self { data: Some(Bytes::copy_from_slice(data.as_ref())), ..Self::null(path) }
+    pub fn new(path: impl Into<String>, data: impl IntoData) -> Self {
+        Self { data: Some(data.into_data()), ..Self::null(path) }
     }
 
     /// Creates `path` with null data, which Java clients tell from empty.

@@ -6,12 +6,14 @@ mod auth;
 mod codec;
 mod control;
 mod create;
+mod data;
 mod multi;
 mod multi_read;
 mod operation;
 mod read;
 mod reconfig;
 mod saved_session;
+mod sync;
 mod watches;
 mod write;
 
@@ -21,16 +23,17 @@ pub use auth::{AddAuth, Identity, WhoAmI};
 pub(crate) use codec::{Decoder, Effect, Encoder, Scope, server_path};
 pub use control::{Close, Counters, Detach, GetCounters, SaveSession, SetServers, Subscribe};
 pub use create::{Create, CreateWithStat};
+pub use data::IntoData;
 pub use multi::{Check, Multi, MultiOp, MultiResult};
 pub use multi_read::{MultiRead, ReadOp, ReadResult};
 pub use operation::{Operation, Timed};
 pub(crate) use operation::{Role, Spec};
 pub use read::{
     CountDescendants, Exists, GetChildren, GetChildrenWithStat, GetData, GetEphemerals, GetNullableData,
-    SyncPath,
 };
 pub use reconfig::{GetConfig, Reconfig};
 pub use saved_session::SavedSession;
+pub use sync::{QuorumSync, SyncPath};
 pub use watches::{AddWatch, CheckWatches, RemoveWatches, Watchable, Watched};
 pub use write::{Delete, SetData};
 

@@ -37,12 +37,18 @@ impl<O: Into<MultiOp>> FromIterator<O> for Multi {
 pub struct Check {
     path: String,
     version: i32,
+    is_absolute: bool,
 }
 
 impl Check {
     /// Requires that `path` exists.
     pub fn new(path: impl Into<String>) -> Self {
-        Self { path: path.into(), version: ANY_VERSION }
+        Self { path: path.into(), version: ANY_VERSION, is_absolute: false }
+    }
+
+    /// Requires that `path` exists, as the server names it: no chroot is put before it, whichever handle sends it.
+    pub fn absolute(path: impl Into<String>) -> Self {
+        Self { is_absolute: true, ..Self::new(path) }
     }
 
     /// Also requires this version of its data. The server reads -1 as "any".
@@ -60,7 +66,11 @@ impl Check {
     }
 
     fn encode(&self, out: &mut Encoder<'_>) {
-        out.path(&self.path);
+        if self.is_absolute {
+            out.absolute_path(&self.path)
+        } else {
+            out.path(&self.path)
+        }
         out.int(self.version);
     }
 }
@@ -70,6 +80,7 @@ macro_rules! parts {
     ($(#[$doc:meta])* $name:ident { $($part:ident),* }) => {
         $(#[$doc])*
         #[derive(Clone, Debug)]
+        #[non_exhaustive]
         pub enum $name {
             $(#[doc = concat!("A [`", stringify!($part), "`].")] $part($part),)*
         }
@@ -157,17 +168,19 @@ impl Operation for Multi {
     fn decode(&self, reply: &mut Decoder<'_>) -> Result<Self::Reply> {
         let mut results = Vec::with_capacity(self.0.len());
         for (index, operation) in self.0.iter().enumerate() {
-            results.push(match MultiHeader::decode(reply)? {
+            let header = MultiHeader::decode(reply)?;
+            match header.failure(reply)? {
+                None => {}
+                // Rolled back, because of a later one.
+                Some(0) => continue,
+                Some(code) => return Err(operation.blame(index, operation.explain(Error::from_code(code)))),
+            }
+            results.push(match header.opcode {
                 opcode::CREATE => MultiResult::Created { path: reply.path()?, stat: None },
                 opcode::CREATE2 => MultiResult::Created { path: reply.path()?, stat: Some(reply.stat()?) },
                 opcode::SET_DATA => MultiResult::Set(reply.stat()?),
                 opcode::DELETE => MultiResult::Deleted,
                 opcode::CHECK => MultiResult::Checked,
-                opcode::ERROR => match reply.int()? {
-                    // Rolled back, because of a later one.
-                    0 => continue,
-                    code => return Err(operation.blame(index, operation.explain(Error::from_code(code)))),
-                },
                 _ => return Err(Malformed("a result of a multi has an unknown type").into()),
             });
         }

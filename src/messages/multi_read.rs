@@ -62,8 +62,11 @@ impl Operation for MultiRead {
 
     fn decode(&self, reply: &mut Decoder<'_>) -> Result<Self::Reply> {
         let result = |(index, read): (usize, &ReadOp)| {
-            Ok(match (MultiHeader::decode(reply)?, read) {
-                (opcode::ERROR, _) => Err(read.blame(index, Error::from_code(reply.int()?))),
+            let header = MultiHeader::decode(reply)?;
+            if let Some(code) = header.failure(reply)? {
+                return Ok(Err(read.blame(index, Error::from_code(code))));
+            }
+            Ok(match (header.opcode, read) {
                 (opcode::GET_DATA, ReadOp::GetData(get)) => {
                     let (data, stat) = get.decode(reply)?;
                     Ok(ReadResult::Data(data, stat))

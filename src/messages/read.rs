@@ -197,31 +197,6 @@ impl Watchable for GetChildrenWithStat {
 }
 
 path_operation! {
-    /// Makes the connected server catch up with the leader before it serves later calls. The node need not exist.
-    SyncPath
-}
-
-impl Operation for SyncPath {
-    type Reply = ();
-
-    fn spec(&self) -> Spec {
-        Spec::new("sync", opcode::SYNC, Role::Sync)
-    }
-
-    fn subject(&self) -> Option<&str> {
-        Some(&self.path)
-    }
-
-    fn encode(&self, out: &mut Encoder<'_>) {
-        out.path(&self.path);
-    }
-
-    fn decode(&self, _: &mut Decoder<'_>) -> Result<Self::Reply> {
-        Ok(())
-    }
-}
-
-path_operation! {
     /// Counts the nodes below a node, at all depths.
     CountDescendants
 }

@@ -1,6 +1,6 @@
 use bytes::Bytes;
 
-use super::{ANY_VERSION, Decoder, Encoder, Operation, Role, Spec, actix_messages};
+use super::{ANY_VERSION, Decoder, Encoder, IntoData, Operation, Role, Spec, actix_messages};
 use crate::{Result, Stat, wire::opcode};
 
 /// Replaces a node's data. The reply is its new stat.
@@ -13,8 +13,8 @@ pub struct SetData {
 
 impl SetData {
     /// Sets the data of `path`, whatever its version.
-    pub fn new(path: impl Into<String>, data: impl AsRef<[u8]>) -> Self {
-        Self { data: Some(Bytes::copy_from_slice(data.as_ref())), ..Self::null(path) }
+    pub fn new(path: impl Into<String>, data: impl IntoData) -> Self {
+        Self { data: Some(data.into_data()), ..Self::null(path) }
     }
 
     /// Sets the data to null, which Java clients tell from empty.

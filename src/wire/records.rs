@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Malformed, Reader, Writer};
+use super::{Malformed, Reader, Writer, opcode};
 
 pub struct ConnectRequest<'a> {
     pub last_zxid: i64,
@@ -67,7 +67,11 @@ impl ReplyHeader {
 }
 
 /// What stands before each operation and each result of a multi.
-pub struct MultiHeader;
+#[derive(Clone, Copy, Debug)]
+pub struct MultiHeader {
+    pub opcode: i32,
+    code: i32,
+}
 
 impl MultiHeader {
     pub const SIZE: usize = 9;
@@ -80,10 +84,26 @@ impl MultiHeader {
         out.int(-1);
     }
 
-    /// The type of the next result, which must be there.
+    /// The header of the next result, which must be there.
     #[inline]
-    pub fn decode(reader: &mut Reader<'_>) -> Result<i32, Malformed> {
-        let (result_type, done, _code) = (reader.int()?, reader.bool()?, reader.int()?);
-        if done { Err(Malformed("a multi has fewer results than operations")) } else { Ok(result_type) }
+    pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let (opcode, done, code) = (reader.int()?, reader.bool()?, reader.int()?);
+        if done {
+            Err(Malformed("a multi has fewer results than operations"))
+        } else {
+            Ok(Self { opcode, code })
+        }
+    }
+
+    /// The error code, if the result behind this header is a failure. It is 0 for a write that was only rolled back.
+    ///
+    /// ZooKeeper gives a failure a type of its own. ClickHouse Keeper keeps the read's type, and sends no body.
+    #[inline]
+    pub fn failure(self, reader: &mut Reader<'_>) -> Result<Option<i32>, Malformed> {
+        Ok(if self.opcode == opcode::ERROR {
+            Some(reader.int()?)
+        } else {
+            (self.code != 0).then_some(self.code)
+        })
     }
 }

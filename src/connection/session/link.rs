@@ -29,6 +29,7 @@ pub(super) enum Purpose {
     LoneCall,
     Merged(usize),
     Ping,
+    Heartbeat(crate::session::heartbeat::Reach),
     Sasl,
     Credential,
     /// Its reply shows whether the server is behind what this client has seen.
@@ -49,6 +50,7 @@ pub(super) enum Purpose {
 pub(super) struct Sent {
     pub xid: i32,
     pub at: Instant,
+    pub number: u64,
     pub purpose: Purpose,
 }
 
@@ -77,6 +79,7 @@ pub(super) struct Link {
 
     pub output: Vec<u8>,
     pub written: usize,
+    pub requests: u64,
     /// When the session was last heard before this link.
     pub heard_before: Instant,
     pub last_sent: Instant,
@@ -104,6 +107,7 @@ impl Link {
             watches: LinkWatches::default(),
             output: Vec::new(),
             written: 0,
+            requests: 0,
             heard_before: now,
             last_sent: now,
             last_reply: now,
@@ -116,7 +120,8 @@ impl Link {
     }
 
     pub fn expect(&mut self, xid: i32, purpose: Purpose, now: Instant) {
-        self.sent.push_back(Sent { xid, at: now, purpose });
+        self.sent.push_back(Sent { xid, at: now, number: self.requests, purpose });
+        self.requests += 1;
         self.last_sent = now;
     }
 

@@ -225,6 +225,7 @@ impl Session {
     pub(super) fn expire(&mut self, why: &str, now: Instant) {
         let Some(identity) = self.identity.take().filter(|identity| identity.announced) else { return };
         self.confirmed = None;
+        self.heartbeat.end_session();
         if matches!(self.life, Life::Closing(_)) {
             return;
         }

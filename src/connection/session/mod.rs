@@ -126,6 +126,7 @@ pub(super) struct Session {
     next_sweep: Option<Instant>,
     fence: Fence,
     value_sizes: ValueSizes,
+    pub heartbeat: crate::session::heartbeat::Heartbeat,
 
     outbox: Outbox,
     actions: VecDeque<Action>,
@@ -165,6 +166,7 @@ impl Session {
             next_sweep: None,
             fence: Fence::default(),
             value_sizes: ValueSizes::default(),
+            heartbeat: Default::default(),
             outbox: Outbox::default(),
             actions: VecDeque::from([Action::Dial { first: None }]),
             counters: Counters::default(),
@@ -235,6 +237,11 @@ impl Session {
     /// The session's generation, and when the latest request that it had answered was sent.
     pub fn confirmed(&self) -> Option<(u64, Instant)> {
         Some((self.status.generation, self.confirmed?))
+    }
+
+    pub fn proof(&self) -> Option<super::Proof> {
+        let deadline = self.heartbeat.deadline().filter(|_| matches!(self.life, Life::Running))?;
+        Some(super::Proof { generation: self.status.generation, deadline })
     }
 
     pub fn counters(&self) -> Counters {

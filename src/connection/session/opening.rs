@@ -46,6 +46,7 @@ impl Session {
         let last_zxid = if self.identity.is_some() && self.trusts_handshake() { self.last_zxid } else { 0 };
         let link = &mut self.link;
         link.stage = Stage::Handshake;
+        link.last_sent = now;
         link.handshake_deadline = now + share;
         link.features = self.features.recall(&endpoint, now);
         link.endpoint = Some(endpoint);
@@ -98,6 +99,7 @@ impl Session {
                 });
             }
         }
+        self.heartbeat.handle_handshake(self.link.last_sent, timeout);
         (self.heard, self.link.last_reply) = (now, now);
         match self.link.endpoint.clone().filter(|_| self.logs_in) {
             Some(endpoint) => {

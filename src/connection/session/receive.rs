@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Error, ErrorKind,
     messages::{Effect, Role},
+    session::heartbeat::{Departure, Reach},
     watch::EventKind,
     watcher_registry::Update,
     wire::{Malformed, Reader, ReplyHeader, xid},
@@ -174,7 +175,29 @@ impl Session {
             }
             _ => self.note_reply(sent, header, now),
         }
+        let passed = |body| crate::messages::QuorumSync::read_reply(&mut Reader::new(body)).is_ok();
+        let reach = match (sent.purpose, self.link.calls.front().map(|call| call.spec)) {
+            _ if header.code != 0 => Reach::Server,
+            (Purpose::Heartbeat(Reach::Quorum), _) if !passed(body) => Reach::Server,
+            (Purpose::Heartbeat(reach), _) => reach,
+            (Purpose::Call, Some(spec))
+                if spec.role == Role::Write && spec.opcode != crate::wire::opcode::MULTI =>
+            {
+                Reach::Quorum
+            }
+            _ => Reach::Server,
+        };
+        if let Purpose::Heartbeat(wanted) = sent.purpose {
+            self.heartbeat.beat_answered(reach == wanted);
+        }
+        self.heartbeat.handle_reply(
+            Departure { at: sent.at, number: sent.number },
+            reach,
+            self.link.requests,
+            now,
+        );
         match sent.purpose {
+            Purpose::Heartbeat(_) => {}
             Purpose::Call => self.complete(header.code, body)?,
             Purpose::LoneCall => {
                 self.complete(header.code, body)?;

@@ -51,7 +51,7 @@ impl Splitter {
             None if input.len() < SHORTEST => return Ok((0, None)),
             None => {
                 let mut reader = Reader::new(input);
-                let (measured, fields_left, trailer) = match MultiHeader::decode(&mut reader)? {
+                let (measured, fields_left, trailer) = match MultiHeader::decode(&mut reader)?.opcode {
                     opcode::ERROR => match reader.int()? {
                         0 => return Err(Malformed("a merged read failed without a cause")),
                         code => return Ok(self.finish(SHORTEST, SHORTEST, Part::Whole { code, body: &[] })),

@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::{Session, Stage, admission::Blocked, link::Purpose, loss::Break};
-use crate::{Error, ErrorKind, watch::SessionState, wire::opcode};
+use crate::{
+    Error, ErrorKind, messages::QuorumSync, session::heartbeat::Reach, watch::SessionState, wire::opcode,
+};
 
 const LONGEST_PING_INTERVAL: Duration = Duration::from_secs(10);
 /// A sweep looks at every call, so sweeps are kept this far apart for each call, and their cost stays bounded.
@@ -12,7 +14,12 @@ const SWEEP_SPACING_PER_CALL: Duration = Duration::from_nanos(100);
 impl Session {
     /// When to call [`handle_timeout`](Self::handle_timeout) next.
     pub fn poll_timeout(&self) -> Option<Instant> {
-        let link = [self.silence_deadline(), self.ping_deadline(), self.doubt_deadline()];
+        let link = [
+            self.silence_deadline(),
+            self.ping_deadline(),
+            self.doubt_deadline(),
+            self.next_beat().map(|beat| beat.0),
+        ];
         let session = [self.first_session_deadline(), self.expiry_deadline(), self.closing_deadline()];
         link.into_iter().chain(session).chain([self.next_sweep]).flatten().min()
     }
@@ -40,6 +47,15 @@ impl Session {
             }
             self.retired = self.identity.clone();
             self.expire(&format!("no server was heard for {:.1?}", now - self.heard), now);
+        }
+        if let Some((_, reach)) = self.next_beat().filter(|beat| beat.0 <= now) {
+            self.heartbeat.beat_sent();
+            match reach {
+                Reach::Quorum => {
+                    self.send(opcode::MULTI, Purpose::Heartbeat(reach), now, QuorumSync::write_body)
+                }
+                _ => self.send(opcode::SYNC, Purpose::Heartbeat(reach), now, |out| out.str("/")),
+            }
         }
         if due(self.ping_deadline()) {
             self.send(opcode::PING, Purpose::Ping, now, |_| {});
@@ -77,6 +93,13 @@ impl Session {
             && self.starting_since.is_none()
             && self.link.stage <= Stage::Handshake;
         at_risk.then(|| self.heard + self.timeout * 4 / 3)
+    }
+
+    fn next_beat(&self) -> Option<(Instant, Reach)> {
+        let link = &self.link;
+        self.heartbeat
+            .next_beat()
+            .filter(|_| link.stage == Stage::Open && !link.read_only && !link.is_reserved())
     }
 
     fn ping_deadline(&self) -> Option<Instant> {

@@ -163,10 +163,12 @@ impl Model {
                 self.stat(path, out);
             }
             MULTI_READ => {
-                while let Ok(operation) = MultiHeader::decode(request) {
+                while let Ok(MultiHeader { opcode: operation, .. }) = MultiHeader::decode(request) {
                     let mut result = Vec::new();
                     let code = self.execute(operation, request, &mut Writer::new(&mut result))?;
-                    MultiHeader::encode(Some(if code == 0 { operation } else { ERROR }), out);
+                    out.int(if code == 0 { operation } else { ERROR });
+                    out.bool(false);
+                    out.int(code);
                     if code == 0 { out.raw(&result) } else { out.int(code) }
                 }
                 MultiHeader::encode(None, out);

@@ -82,10 +82,12 @@ fn result(
         RECONFIG => out.buffer(Some(ENSEMBLE)),
         SASL => out.buffer(Some(tape.bytes())),
         MULTI | MULTI_READ => {
-            while let Ok(part) = MultiHeader::decode(request) {
+            while let Ok(MultiHeader { opcode: part, .. }) = MultiHeader::decode(request) {
                 let (code, mut body) = (tape.code(), Vec::new());
                 result(part, request, tape, &mut Writer::new(&mut body))?;
-                MultiHeader::encode(Some(if code == 0 { part } else { ERROR }), out);
+                out.int(if code == 0 { part } else { ERROR });
+                out.bool(false);
+                out.int(code);
                 if code == 0 { out.raw(&body) } else { out.int(code) }
             }
             MultiHeader::encode(None, out);

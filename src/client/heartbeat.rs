@@ -1,0 +1,53 @@
+use std::time::Instant;
+
+use tokio::sync::watch;
+
+use super::Client;
+use crate::connection::{Command, Proof};
+
+/// Keeps proving that a session is alive on the ensemble's leader; see [`Client::heartbeat`].
+///
+/// While any is kept, the client sends about four writes that change nothing in each session timeout. They pass the
+/// calls that wait, and the application's own writes take their place.
+#[derive(Debug)]
+#[must_use = "dropping it stops the heartbeat"]
+pub struct Heartbeat {
+    zk: Client,
+    proof: watch::Receiver<Option<Proof>>,
+}
+
+impl Heartbeat {
+    pub(super) fn new(zk: Client) -> Self {
+        zk.post(Command::heartbeat(true));
+        Self { proof: zk.shared.proof.clone(), zk }
+    }
+
+    /// The instant before which the ensemble cannot have expired the session, nor removed its ephemeral nodes.
+    ///
+    /// It is `None` until a write has passed the leader, and once the session has ended or is being closed. On a
+    /// healthy link it stays about half a session timeout away, or more. It holds for servers that grant sessions of
+    /// at least two ticks, as they do by default.
+    pub fn deadline(&self) -> Option<Instant> {
+        let proof = (*self.proof.borrow())?;
+        (Some(proof.generation) == self.zk.scope().generation).then_some(proof.deadline)
+    }
+
+    /// Waits until the [`deadline`](Self::deadline) may have changed. It waits for ever once the client has stopped.
+    pub async fn changed(&mut self) {
+        if self.proof.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+impl Clone for Heartbeat {
+    fn clone(&self) -> Self {
+        Self::new(self.zk.clone())
+    }
+}
+
+impl Drop for Heartbeat {
+    fn drop(&mut self) {
+        self.zk.post(Command::heartbeat(false));
+    }
+}

@@ -1,0 +1,3 @@
+//! The session state machine.
+
+pub(crate) mod heartbeat;
