@@ -1,6 +1,10 @@
 //! Access control lists and their `scheme:id:cdrwa` text form.
 
-use std::{fmt, str::FromStr};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    str::FromStr,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -60,7 +64,7 @@ impl FromStr for Perms {
     }
 }
 
-/// Why text is not an ACL. The text is not repeated, as people put passwords in it by mistake.
+/// Why text or an entry is not a usable ACL. The text is not repeated, as people put passwords in it by mistake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ParseAclError {
@@ -70,9 +74,15 @@ pub enum ParseAclError {
     /// An entry ends in something other than permission letters.
     #[error("an ACL entry must end in some of the letters cdrwa (create, delete, read, write, admin)")]
     Perms,
+    /// No client can ever have the entry's id. The text says how such an id is written.
+    #[error("an ACL entry matches nobody: {0}")]
+    MatchesNobody(&'static str),
 }
 
 /// One entry of a node's access control list: who may do what. Children do not inherit it.
+///
+/// Parsing, loading a config and sending a request all refuse an entry that fails [`Acl::validate`], because
+/// it can lock everyone out of a node. An entry that was read from a server can be written back as it is.
 ///
 /// ```
 /// use actix_zookeeper::{Acl, Perms};
@@ -81,7 +91,7 @@ pub enum ParseAclError {
 /// assert_eq!(Acl::parse_list("sasl:app:cdrwa,world:anyone:r")?, acl);
 /// # Ok::<(), actix_zookeeper::ParseAclError>(())
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct Acl {
     /// What is allowed.
     pub perms: Perms,
@@ -89,12 +99,14 @@ pub struct Acl {
     pub scheme: String,
     /// Who is allowed.
     pub id: String,
+    /// Whether a server already holds the entry, so that a copy of its node must be able to hold it too.
+    stored: bool,
 }
 
 impl Acl {
     /// An entry of any scheme.
     pub fn new(scheme: impl Into<String>, id: impl Into<String>, perms: Perms) -> Self {
-        Self { perms, scheme: scheme.into(), id: id.into() }
+        Self { perms, scheme: scheme.into(), id: id.into(), stored: false }
     }
 
     /// Anyone may do anything: `world:anyone:cdrwa`.
@@ -128,7 +140,9 @@ impl Acl {
         Self::new("sasl", user, perms)
     }
 
-    /// Clients whose TLS certificate has this subject, in RFC 2253 form: `CN=app,O=example`.
+    /// Clients whose TLS certificate has this subject, spelt exactly as Java does: `CN=app,O=example`.
+    ///
+    /// [`WhoAmI`](crate::messages::WhoAmI) gives that spelling, and [`Acl::auth`] needs none.
     pub fn x509(subject: impl Into<String>, perms: Perms) -> Self {
         Self::new("x509", subject, perms)
     }
@@ -151,12 +165,108 @@ impl Acl {
         Ok(entries)
     }
 
-    /// Whether this is a `digest` entry that no credential can match, as its id is not `user:hash`.
-    pub(crate) fn lacks_digest_hash(&self) -> bool {
-        // Servers can be set to longer hashes than SHA-1.
-        let is_hash = |text| BASE64_STANDARD.decode(text).is_ok_and(|hash| hash.len() >= Sha1::output_size());
-        self.scheme == "digest" && !self.id.split_once(':').is_some_and(|(_, hash)| is_hash(hash))
+    /// Reads one entry of a backup. Unlike `parse`, it takes an id that matches nobody, as a server does.
+    pub fn parse_stored(text: &str) -> Result<Self, ParseAclError> {
+        let (scheme, rest) = text.trim().split_once(':').ok_or(ParseAclError::Shape)?;
+        let (id, perms) = rest.rsplit_once(':').ok_or(ParseAclError::Shape)?;
+        if scheme.is_empty() || !scheme.chars().all(is_scheme_character) {
+            return Err(ParseAclError::Shape);
+        }
+        Ok(Self::stored(scheme, id, perms.parse()?))
     }
+
+    /// An entry as a server gave it.
+    pub(crate) fn stored(scheme: &str, id: &str, perms: Perms) -> Self {
+        // A reader without the ADMIN permission gets `x` for each hash. That is not what the server holds.
+        let is_masked = scheme == "digest" && id.ends_with(":x");
+        Self { stored: !is_masked, ..Self::new(scheme, id, perms) }
+    }
+
+    /// Refuses an id that no client can have, such as a `digest` id with a password in place of its hash.
+    ///
+    /// Servers accept most of these. The ids of a plug-in's scheme are left for the server to judge.
+    pub fn validate(&self) -> Result<(), ParseAclError> {
+        let id = self.id.as_str();
+        let advice = match self.scheme.as_str() {
+            "world" if id != "anyone" => "the only world id is anyone",
+            "digest" if id.ends_with(":x") => {
+                "servers show x in place of a digest hash to readers who lack the ADMIN permission"
+            }
+            "digest" if !is_digest_id(id) => {
+                "a digest id is user:hash, never the password; auth::cdrwa stands for the client's own \
+                 credentials"
+            }
+            "ip" if matches!(id, "" | "0.0.0.0" | "0.0.0.0/32") => {
+                "an ip id is an address or a network, and every address is 0.0.0.0/0"
+            }
+            "sasl" if !is_sasl_id(id) => {
+                "a sasl id is one user or principal, with no password, wildcard or spaces around it"
+            }
+            "x509" if !is_x509_id(id) => {
+                "an x509 id is a subject spelt exactly as Java does, as in CN=app,O=example; whoami shows \
+                 it, and auth::cdrwa stands for the client's own"
+            }
+            _ => return Ok(()),
+        };
+        Err(ParseAclError::MatchesNobody(advice))
+    }
+
+    /// As [`Acl::validate`], except that an entry which a server already holds may be written again.
+    pub(crate) fn validate_for_writing(&self) -> Result<(), ParseAclError> {
+        if self.stored { Ok(()) } else { self.validate() }
+    }
+
+    /// The id without the hash of a `digest` entry. The hash has no salt, so it gives the password away.
+    pub(crate) fn masked_id(&self, mask: &str) -> String {
+        match self.id.split_once(':') {
+            Some((user, _)) if self.scheme == "digest" => format!("{user}:{mask}"),
+            _ => self.id.clone(),
+        }
+    }
+}
+
+fn is_digest_id(id: &str) -> bool {
+    /// SHA-1, and the SHA-2 and SHA-3 hashes that a server can be set to.
+    const HASH_SIZES: [usize; 5] = [20, 28, 32, 48, 64];
+    id.split_once(':').is_some_and(|(_, hash)| {
+        // Hexadecimal text also decodes as Base64.
+        !hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+            && BASE64_STANDARD.decode_slice(hash, &mut [0; 64]).is_ok_and(|size| HASH_SIZES.contains(&size))
+    })
+}
+
+fn is_sasl_id(id: &str) -> bool {
+    // A JAAS user has no colon in its name. A Kerberos principal may have one in its host or realm.
+    let user = id.split(['/', '@']).next().unwrap_or_default();
+    !matches!(user, "" | "*") && !user.contains(':') && id.trim() == id
+}
+
+/// Servers compare the id as text with what Java's `X500Principal::getName` gives for the certificate.
+fn is_x509_id(id: &str) -> bool {
+    /// Java writes every other attribute as its OID, with the value in hexadecimal.
+    const KEYWORDS: [&str; 9] = ["CN", "L", "ST", "O", "OU", "C", "STREET", "DC", "UID"];
+    if !id.contains('=') {
+        // Not a subject: a stock server refuses it, and one with its own provider may know it.
+        return !id.is_empty();
+    }
+    let mut unescaped = String::new();
+    let mut characters = id.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            // Java escapes only punctuation, where OpenSSL also writes `ü` as `\C3\BC`.
+            '\\' if characters.next().is_none_or(|next| next.is_alphanumeric()) => return false,
+            '\\' => unescaped.push('_'),
+            '"' | ';' | '<' | '>' => return false,
+            other => unescaped.push(other),
+        }
+    }
+    unescaped.split([',', '+']).all(|attribute| {
+        attribute.split_once('=').is_some_and(|(name, value)| {
+            let is_oid = name.contains('.') && name.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit());
+            let is_known = KEYWORDS.contains(&name) || is_oid && value.starts_with('#');
+            is_known && value.trim_matches(' ') == value
+        })
+    })
 }
 
 fn is_scheme_character(character: char) -> bool {
@@ -169,14 +279,25 @@ impl fmt::Display for Acl {
     }
 }
 
-/// Leaves out the hash of a `digest` entry: it has no salt, so a password can be guessed from it.
+/// Leaves out the hash of a `digest` entry, from which a password can be guessed.
 impl fmt::Debug for Acl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let id = match self.id.split_once(':') {
-            Some((user, _)) if self.scheme == "digest" => &format!("{user}:[REDACTED]"),
-            _ => &self.id,
-        };
-        f.debug_tuple("Acl").field(&format!("{}:{id}:{}", self.scheme, self.perms)).finish()
+        let text = format!("{}:{}:{}", self.scheme, self.masked_id("[REDACTED]"), self.perms);
+        f.debug_tuple("Acl").field(&text).finish()
+    }
+}
+
+impl PartialEq for Acl {
+    fn eq(&self, other: &Self) -> bool {
+        (self.perms, &self.scheme, &self.id) == (other.perms, &other.scheme, &other.id)
+    }
+}
+
+impl Eq for Acl {}
+
+impl Hash for Acl {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.perms, &self.scheme, &self.id).hash(state);
     }
 }
 
@@ -185,12 +306,8 @@ impl FromStr for Acl {
     type Err = ParseAclError;
 
     fn from_str(text: &str) -> Result<Self, ParseAclError> {
-        let (scheme, rest) = text.trim().split_once(':').ok_or(ParseAclError::Shape)?;
-        let (id, perms) = rest.rsplit_once(':').ok_or(ParseAclError::Shape)?;
-        if scheme.is_empty() || !scheme.chars().all(is_scheme_character) {
-            return Err(ParseAclError::Shape);
-        }
-        Ok(Self::new(scheme, id, perms.parse()?))
+        let entry = Self { stored: false, ..Self::parse_stored(text)? };
+        entry.validate().map(|()| entry)
     }
 }
 

@@ -62,7 +62,9 @@ impl Settings {
             ("ZK__ARBITER", Some("own".to_owned())),
         ];
         let flags = flags.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
-        Ok(Config::from_layers(&DEFAULTS, file, environment.chain(flags))?)
+        let loader = actix_zookeeper::config::Loader::new().variables(environment.chain(flags));
+        let loader = DEFAULTS.iter().fold(loader, |loader, (key, value)| loader.default_value(key, *value));
+        Ok(file.into_iter().fold(loader, |loader, file| loader.file(file)).load()?)
     }
 }
 

@@ -1,6 +1,10 @@
 //! From a file and the environment to a checked `Config`.
 
-use std::{env, ffi::OsString, path::Path};
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use ::config::{FileFormat, Format, Map, Value};
 
@@ -14,45 +18,129 @@ impl Config {
     ///
     /// Relative paths in the file start from the file's directory.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::from_sources(Some(path.as_ref()), env::vars_os())
+        Loader::new().file(path).load()
+    }
+
+    /// As [`Config::load`], for the table at `section` of your application's own file.
+    ///
+    /// `section` is a key such as `zookeeper` or `stores.zookeeper`. The rest of the file is ignored.
+    pub fn load_section(path: impl AsRef<Path>, section: &str) -> Result<Self, ConfigError> {
+        Loader::new().file(path).section(section).load()
     }
 
     /// As [`Config::load`] with no file: the `ZK__` environment variables over the defaults.
     pub fn from_env() -> Result<Self, ConfigError> {
-        Self::from_sources(None, env::vars_os())
+        Loader::new().load()
     }
 
     /// As [`Config::load`], with `variables` in place of the process's environment.
-    ///
-    /// Of several with one name the last counts, so a program can put its command line after its environment.
     pub fn from_sources(
         file: Option<&Path>,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Result<Self, ConfigError> {
-        Self::from_layers(&[], file, variables)
+        file.into_iter().fold(Loader::new().variables(variables), Loader::file).load()
+    }
+}
+
+/// Loads a [`Config`] for a program that has defaults or a command line of its own.
+///
+/// Each of these overrides the ones before it: the program's defaults, the file, the `ZK__` variables, and the
+/// values given to [`set`](Self::set).
+///
+/// ```
+/// use actix_zookeeper::config::Loader;
+///
+/// let config = Loader::new().default_value("connect_timeout", "5s").set("servers", "zk1,zk2").load()?;
+/// assert_eq!(config.servers.hosts.len(), 2);
+/// # Ok::<(), actix_zookeeper::ConfigError>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Loader {
+    defaults: Map<String, Value>,
+    file: Option<PathBuf>,
+    section: Option<String>,
+    pin_servers: bool,
+    /// `None` stands for the process's environment.
+    variables: Option<Vec<(OsString, OsString)>>,
+    fixed: Map<String, Value>,
+}
+
+impl Loader {
+    /// A loader that reads the process's environment and no file.
+    pub fn new() -> Self {
+        Self::default()
     }
 
-    /// As [`Config::from_sources`], with a program's own `defaults` for top-level keys, such as
-    /// `("connect_timeout", "5s")`. The file and the variables both beat them.
-    pub fn from_layers(
-        defaults: &[(&str, &str)],
-        file: Option<&Path>,
+    /// Gives a top-level key another default. `value` is written as in a variable.
+    pub fn default_value(mut self, key: &str, value: impl Into<String>) -> Self {
+        self.defaults.insert(key.into(), value.into().into());
+        self
+    }
+
+    /// Reads this file.
+    pub fn file(mut self, path: impl AsRef<Path>) -> Self {
+        self.file = Some(path.as_ref().into());
+        self
+    }
+
+    /// Reads only the file's table at this key, as [`Config::load_section`] does.
+    pub fn section(mut self, key: impl Into<String>) -> Self {
+        self.section = Some(key.into());
+        self
+    }
+
+    /// Ignores `ZK__SERVERS` if the file names its servers. Other variables still apply.
+    ///
+    /// Use it for a file that a person has named in order to choose a cluster.
+    pub fn pin_servers(mut self) -> Self {
+        self.pin_servers = true;
+        self
+    }
+
+    /// Reads these variables in place of the process's environment. Of several with one name, the last counts.
+    pub fn variables(
+        mut self,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
-    ) -> Result<Self, ConfigError> {
-        let overrides = Overrides::collect(variables)?;
+    ) -> Self {
+        self.variables =
+            Some(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        self
+    }
+
+    /// Sets a top-level key, whatever the file and the variables say. `value` is written as in a variable.
+    pub fn set(mut self, key: &str, value: impl Into<String>) -> Self {
+        self.fixed.insert(key.into(), value.into().into());
+        self
+    }
+
+    /// Reads the settings, and checks them and every file that they name.
+    pub fn load(self) -> Result<Config, ConfigError> {
+        let file = self.file.as_deref();
         let in_file = || file.map(|file| Origin::File(file.into()));
-        let table = file
-            .map(read_table)
-            .transpose()
-            .map_err(|cause| ConfigError::new("", cause).written_in(in_file()))?;
-        let defaults = defaults.iter().map(|&(key, value)| (key.to_owned(), Value::from(value)));
-        let mut settings = Value::from(defaults.chain(table.unwrap_or_default()).collect::<Map<_, _>>());
+        let table = file.map(|file| select(read_table(file)?, self.section.as_deref())).transpose();
+        let table =
+            table.map_err(|cause| ConfigError::new("", cause).written_in(in_file()))?.unwrap_or_default();
+
+        let mut overrides = Overrides::collect(self.variables.unwrap_or_else(|| env::vars_os().collect()))?;
+        if self.pin_servers && table.contains_key("servers") {
+            overrides.ignore("servers");
+        }
+        self.fixed.keys().for_each(|key| overrides.ignore(key));
+        let mut settings =
+            Value::from(self.defaults.into_iter().chain(table).chain(self.fixed).collect::<Map<_, _>>());
         overrides.apply(&mut settings)?;
         build(settings, file).map_err(|error| {
             let origin = overrides.origin_of(&error).or_else(in_file);
             error.written_in(origin)
         })
     }
+}
+
+fn select(table: Map<String, Value>, section: Option<&str>) -> Result<Map<String, Value>, String> {
+    let Some(section) = section else { return Ok(table) };
+    let found = section.split('.').try_fold(table, |mut table, key| table.remove(key)?.into_table().ok());
+    found.ok_or_else(|| format!("has no table `{section}`"))
 }
 
 fn build(settings: Value, file: Option<&Path>) -> Result<Config, ConfigError> {

@@ -22,6 +22,7 @@ pub use self::{
     connect_string::{ConnectString, Host},
     error::{ConfigError, Origin},
     limits::Limits,
+    load::Loader,
     sasl::{GssapiConfig, SaslConfig},
     secret::Secret,
     tls::TlsConfig,
@@ -167,11 +168,8 @@ impl Config {
         if self.default_acl.is_empty() {
             return Err(ConfigError::new("default_acl", "needs at least one entry"));
         }
-        if self.default_acl.iter().any(Acl::lacks_digest_hash) {
-            let cause = "a digest entry holds user:hash, never the password, or nobody could use the nodes; \
-                         \"auth::cdrwa\" stands for the client's own credentials";
-            return Err(ConfigError::new("default_acl", cause));
-        }
+        let acl = self.default_acl.iter().try_for_each(Acl::validate);
+        acl.map_err(|cause| ConfigError::new("default_acl", cause))?;
         self.limits.validate()?;
         self.tls.as_ref().map_or(Ok(()), TlsConfig::validate)?;
         self.mechanism()?;

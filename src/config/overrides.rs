@@ -60,6 +60,10 @@ impl Overrides {
         Ok(Self(overrides))
     }
 
+    pub(super) fn ignore(&mut self, top_level_key: &str) {
+        self.0.retain(|key, _| key.first() != Some(&Segment::Name(top_level_key.into())));
+    }
+
     pub(super) fn apply(&self, settings: &mut Value) -> Result<(), ConfigError> {
         self.0.keys().for_each(|key| remove_twin(settings, key));
         for (key, Variable { name, value }) in &self.0 {

@@ -117,6 +117,11 @@ impl<'a> Encoder<'a> {
         }
         self.length(acl.len());
         for entry in acl {
+            if self.is_measuring()
+                && let Err(fault) = entry.validate_for_writing()
+            {
+                self.refuse(ErrorKind::InvalidAcl, &fault.to_string());
+            }
             self.int(entry.perms.bits());
             self.str(&entry.scheme);
             self.str(&entry.id);
@@ -194,7 +199,7 @@ impl<'a> Decoder<'a> {
     pub(crate) fn acl(&mut self) -> Result<Vec<Acl>, Malformed> {
         self.vec(|entry| {
             let perms = Perms::from_bits_retain(entry.int()?);
-            Ok(Acl::new(entry.str()?, entry.str()?, perms))
+            Ok(Acl::stored(entry.str()?, entry.str()?, perms))
         })
     }
 

@@ -1,5 +1,5 @@
 use actix_zookeeper::{
-    Acl, Client, ErrorKind, Perms,
+    Acl, Client, ErrorKind, Outcome, Perms,
     config::AuthConfig,
     messages::{AddAuth, Create, GetAcl, Multi, SetAcl},
 };
@@ -92,4 +92,36 @@ async fn the_default_acl_goes_to_nodes_that_name_none() {
         assert!(!may_read(&stranger, path).await);
     }
     assert!(may_read(&stranger, "/named").await && may_read(&stranger, "/narrowed").await);
+}
+
+#[tokio::test]
+async fn an_id_that_matches_nobody_is_never_sent() {
+    let zk = sandbox().await;
+    zk.create("/node", "").await.unwrap();
+    let acl = [Acl::world(Perms::READ), Acl::new("digest", "ann:hunter2", Perms::ALL)];
+    for error in [
+        zk.send(SetAcl::new("/node", acl.clone())).await.unwrap_err(),
+        zk.send(Create::new("/new", "").acl(acl.clone())).await.unwrap_err(),
+        zk.send(Multi::new().and(Create::new("/new", "").acl(acl.clone()))).await.unwrap_err(),
+        zk.with_default_acl(acl).create("/new", "").await.unwrap_err(),
+    ] {
+        assert_eq!((error.kind(), error.outcome()), (ErrorKind::InvalidAcl, Outcome::NotSent));
+        assert!(error.to_string().contains("matches nobody") && !error.to_string().contains("hunter2"));
+    }
+}
+
+#[tokio::test]
+async fn what_a_server_holds_can_be_copied_but_a_masked_hash_cannot() {
+    let zk = sandbox().await;
+    let copy = async |path: &str| {
+        let (acl, _) = zk.send(GetAcl::new(path)).await.unwrap();
+        zk.send(Create::new(format!("{path}-copy"), "").acl(acl)).await
+    };
+    let old = [Acl::open(), Acl::parse_stored("digest:ann:hunter2:r").unwrap()];
+    zk.send(Create::new("/old", "").acl(old.clone())).await.unwrap();
+    assert_eq!(zk.send(GetAcl::new(copy("/old").await.unwrap())).await.unwrap().0, old);
+
+    let guarded = [Acl::world(Perms::READ), Acl::digest("ann", "1", Perms::ALL)];
+    zk.send(Create::new("/masked", "").acl(guarded)).await.unwrap();
+    assert!(copy("/masked").await.unwrap_err().to_string().contains("ADMIN"));
 }

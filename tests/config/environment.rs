@@ -1,6 +1,9 @@
 use std::{env, process::Command, time::Duration};
 
-use actix_zookeeper::{Acl, Config, ConfigError, Perms, config::Origin};
+use actix_zookeeper::{
+    Acl, Config, ConfigError, Perms,
+    config::{Loader, Origin},
+};
 use actix_zookeeper_testkit::Authority;
 
 use crate::{Directory, assert_refused, reveal, sasl_password};
@@ -116,11 +119,31 @@ fn an_error_names_the_variable_and_not_the_file() {
 }
 
 #[test]
-fn a_programs_defaults_yield_to_the_file_and_the_variables() {
-    let defaults = [("connect_timeout", "1s"), ("request_timeout", "1s"), ("session_timeout", "1s")];
+fn each_layer_overrides_the_ones_before_it() {
+    let keys = ["connect_timeout", "request_timeout", "session_timeout"];
     let directory = Directory::new();
-    let file = directory.write("zk.toml", "request_timeout = '2s'");
-    let config = Config::from_layers(&defaults, Some(&file), [("ZK__SESSION_TIMEOUT", "3s")]).unwrap();
+    let loader = keys.iter().fold(Loader::new(), |loader, key| loader.default_value(key, "1s"));
+    let config = loader
+        .file(directory.write("zk.toml", "request_timeout = '2s'\nsession_timeout = '2s'\nservers = 'a'"))
+        .variables([("ZK__SESSION_TIMEOUT", "3s"), ("ZK__SERVERS__1", "b")])
+        .set("servers", "c")
+        .load()
+        .unwrap();
     let timeouts = [config.connect_timeout.unwrap(), config.request_timeout, config.session_timeout];
     assert_eq!(timeouts, [1, 2, 3].map(Duration::from_secs));
+    assert_eq!(config.servers.to_string(), "c:2181");
+}
+
+#[test]
+fn no_variable_redirects_a_file_with_pinned_servers() {
+    let directory = Directory::new();
+    let load = |text: &str, name| {
+        let loader = Loader::new().file(directory.write("zk.toml", format!("{text}\n{SASL}"))).pin_servers();
+        loader.variables([(name, "production/app"), ("ZK__SASL__PASSWORD", "given")]).load().unwrap()
+    };
+    for name in ["ZK__SERVERS", "zk__servers", "ZK__SERVERS__0", "ZK__SERVERS__1"] {
+        let config = load("servers = ['staging']", name);
+        assert_eq!((config.servers.to_string().as_str(), sasl_password(&config)), ("staging:2181", "given"));
+    }
+    assert_eq!(load("", "ZK__SERVERS").servers.to_string(), "production:2181/app");
 }

@@ -23,12 +23,19 @@ struct Record {
     #[serde(default, deserialize_with = "present")]
     data: Option<Option<String>>,
     data_base64: Option<String>,
+    #[serde(default, deserialize_with = "stored_acl")]
     acl: Option<Vec<Acl>>,
     end: Option<Totals>,
 }
 
 fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<String>>, D::Error> {
     Option::deserialize(value).map(Some)
+}
+
+/// A backup restores what the server held, even an entry that matches nobody.
+fn stored_acl<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Vec<Acl>>, D::Error> {
+    let parse = |entries: Vec<String>| entries.iter().map(|entry| Acl::parse_stored(entry)).collect();
+    Option::deserialize(value)?.map(parse).transpose().map_err(serde::de::Error::custom)
 }
 
 fn bad(why: impl std::fmt::Display) -> Failure {

@@ -12,7 +12,7 @@ use crate::{
 const REFUSALS_IN_A_ROW: u32 = 3;
 
 pub(in crate::connection) fn is_lasting(error: &io::Error) -> bool {
-    TlsError::find(error).is_some_and(TlsError::is_lasting)
+    TlsError::find(error).is_some_and(TlsError::is_permanent)
 }
 
 impl Session {

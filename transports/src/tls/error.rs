@@ -131,7 +131,7 @@ impl TlsError {
     /// Whether this server will fail the same way until someone changes a certificate or a setting.
     ///
     /// [`NotTls`](Self::NotTls) is not: a busy server, or a proxy whose server is starting, looks the same.
-    pub fn is_lasting(&self) -> bool {
+    pub fn is_permanent(&self) -> bool {
         matches!(
             self,
             Self::InvalidServerName { .. }
