@@ -2,8 +2,11 @@
 package org.springframework.cloud.zookeeper.discovery;
 
 import java.io.BufferedReader;
+import java.io.IOException;
 import java.io.InputStreamReader;
+import java.util.Arrays;
 import java.util.Map;
+import java.util.Objects;
 import java.util.TreeMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.stream.Stream;
@@ -18,6 +21,7 @@ import org.apache.curator.x.discovery.ServiceDiscoveryBuilder;
 import org.apache.curator.x.discovery.ServiceInstance;
 import org.apache.curator.x.discovery.ServiceType;
 import org.apache.curator.x.discovery.UriSpec;
+import org.apache.curator.x.discovery.details.JsonInstanceSerializer;
 import org.apache.zookeeper.CreateMode;
 
 /** Answers each line of standard input with one line. */
@@ -48,6 +52,18 @@ class TreesPeer {
                 return instance.buildUriSpec();
             case "query":
                 return sorted(discovery.queryForInstances(words[1]).stream().map(TreesPeer::describe));
+            case "read":
+                try {
+                    var read = new JsonInstanceSerializer<>(Object.class).deserialize(client.getData().forPath(words[1]));
+                    var type = read.getServiceType() == null ? ServiceType.DYNAMIC : read.getServiceType();
+                    return Arrays.asList(Objects.toString(read.getName(), ""), Objects.toString(read.getId(), ""),
+                        read.getAddress(), read.getPort(), read.getSslPort(), read.getRegistrationTimeUTC(), type,
+                        read.isEnabled(), read.buildUriSpec(),
+                        read.getPayload() instanceof ZookeeperInstance spring ? spring.metadata.get("zone") : null)
+                        .toString().replace("\n", " ");
+                } catch (IOException | RuntimeException refusal) {
+                    return "refused";
+                }
             case "provide":
                 try (var provider = discovery.serviceProviderBuilder().serviceName(words[1]).build()) {
                     provider.start();

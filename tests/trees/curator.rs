@@ -15,7 +15,7 @@ use crate::{
 const TEMPLATE: &str =
     "{scheme}://{address}:{ssl-port}/{name}/{id}?{[}{service-type}{]}{port}@{registration-time-utc}";
 
-async fn curator(zk: &Client) -> Peer {
+pub async fn curator(zk: &Client) -> Peer {
     let servers = Server::shared().connect_string() + zk.root();
     let class = "org.springframework.cloud.zookeeper.discovery.TreesPeer";
     Peer::java(class, include_str!("TreesPeer.java"), &[&servers]).await

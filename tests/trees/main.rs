@@ -10,6 +10,7 @@ mod copy;
 mod curator;
 mod delete;
 mod discovery;
+mod discovery_json;
 mod support;
 mod value;
 mod walk;

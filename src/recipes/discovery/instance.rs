@@ -2,12 +2,12 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::UriSpec;
 
-const SPRING_CLASS: &str = "org.springframework.cloud.zookeeper.discovery.ZookeeperInstance";
+pub(super) const SPRING_CLASS: &str = "org.springframework.cloud.zookeeper.discovery.ZookeeperInstance";
 const SPRING_STATUS: &str = "instance_status";
 const MOST_REPEATED_BYTES: usize = 16 << 20;
 
@@ -27,52 +27,34 @@ pub enum ServiceType {
 }
 
 /// One instance of a service, with the fields of Curator's `ServiceInstance`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+///
+/// It is read as leniently as Curator reads it: any field may be missing, and numbers and booleans may be quoted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ServiceInstance {
-    /// The name of the service.
+    /// The name of the service, which may have several segments, like `shop/eu/orders`.
     pub name: String,
     /// Tells it from the service's other instances.
     pub id: String,
     /// Its host name or IP address.
     pub address: Option<String>,
     /// Its plaintext port.
-    #[serde(default, deserialize_with = "port")]
     pub port: Option<u16>,
     /// Its TLS port.
-    #[serde(default, deserialize_with = "port")]
     pub ssl_port: Option<u16>,
     /// Anything else. Java readers need an object to have an `@class` that they can load; null suits them all.
-    #[serde(default)]
     pub payload: Value,
     /// When it was made, in Unix milliseconds.
-    #[serde(default, rename = "registrationTimeUTC")]
+    #[serde(rename = "registrationTimeUTC")]
     pub registration_time: i64,
     /// How long it stays.
-    #[serde(default, deserialize_with = "default_for_null")]
     pub service_type: ServiceType,
     /// How its URI is built.
     pub uri_spec: Option<UriSpec>,
     /// Whether it is to be chosen. Only `false` is written, since old Java readers reject the field.
-    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    #[serde(skip_serializing_if = "Clone::clone")]
     pub enabled: bool,
-}
-
-fn yes() -> bool {
-    true
-}
-
-/// Java takes any integer for a port.
-fn port<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u16>, D::Error> {
-    let refuse = |number| D::Error::custom(format_args!("the port {number} is not between 0 and 65535"));
-    Option::<i64>::deserialize(deserializer)?
-        .map(|number| number.try_into().map_err(|_| refuse(number)))
-        .transpose()
-}
-
-fn default_for_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ServiceType, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 impl ServiceInstance {
@@ -120,7 +102,7 @@ impl ServiceInstance {
         self.enabled && self.metadata(SPRING_STATUS).is_none_or(is_up)
     }
 
-    /// Each variable can repeat a long field, so a small node could stand for a URI of gigabytes.
+    /// Refuses a template that would expand to a huge URI, as each of its variables can repeat a long field.
     pub(super) fn check_uri(&self) -> Result<(), &'static str> {
         let parts = self.uri_spec.iter().flat_map(|spec| &spec.parts);
         let fields = [Some(&self.name), Some(&self.id), self.address.as_ref()];

@@ -1,6 +1,7 @@
 //! Registers and finds the instances of services, in the nodes and the JSON of Curator and Spring Cloud.
 
 mod instance;
+mod json;
 mod service;
 mod uri_spec;
 

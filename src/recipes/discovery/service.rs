@@ -10,7 +10,7 @@ use std::{
 use futures_util::{Stream, StreamExt, stream::ReadyChunks};
 use parking_lot::Mutex;
 
-use super::ServiceInstance;
+use super::{ServiceInstance, json};
 use crate::recipes::{Cache, CacheEvents, CacheState, CachedNode, RecipeResult};
 
 /// Events that are answered with one view.
@@ -111,7 +111,8 @@ fn parse(node: &CachedNode) -> Result<Arc<ServiceInstance>, String> {
         Ok(()) => Ok(Arc::new(instance)),
         Err(fault) => Err(format!("{:?}: {fault}", node.path)),
     };
-    let parsed = node.json().map_err(|error| error.to_string()).and_then(checked);
+    let parsed =
+        json::parse(&node.data).map_err(|error| format!("{:?}: {error}", node.path)).and_then(checked);
     parsed.inspect_err(|error| tracing::warn!(%error, "an instance is left out"))
 }
 
