@@ -5,7 +5,7 @@ use std::{fmt::Display, io};
 use actix_zookeeper::{
     ConfigError, Error, ErrorKind, Outcome, Stat,
     recipes::{Loss, RecipeError},
-    tree::{Incomplete, TreeError},
+    tree::Incomplete,
 };
 use nix::sys::signal::Signal;
 
@@ -120,6 +120,10 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
+        if let Some(own) = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<Self>())
+        {
+            return own.clone();
+        }
         Self { code: error.kind().code(), ..Exit::of(&error).because(error) }
     }
 }
@@ -127,19 +131,6 @@ impl From<Error> for Failure {
 impl From<ConfigError> for Failure {
     fn from(error: ConfigError) -> Self {
         Exit::Usage.because(error)
-    }
-}
-
-impl From<TreeError> for Failure {
-    fn from(error: TreeError) -> Self {
-        match error {
-            TreeError::Call(error) => error.into(),
-            TreeError::Input(error) => {
-                error.downcast().map_or_else(|error| Exit::Usage.because(error), |own| *own)
-            }
-            TreeError::Overlap { .. } => Exit::Usage.because(error),
-            _ => Self { code: error.kind().and_then(ErrorKind::code), ..Exit::Refused.because(error) },
-        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{
-    Incomplete, Progress, TreeError, batch, catch_up,
+    Incomplete, Progress, batch, catch_up,
     error::{MOST_ATTEMPTS, is_passing},
     progress::{Observer, job},
     system::refuse_system_path,
@@ -40,10 +40,10 @@ impl SetAclTree<'_> {
         let result = self.change_all(&mut changes).await;
         let rest = changes.finish().await;
         (self.observer)(changes.done);
-        changes.done.conclude(result.and(rest.map_err(TreeError::from)))
+        changes.done.conclude(result.and(rest))
     }
 
-    async fn change_all(&mut self, changes: &mut AclChanges) -> Result<(), TreeError> {
+    async fn change_all(&mut self, changes: &mut AclChanges) -> Result<(), Error> {
         refuse_system_path(&self.zk, &self.path)?;
         catch_up(&self.zk).await?;
         let mut paths = ChildrenFirst::new(&self.zk, &self.path);

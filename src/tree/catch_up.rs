@@ -1,14 +1,13 @@
 //! Keeps a server that lags from hiding earlier writes.
 
-use super::error::insist;
-use crate::{Client, ErrorKind, Result};
+use crate::{Client, ErrorKind, Result, retry::Retry};
 
 /// Waits until reads show every write that was complete before this call, whoever made it.
 ///
 /// The jobs and [`update`](super::update) begin with it. Unlike [`Client::sync`], it succeeds on a read-only server,
 /// which has no leader to catch up with and is only used if stale reads were asked for.
 pub async fn catch_up(zk: &Client) -> Result<()> {
-    match insist(|| zk.sync("/")).await {
+    match Retry::new(zk).run(Client::quorum_sync).await {
         Err(error) if error.kind() == ErrorKind::NotReadOnly => Ok(()),
         result => result,
     }
@@ -17,5 +16,5 @@ pub async fn catch_up(zk: &Client) -> Result<()> {
 /// What tells the node that is at `path` now from any other: its `czxid` and `ctime`.
 pub(super) async fn birth(zk: &Client, path: &str) -> Result<Option<(i64, i64)>> {
     catch_up(zk).await?;
-    Ok(insist(|| zk.exists(path)).await?.map(|stat| (stat.czxid, stat.ctime)))
+    Ok(Retry::new(zk).run(|zk| zk.exists(path)).await?.map(|stat| (stat.czxid, stat.ctime)))
 }

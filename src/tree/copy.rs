@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::{
-    Incomplete, Node, Progress, TreeError,
+    Incomplete, Node, Progress,
     catch_up::{birth, catch_up},
     progress::{Observer, job},
     system::server_path,
     walk,
     write::{Options, WriteTree, write_options},
 };
-use crate::{Client, path};
+use crate::{Client, Error, ErrorKind, path};
 
 /// Copies `from` and all below it, with data and ACLs, so that `to` becomes the copy of `from`.
 ///
@@ -80,7 +80,7 @@ impl CopyTree<'_> {
     }
 }
 
-async fn prepare(from: &End, to: &End) -> Result<(), TreeError> {
+async fn prepare(from: &End, to: &End) -> Result<(), Error> {
     // These check the paths.
     from.zk.chroot(&from.path)?;
     to.zk.chroot(&to.path)?;
@@ -89,7 +89,7 @@ async fn prepare(from: &End, to: &End) -> Result<(), TreeError> {
 }
 
 /// Two clients may lead to one cluster by any names, so the ends are compared by a node that both can see.
-async fn refuse_overlap(from: &End, to: &End) -> Result<(), TreeError> {
+async fn refuse_overlap(from: &End, to: &End) -> Result<(), Error> {
     let mut ends = [from, to].map(|end| server_path(&end.zk, &end.path));
     ends.sort_by_key(String::len);
     let [outer, inner] = &ends;
@@ -108,13 +108,15 @@ async fn refuse_overlap(from: &End, to: &End) -> Result<(), TreeError> {
     };
     match birth_if_visible(&from.zk, &witness).await? {
         Some(seen) if birth_if_visible(&to.zk, &witness).await? == Some(seen) => {
-            Err(TreeError::Overlap { from: from.path.clone(), to: to.path.clone() })
+            Err(Error::not_sent(ErrorKind::BadArguments)
+                .because(format!("the copy would go to {:?}, and one lies inside the other", to.path))
+                .during("copy", Some(&from.path)))
         }
         _ => Ok(()),
     }
 }
 
-async fn birth_if_visible(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, TreeError> {
+async fn birth_if_visible(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, Error> {
     let Some(local) = path::strip_root(server_path, zk.root()) else { return Ok(None) };
     Ok(birth(zk, local).await?)
 }

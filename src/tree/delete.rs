@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    Incomplete, Progress, TreeError,
+    Incomplete, Progress,
     batch::{self, Batcher, PIPELINE, Sent},
     catch_up::birth,
     error::{MOST_ATTEMPTS, is_passing},
@@ -73,13 +73,13 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    async fn passes(&mut self) -> Result<(), TreeError> {
+    async fn passes(&mut self) -> Result<(), Error> {
         refuse_system_path(&self.job.zk, &self.job.path)?;
         self.root = birth(&self.job.zk, &self.job.path).await?;
         let mut passes = 1;
         loop {
             match self.pass().await {
-                Err(error) if passes > 1 && error.kind() == Some(ErrorKind::NoNode) => return Ok(()),
+                Err(error) if passes > 1 && error.kind() == ErrorKind::NoNode => return Ok(()),
                 result => result?,
             }
             match self.refilled.take() {
@@ -90,7 +90,7 @@ impl Run<'_> {
         }
     }
 
-    async fn pass(&mut self) -> Result<(), TreeError> {
+    async fn pass(&mut self) -> Result<(), Error> {
         let mut paths = ChildrenFirst::new(&self.job.zk, &self.job.path);
         let mut batcher = Batcher::new(&self.job.zk);
         while let Some(path) = paths.next().await? {
@@ -112,7 +112,7 @@ impl Run<'_> {
         self.sent.push_back((paths, reply));
     }
 
-    async fn settle(&mut self, leave: usize) -> Result<(), TreeError> {
+    async fn settle(&mut self, leave: usize) -> Result<(), Error> {
         while self.sent.len() > leave
             && let Some((paths, reply)) = self.sent.pop_front()
         {

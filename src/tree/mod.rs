@@ -21,7 +21,7 @@ pub use acl::{SetAclTree, set_acl};
 pub use catch_up::catch_up;
 pub use copy::{CopyTree, copy};
 pub use delete::{DeleteTree, delete};
-pub use error::{Incomplete, TreeError};
+pub use error::Incomplete;
 pub use parents::{Creation, Parents, create_with_parents};
 pub use progress::Progress;
 pub use value::{create_json, from_json, get_json, set_json, update, update_json};

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Incomplete, TreeError};
+use super::Incomplete;
+use crate::Error;
 
 /// What a job on a tree has done so far or, in a dry run, would do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -21,7 +22,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub(super) fn conclude(self, result: Result<(), TreeError>) -> Result<Self, Incomplete> {
+    pub(super) fn conclude(self, result: Result<(), Error>) -> Result<Self, Incomplete> {
         result.map(|()| self).map_err(|cause| Incomplete { cause, done: self })
     }
 }

@@ -1,7 +1,6 @@
 //! The server's own subtree, as handles with any chroot see it.
 
-use super::TreeError;
-use crate::{Client, path};
+use crate::{Client, Error, ErrorKind, path};
 
 pub(super) const SYSTEM_ROOT: &str = "/zookeeper";
 
@@ -13,10 +12,12 @@ pub(super) fn server_path(zk: &Client, local: &str) -> String {
     }
 }
 
-pub(super) fn refuse_system_path(zk: &Client, local: &str) -> Result<(), TreeError> {
+pub(super) fn refuse_system_path(zk: &Client, local: &str) -> Result<(), Error> {
     let outermost = if zk.root() == "/" { local } else { zk.root() };
     match path::strip_root(outermost, SYSTEM_ROOT) {
-        Some(_) => Err(TreeError::SystemPath(local.to_owned())),
+        Some(_) => Err(Error::not_sent(ErrorKind::BadArguments)
+            .because("it lies in the server's own /zookeeper subtree, which is never written")
+            .during("write", Some(local))),
         None => Ok(()),
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{TreeError, catch_up};
-use crate::{Client, ErrorKind, Stat, messages::SetData};
+use super::catch_up;
+use crate::{Client, Error, ErrorKind, Outcome, Stat, messages::SetData};
 
 /// Replaces a node's data with what `change` makes of it, and starts over if someone else wrote first.
 ///
@@ -13,7 +13,7 @@ pub async fn update<D: AsRef<[u8]>>(
     zk: &Client,
     path: &str,
     mut change: impl FnMut(Option<&[u8]>) -> Option<D>,
-) -> Result<Option<D>, TreeError> {
+) -> Result<Option<D>, Error> {
     try_update(zk, path, |data| Ok(change(data).map(|new| (new.as_ref().to_vec(), new)))).await
 }
 
@@ -22,7 +22,7 @@ pub async fn update_json<T: Serialize + DeserializeOwned>(
     zk: &Client,
     path: &str,
     mut change: impl FnMut(Option<T>) -> Option<T>,
-) -> Result<Option<T>, TreeError> {
+) -> Result<Option<T>, Error> {
     try_update(zk, path, |data| {
         let old = data.map(|data| from_json(path, data)).transpose()?;
         change(old).map(|new| Ok((to_json(path, &new)?, new))).transpose()
@@ -33,8 +33,8 @@ pub async fn update_json<T: Serialize + DeserializeOwned>(
 async fn try_update<T>(
     zk: &Client,
     path: &str,
-    mut change: impl FnMut(Option<&[u8]>) -> Result<Option<(Vec<u8>, T)>, TreeError>,
-) -> Result<Option<T>, TreeError> {
+    mut change: impl FnMut(Option<&[u8]>) -> Result<Option<(Vec<u8>, T)>, Error>,
+) -> Result<Option<T>, Error> {
     // The version guards a write against old data, but nothing would guard the decision not to write.
     catch_up(zk).await?;
     loop {
@@ -45,7 +45,11 @@ async fn try_update<T>(
         let Some((data, value)) = change(old.as_ref().map(|(data, _)| &data[..]))? else { return Ok(None) };
         let (written, lost_race): (_, &[_]) = match old.map(|(_, stat)| stat.version) {
             None => (zk.create(path, data).await.map(drop), &[ErrorKind::NodeExists]),
-            Some(-1) => return Err(TreeError::VersionWrapped(path.to_owned())),
+            Some(-1) => return Err(Error::not_sent(ErrorKind::BadVersion)
+                .because(
+                    "it has wrapped round to -1, which cannot be a condition; set the node once without one",
+                )
+                .during("update", Some(path))),
             Some(version) => (
                 zk.send(SetData::new(path, data).version(version)).await.map(drop),
                 &[ErrorKind::BadVersion, ErrorKind::NoNode],
@@ -60,7 +64,7 @@ async fn try_update<T>(
 }
 
 /// Reads a node's data as JSON, with its stat.
-pub async fn get_json<T: DeserializeOwned>(zk: &Client, path: &str) -> Result<(T, Stat), TreeError> {
+pub async fn get_json<T: DeserializeOwned>(zk: &Client, path: &str) -> Result<(T, Stat), Error> {
     let (data, stat) = zk.get(path).await?;
     Ok((from_json(path, &data)?, stat))
 }
@@ -70,7 +74,7 @@ pub fn set_json<T: Serialize + ?Sized>(
     zk: &Client,
     path: &str,
     value: &T,
-) -> impl Future<Output = Result<Stat, TreeError>> + use<T> {
+) -> impl Future<Output = Result<Stat, Error>> + use<T> {
     let reply = to_json(path, value).map(|data| zk.set(path, data));
     async move { Ok(reply?.await?) }
 }
@@ -80,17 +84,22 @@ pub fn create_json<T: Serialize + ?Sized>(
     zk: &Client,
     path: &str,
     value: &T,
-) -> impl Future<Output = Result<String, TreeError>> + use<T> {
+) -> impl Future<Output = Result<String, Error>> + use<T> {
     let reply = to_json(path, value).map(|data| zk.create(path, data));
     async move { Ok(reply?.await?) }
 }
 
 /// Parses the `data` of the node at `path`. It may start with a byte order mark, as an uploaded file can.
-pub fn from_json<T: DeserializeOwned>(path: &str, data: &[u8]) -> Result<T, TreeError> {
-    serde_json::from_slice(data.strip_prefix("\u{feff}".as_bytes()).unwrap_or(data))
-        .map_err(|error| TreeError::Json { path: path.to_owned(), error })
+pub fn from_json<T: DeserializeOwned>(path: &str, data: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(data.strip_prefix("\u{feff}".as_bytes()).unwrap_or(data)).map_err(|error| {
+        Error::new(ErrorKind::InvalidData, Outcome::Refused)
+            .with_source(error)
+            .during("read JSON", Some(path))
+    })
 }
 
-fn to_json<T: Serialize + ?Sized>(path: &str, value: &T) -> Result<Vec<u8>, TreeError> {
-    serde_json::to_vec(value).map_err(|error| TreeError::Json { path: path.to_owned(), error })
+fn to_json<T: Serialize + ?Sized>(path: &str, value: &T) -> Result<Vec<u8>, Error> {
+    serde_json::to_vec(value).map_err(|error| {
+        Error::not_sent(ErrorKind::InvalidData).with_source(error).during("write JSON", Some(path))
+    })
 }

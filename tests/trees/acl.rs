@@ -17,5 +17,5 @@ async fn it_reaches_every_node_though_it_locks_us_out_and_a_reply_is_lost() {
         assert_eq!(acl_of(&ann, path).await, only("ann"));
     }
     let stop = tree::set_acl(&zk, "/t", only("bob")).await.unwrap_err();
-    assert_eq!((stop.cause.kind(), stop.done.nodes), (Some(ErrorKind::NoAuth), 0));
+    assert_eq!((stop.kind(), stop.done.nodes), (ErrorKind::NoAuth, 0));
 }

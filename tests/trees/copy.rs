@@ -1,7 +1,7 @@
 use actix_zookeeper::{
     Acl, ErrorKind, Perms,
     messages::{Create, GetData, SetAcl},
-    tree::{self, TreeError},
+    tree,
 };
 use actix_zookeeper_testkit::{Server, opcode};
 
@@ -44,7 +44,7 @@ async fn ends_that_overlap_are_refused_by_whatever_name() {
         tree::copy(&inner, "/", &zk, "/a"),
         tree::copy(&whole, "/", &alias, "/new"),
     ] {
-        assert!(matches!(copy.overwrite(true).await.unwrap_err().cause, TreeError::Overlap { .. }));
+        assert!(copy.overwrite(true).await.unwrap_err().to_string().contains("one lies inside the other"));
     }
     assert_eq!(contents(&zk, "/").await.len(), 3);
 }
@@ -55,8 +55,8 @@ async fn an_unreadable_node_stops_it() {
     plant(&zk, &["/a"]).await;
     zk.send(Create::new("/a/locked", "").acl(only("ann"))).await.unwrap();
     let stop = tree::copy(&zk, "/a", &zk, "/b").await.unwrap_err();
-    assert_eq!((stop.cause.kind(), stop.done.nodes), (Some(ErrorKind::NoAuth), 1));
-    assert_eq!(tree::copy(&zk, "/none", &zk, "/c").await.unwrap_err().cause.kind(), Some(ErrorKind::NoNode));
+    assert_eq!((stop.kind(), stop.done.nodes), (ErrorKind::NoAuth, 1));
+    assert_eq!(tree::copy(&zk, "/none", &zk, "/c").await.unwrap_err().kind(), ErrorKind::NoNode);
 }
 
 #[tokio::test]
@@ -65,10 +65,13 @@ async fn whole_clusters_can_be_copied_and_emptied() {
     let (zk, other) = (connect(&server.connect_string()).await, sandbox().await);
     plant(&zk, &paths("/a", &[2, 2])).await;
     let expected = contents(&zk, "/a").await;
-    assert!(matches!(
-        tree::copy(&zk, "/", &zk, "/backup").await.unwrap_err().cause,
-        TreeError::Overlap { .. }
-    ));
+    assert!(
+        tree::copy(&zk, "/", &zk, "/backup")
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("one lies inside the other")
+    );
 
     assert_eq!(tree::copy(&zk, "/", &other, "/backup").await.unwrap().nodes, 8);
     assert_eq!(other.children("/backup").await.unwrap(), ["a"]);

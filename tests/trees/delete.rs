@@ -20,7 +20,7 @@ async fn it_deletes_in_batches_and_reports_progress() {
         recording.opcodes().into_iter().filter(|code| [opcode::MULTI, opcode::DELETE].contains(code));
     assert!(writes.count() < 20);
     assert_eq!(zk.children("/").await.unwrap(), ["t2"]);
-    assert_eq!(tree::delete(&zk, "/t").await.unwrap_err().cause.kind(), Some(ErrorKind::NoNode));
+    assert_eq!(tree::delete(&zk, "/t").await.unwrap_err().kind(), ErrorKind::NoNode);
 }
 
 #[tokio::test]
@@ -79,7 +79,7 @@ async fn a_failure_says_what_was_done() {
     plant(&zk, &all).await;
     zk.send(SetAcl::new("/t/n00001", [Acl::world(Perms::READ)])).await.unwrap();
     let stop = tree::delete(&zk, "/t").await.unwrap_err();
-    assert_eq!(stop.cause.kind(), Some(ErrorKind::NoAuth));
+    assert_eq!(stop.kind(), ErrorKind::NoAuth);
     assert!(stop.to_string().contains("/t/n00001/n00000"), "{stop}");
     assert_eq!(stop.done.nodes as usize, all.len() - contents(&zk, "/t").await.len());
 }

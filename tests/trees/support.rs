@@ -7,7 +7,7 @@ use actix_zookeeper::{
     messages::{AddAuth, Create, GetAcl, Multi},
     path,
     recipes::{Cache, CacheEvent, CacheEvents, CacheState},
-    tree::{Node, TreeError},
+    tree::Node,
 };
 use actix_zookeeper_testkit::{Frame, Proxy, Server, Trap, Verdict};
 use futures_util::{Stream, stream};
@@ -59,7 +59,10 @@ pub fn node(path: &str, acl: Option<Vec<Acl>>) -> Node {
     Node { path: path.to_owned(), data: Some(Bytes::copy_from_slice(path.as_bytes())), acl }
 }
 
-pub fn nodes(paths: &[String], acl: Option<Vec<Acl>>) -> impl Stream<Item = Result<Node, TreeError>> + use<> {
+pub fn nodes(
+    paths: &[String],
+    acl: Option<Vec<Acl>>,
+) -> impl Stream<Item = Result<Node, actix_zookeeper::Error>> + use<> {
     stream::iter(paths.iter().map(|path| Ok(node(path, acl.clone()))).collect::<Vec<_>>())
 }
 

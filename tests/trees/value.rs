@@ -1,7 +1,7 @@
 use actix_zookeeper::{
     ErrorKind, Outcome,
     messages::Create,
-    tree::{self, Parents, TreeError},
+    tree::{self, Parents},
 };
 use actix_zookeeper_testkit::{Verdict, opcode};
 use futures_util::future::join_all;
@@ -27,7 +27,7 @@ async fn an_update_whose_reply_is_lost_is_not_repeated() {
     zk.create("/log", "a").await.unwrap();
     lose(&proxy, opcode::SET_DATA, 1, true);
     let result = tree::update(&zk, "/log", |old| Some([old?, b"b"].concat())).await;
-    assert!(matches!(result, Err(TreeError::Call(error)) if error.outcome() == Outcome::Unknown));
+    assert!(matches!(result, Err(error) if error.outcome() == Outcome::Unknown));
     assert_eq!(zk.get("/log").await.unwrap().0, "ab");
 }
 
@@ -37,7 +37,10 @@ async fn json_errors_name_the_node_and_change_nothing() {
     tree::create_json(&zk, "/a", &[1, 2]).await.unwrap();
     tree::set_json(&zk, "/a", "text").await.unwrap();
     let error = tree::update_json(&zk, "/a", |_| Some(1)).await.unwrap_err();
-    assert!(error.to_string().starts_with(r#"JSON of "/a": invalid type"#), "{error}");
+    assert!(
+        error.to_string().starts_with(r#"read JSON "/a": the data is not valid: invalid type"#),
+        "{error}"
+    );
     assert_eq!(zk.get("/a").await.unwrap().0, r#""text""#);
     zk.set("/a", "\u{feff} [3]\r\n").await.unwrap();
     assert_eq!(tree::get_json::<Vec<u8>>(&zk, "/a").await.unwrap().0, [3]);

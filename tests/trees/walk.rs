@@ -2,7 +2,7 @@ use actix_zookeeper::{
     Acl, Client, ErrorKind, Perms,
     messages::Create,
     path,
-    tree::{self, Entry, TreeError, Walk},
+    tree::{self, Entry, Walk},
 };
 use actix_zookeeper_testkit::{Server, opcode};
 use futures_util::{StreamExt, TryStreamExt};
@@ -71,7 +71,7 @@ async fn entries_carry_what_was_asked_for() {
     assert_eq!(walked(tree::walk(&zk, "/").max_depth(1)).await, ["/", "/a"]);
     for walk in [tree::walk(&zk, "/none"), tree::walk(&zk, "/none").max_depth(0)] {
         let items: Vec<_> = walk.map(|item| item.unwrap_err().kind()).collect().await;
-        assert_eq!(items, [Some(ErrorKind::NoNode)]);
+        assert_eq!(items, [ErrorKind::NoNode]);
     }
 }
 
@@ -85,8 +85,10 @@ async fn an_unreadable_node_is_an_error_in_its_place() {
 
     let items: Vec<_> = tree::walk(&zk, "/t").with_data().with_acls().collect().await;
     assert_eq!(items.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, true, false, false, true]);
-    assert!(matches!(&items[2], Err(TreeError::Call(error)) if error.path() == Some("/t/locked")));
-    assert!(matches!(&items[3], Err(TreeError::HiddenAcl(path)) if path == "/t/masked"));
+    assert!(matches!(&items[2], Err(error) if error.path() == Some("/t/locked")));
+    assert!(
+        matches!(&items[3], Err(error) if error.path() == Some("/t/masked") && error.to_string().contains("ADMIN"))
+    );
 }
 
 #[tokio::test]
@@ -138,6 +140,6 @@ async fn only_the_servers_own_subtree_is_special() {
         tree::write(&zk, nodes(&["/zookeeper/new".into()], None)).await,
         tree::copy(&chrooted, "/", &inside, "/new").await,
     ] {
-        assert!(matches!(stop.unwrap_err().cause, TreeError::SystemPath(_)));
+        assert!(stop.unwrap_err().to_string().contains("the server's own /zookeeper"));
     }
 }

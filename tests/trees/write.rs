@@ -1,7 +1,7 @@
 use actix_zookeeper::{
-    Acl, Bytes, Client, ErrorKind, Perms,
+    Acl, Bytes, Client, Error, ErrorKind, Perms,
     messages::Create,
-    tree::{self, Node, TreeError},
+    tree::{self, Node},
 };
 use actix_zookeeper_testkit::opcode;
 use futures_util::{StreamExt, stream};
@@ -25,7 +25,7 @@ async fn it_stops_at_a_node_in_the_way_unless_it_may_overwrite() {
 
     for dry_run in [true, false] {
         let stop = write().dry_run(dry_run).await.unwrap_err();
-        assert_eq!(stop.to_string(), r#""/t" already exists; 0 nodes done"#);
+        assert_eq!(stop.to_string(), r#"write "/t": the node already exists; 0 nodes done"#);
     }
     let planned = write().overwrite(true).dry_run(true).await.unwrap();
     assert_eq!(contents(&zk, "/").await, before);
@@ -46,10 +46,11 @@ async fn a_root_is_passed_over_only_if_it_is_as_it_should_be() {
     let zk = sandbox().await;
     let root = |acl| Node { path: "/".into(), data: None, acl: Some(acl) };
     let write = |acl| tree::write(&zk, stream::iter([root(acl), node("/a", None), node("/b", None)]).map(Ok));
-    assert!(matches!(write(only("ann")).await.unwrap_err().cause, TreeError::Exists(path) if path == "/"));
+    let cause = write(only("ann")).await.unwrap_err().cause;
+    assert_eq!((cause.kind(), cause.path()), (ErrorKind::NodeExists, Some("/")));
     zk.create("/b", "mine").await.unwrap();
     let stop = write(vec![Acl::open()]).await.unwrap_err();
-    assert_eq!(stop.to_string(), r#""/b" already exists; 2 nodes done, 1 there before"#);
+    assert_eq!(stop.to_string(), r#"write "/b": the node already exists; 2 nodes done, 1 there before"#);
     assert_eq!(zk.get("/b").await.unwrap().0, "mine");
 }
 
@@ -87,9 +88,12 @@ async fn acls_are_exact_after_bad_input_and_after_a_drop() {
     let ann = neighbour(&zk).await;
     log_in(&ann, "ann").await;
     let all = paths("/t", &[1, 1, 1]);
-    let broken =
-        nodes(&all, Some(only("ann"))).chain(stream::iter([Err(TreeError::Input("cut short".into()))]));
-    assert_eq!(tree::write(&zk, broken).await.unwrap_err().to_string(), "cut short; 4 nodes done");
+    let broken = nodes(&all, Some(only("ann")))
+        .chain(stream::iter([Err(Error::not_sent(ErrorKind::Input).with_source("cut short"))]));
+    assert_eq!(
+        tree::write(&zk, broken).await.unwrap_err().to_string(),
+        "the input failed: cut short; 4 nodes done"
+    );
     assert_acls(&ann, &all, &only("ann")).await;
 
     let endless = nodes(&paths("/u", &[1500]), Some(only("ann"))).chain(stream::pending());
@@ -132,7 +136,7 @@ async fn a_lost_request_does_not_make_someone_elses_node_ours() {
         proxy.cut();
     };
     let (result, ()) = tokio::join!(tree::write(&zk, nodes(&paths("/t", &[2]), None)).into_future(), meddle);
-    assert!(matches!(result.unwrap_err().cause, TreeError::Exists(_)));
+    assert_eq!(result.unwrap_err().kind(), ErrorKind::NodeExists);
     assert_eq!(contents(&other, "/t").await.into_values().collect::<Vec<_>>(), ["theirs"]);
 }
 
@@ -147,7 +151,7 @@ async fn the_largest_data_that_a_node_can_hold_is_written() {
     let all =
         [node("/t", None), sized("/t/mid", most - 120), sized("/t/big", most), sized("/t/too", most + 1)];
     let stop = tree::write(&zk, stream::iter(all).map(Ok)).await.unwrap_err();
-    assert!(matches!(stop.cause.kind(), Some(ErrorKind::RequestTooLarge { .. })), "{stop}");
+    assert!(matches!(stop.kind(), ErrorKind::RequestTooLarge { .. }), "{stop}");
     log_in(&zk, "ann").await;
     let sizes: Vec<_> = contents(&zk, "/t").await.values().map(Bytes::len).collect();
     assert_eq!((sizes, stop.done.nodes), (vec![2, most, most - 120], 3));
@@ -160,13 +164,13 @@ async fn missing_parents_and_bad_acls_are_errors() {
     let all = paths("/x/y/t", &[2]);
     for dry_run in [true, false] {
         let stop = tree::write(&zk, nodes(&all, None)).dry_run(dry_run).await.unwrap_err();
-        assert_eq!(stop.cause.kind(), Some(ErrorKind::NoNode));
+        assert_eq!(stop.kind(), ErrorKind::NoNode);
     }
     assert_eq!(tree::write(&zk, nodes(&all, None)).create_parents(true).await.unwrap().nodes, 3);
     for acl in [vec![], vec![Acl::new("nonsense", "a", Perms::READ)]] {
         for root in ["/bad", "/x"] {
             let stop = tree::write(&zk, nodes(&paths(root, &[1]), Some(acl.clone()))).overwrite(true).await;
-            assert_eq!(stop.unwrap_err().cause.kind(), Some(ErrorKind::InvalidAcl));
+            assert_eq!(stop.unwrap_err().kind(), ErrorKind::InvalidAcl);
         }
     }
     assert_eq!((zk.exists("/bad").await.unwrap(), acl_of(&zk, "/x").await), (None, vec![Acl::open()]));

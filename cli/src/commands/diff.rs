@@ -4,7 +4,7 @@ use std::{cmp::Ordering, collections::HashSet};
 
 use actix_zookeeper::{
     Acl, Client,
-    tree::{self, Entry, TreeError, Walk},
+    tree::{self, Entry, Walk},
 };
 use futures_util::TryStreamExt;
 use serde_json::json;
@@ -12,7 +12,7 @@ use serde_json::json;
 use super::copy::OtherCluster;
 use crate::{
     context::{self, Context},
-    dump::is_masked,
+    dump::{hidden_acl, is_masked},
     failure::{Exit, Result},
     output::Output,
     paths,
@@ -50,7 +50,7 @@ impl Side {
     async fn next(&mut self) -> Result<Option<Entry>> {
         while let Some(mut node) = self.nodes.try_next().await? {
             if node.acl.as_deref().is_some_and(is_masked) {
-                return Err(TreeError::HiddenAcl(node.path).into());
+                return Err(hidden_acl(&node.path).into());
             }
             if !(self.skips_ephemerals && node.stat.is_some_and(|stat| stat.is_ephemeral())) {
                 node.path = paths::relative(&node.path, &self.root).to_owned();

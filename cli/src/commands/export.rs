@@ -6,17 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use actix_zookeeper::{
-    Client,
-    tree::{self, TreeError},
-};
+use actix_zookeeper::{Client, Error, tree};
 use futures_util::TryStreamExt;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
 use crate::{
     context::Context,
-    dump::{Header, Line, Totals, is_masked},
+    dump::{Header, Line, Totals, hidden_acl, is_masked},
     failure::{Doing, Exit, Failure, Result},
     input,
     output::{self, Data, Meter, counted},
@@ -99,7 +96,7 @@ async fn export(
 ) -> Result<Totals> {
     tree::catch_up(zk).await?;
     let (mut nodes, mut totals) = (tree::walk(zk, root).with_data().with_acls(), Totals::default());
-    let after = |error: TreeError, totals: Totals| {
+    let after = |error: Error, totals: Totals| {
         Failure::from(error).and(format!("stopped after {}", counted(totals.nodes, "node")))
     };
     while let Some(node) = nodes.try_next().await.map_err(|error| after(error, totals))? {
@@ -110,7 +107,7 @@ async fn export(
         if node.stat.is_some_and(|stat| stat.is_ephemeral()) {
             totals.ephemeral += 1;
         } else if is_masked(acl) {
-            return Err(after(TreeError::HiddenAcl(node.path), totals));
+            return Err(after(hidden_acl(&node.path), totals));
         } else {
             put(Line::Node {
                 path: paths::relative(&node.path, root),

@@ -7,8 +7,8 @@ use std::{
 };
 
 use actix_zookeeper::{
-    Client, ErrorKind,
-    tree::{self, Node, TreeError},
+    Client, Error, ErrorKind,
+    tree::{self, Node},
 };
 use futures_util::stream;
 
@@ -54,8 +54,9 @@ impl Import {
         let (checked, count) =
             checked.map_err(|failure| failure.at(input::name(&self.file)).and("nothing was imported"))?;
 
-        let nodes =
-            destination.nodes(checked).map(|node| node.map_err(|failure| TreeError::Input(failure.into())));
+        let nodes = destination
+            .nodes(checked)
+            .map(|node| node.map_err(|failure| Error::not_sent(ErrorKind::Input).with_source(failure)));
         let Writing { overwrite, parents, dry_run } = self.writing;
         let job =
             Job::new(cx, Meter::new(if dry_run { "checking" } else { "importing" }, Some(count)), dry_run);

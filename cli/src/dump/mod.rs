@@ -2,7 +2,7 @@
 
 mod reader;
 
-use actix_zookeeper::Acl;
+use actix_zookeeper::{Acl, Error, ErrorKind, Outcome};
 use serde::{Deserialize, Serialize};
 
 pub use self::reader::Reader;
@@ -53,6 +53,12 @@ pub struct Totals {
 /// Whether the server has put `x` in place of a password hash, as it does for those without ADMIN.
 pub fn is_masked(acl: &[Acl]) -> bool {
     acl.iter().any(|entry| entry.scheme == "digest" && entry.id.ends_with(":x"))
+}
+
+pub fn hidden_acl(path: &str) -> Error {
+    Error::new(ErrorKind::NoAuth, Outcome::Refused)
+        .because("the ACL cannot be read in full without the ADMIN permission")
+        .during("get ACL", Some(path))
 }
 
 pub const MASKED: &str =

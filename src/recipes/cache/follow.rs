@@ -19,7 +19,7 @@ use crate::{
         RecipeError,
         retry::{Backoff, is_setback},
     },
-    tree::{self, TreeError},
+    tree,
     watch::SessionEvents,
 };
 
@@ -176,14 +176,13 @@ impl Follower {
                     let (data, stat) = (entry.data.unwrap_or_default(), entry.stat.unwrap_or_default());
                     (Key::new(&entry.path), Ok(CachedNode::new(entry.path, data, &stat)))
                 }
-                Err(TreeError::Call(error)) => match error.path().map(Key::new) {
+                Err(error) => match error.path().map(Key::new) {
                     _ if error.kind() == ErrorKind::NoNode => break,
                     Some(key) if is_unreadable(&error) && (self.was_loaded || key != root) => {
                         (key, Err(error))
                     }
                     _ => return Err(error),
                 },
-                Err(error) => unreachable!("only calls can fail a walk without ACLs: {error}"),
             };
             backlog.prune(|key| self.mirror.read().knows(key));
             backlog.recheck_if_pruned(&key);

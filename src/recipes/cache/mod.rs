@@ -25,7 +25,7 @@ use super::{
     retry::persist,
     task::{Task, promptly},
 };
-use crate::{Client, tree::TreeError};
+use crate::Client;
 
 /// A live local mirror of a node, its children or a subtree. Reading it takes no round trip and works on any thread.
 ///
@@ -90,7 +90,7 @@ impl Cache {
     }
 
     /// The data of the node at `path`, parsed as JSON.
-    pub fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, TreeError> {
+    pub fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, crate::Error> {
         self.get(path).map(|node| node.json()).transpose()
     }
 

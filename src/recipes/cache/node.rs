@@ -3,10 +3,7 @@
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use crate::{
-    Stat, path,
-    tree::{self, TreeError},
-};
+use crate::{Stat, path, tree};
 
 /// A node in a [`Cache`](super::Cache).
 ///
@@ -45,7 +42,7 @@ impl CachedNode {
     }
 
     /// Its data, parsed as JSON.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, TreeError> {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, crate::Error> {
         tree::from_json(&self.path, &self.data)
     }
 

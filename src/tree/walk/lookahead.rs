@@ -15,8 +15,8 @@ use super::{
     visit::{Question, State, Step, Visit},
 };
 use crate::{
-    Client, ErrorKind, path,
-    tree::{TreeError, batch, system::SYSTEM_ROOT},
+    Client, Error, ErrorKind, path,
+    tree::{batch, system::SYSTEM_ROOT},
 };
 
 /// How far ahead to read, in bytes.
@@ -77,7 +77,7 @@ impl Lookahead {
         &mut self,
         options: Options,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Entry, TreeError>>> {
+    ) -> Poll<Option<Result<Entry, Error>>> {
         if let Some(start) = self.start.take() {
             let visit = Visit::new(start, 0, true, options);
             self.held = weight(&visit.entry);
@@ -102,7 +102,7 @@ impl Lookahead {
         }
     }
 
-    fn pop(&mut self, front: usize) -> Option<Result<Entry, TreeError>> {
+    fn pop(&mut self, front: usize) -> Option<Result<Entry, Error>> {
         let Link { item: Item::Node(Visit { entry, state, .. }), next } = self.links.remove(front) else {
             return None;
         };
@@ -112,7 +112,7 @@ impl Lookahead {
         match state {
             State::Read => Some(Ok(entry)),
             State::Failed(error) => {
-                if !matches!(error.kind(), Some(ErrorKind::NoAuth | ErrorKind::ReplyTooLarge { .. })) {
+                if !matches!(error.kind(), ErrorKind::NoAuth | ErrorKind::ReplyTooLarge { .. }) {
                     self.front = None;
                     self.links.clear();
                     self.asked.clear();

@@ -12,8 +12,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 
 use self::lookahead::Lookahead;
-use super::TreeError;
-use crate::{Acl, Client, Stat};
+use crate::{Acl, Client, Error, Stat};
 
 /// Walks `path` and all below it: each node before its children, and siblings in the order of their names' bytes.
 ///
@@ -67,7 +66,7 @@ impl Walk {
 }
 
 impl Stream for Walk {
-    type Item = Result<Entry, TreeError>;
+    type Item = Result<Entry, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let options = self.options;
@@ -107,7 +106,7 @@ impl ChildrenFirst {
         Self { walk: walk(zk, path), branch: String::new(), lengths: Vec::new(), upcoming: None }
     }
 
-    pub async fn next(&mut self) -> Result<Option<String>, TreeError> {
+    pub async fn next(&mut self) -> Result<Option<String>, Error> {
         loop {
             if self.upcoming.is_none() {
                 self.upcoming = self.walk.next().await.transpose()?;

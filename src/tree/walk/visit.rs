@@ -7,10 +7,9 @@ use futures_util::FutureExt;
 
 use super::{Entry, Options};
 use crate::{
-    Acl, Client, ErrorKind, Reply, Result, Stat,
+    Acl, Client, Error, ErrorKind, Outcome, Reply, Result, Stat,
     messages::{GetAcl, GetData},
     tree::{
-        TreeError,
         acl::is_hidden,
         error::{MOST_ATTEMPTS, is_passing},
     },
@@ -50,7 +49,7 @@ pub(super) enum State {
     Asked(Step),
     Read,
     Gone,
-    Failed(Box<TreeError>),
+    Failed(Box<Error>),
 }
 
 pub(super) struct Visit {
@@ -105,7 +104,11 @@ impl Visit {
             Ok(Answer::Children(names)) if entry.depth < options.max_depth => children = names,
             Ok(Answer::Children(_)) => {}
             Ok(Answer::Acl(acl, _)) if acl.iter().any(is_hidden) => {
-                self.state = State::Failed(Box::new(TreeError::HiddenAcl(entry.path.clone())));
+                self.state = State::Failed(Box::new(
+                    Error::new(ErrorKind::NoAuth, Outcome::Refused)
+                        .because("the ACL cannot be read in full without the ADMIN permission")
+                        .during("get ACL", Some(&entry.path)),
+                ));
                 return children;
             }
             // Another node has taken its place. The data of one must not get the ACL of the other.

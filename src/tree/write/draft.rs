@@ -6,7 +6,7 @@ use super::Node;
 use crate::{
     Acl, Client, ErrorKind, Perms, Result,
     messages::{Create, SetData, WhoAmI},
-    tree::error::insist,
+    retry::Retry,
 };
 
 /// What the server may put in place of an `auth` entry.
@@ -100,7 +100,7 @@ impl Drafter {
         if let Some(key) = &self.key {
             return Ok(key.clone());
         }
-        let identities = match insist(|| self.zk.send(WhoAmI)).await {
+        let identities = match Retry::new(&self.zk).run(|zk| zk.send(WhoAmI)).await {
             Err(error) if matches!(error.kind(), ErrorKind::Unsupported { .. }) => Vec::new(),
             result => result?,
         };

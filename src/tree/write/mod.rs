@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, watch};
 
 use self::{draft::Drafter, writer::Writer};
 use super::{
-    Incomplete, Progress, TreeError,
+    Incomplete, Progress,
     batch::Batcher,
     progress::{Observer, job},
     system::refuse_system_path,
@@ -33,15 +33,12 @@ pub struct Node {
 ///
 /// It stops at the first node that exists, unless told to [overwrite](WriteTree::overwrite). Only a `/` that is
 /// already as it should be is passed over. If the stream fails, the nodes before the error are written; an error
-/// of your own goes into [`TreeError::Input`].
+/// of your own becomes the source of an [`Input`](crate::ErrorKind::Input) error.
 ///
 /// A node whose ACL might keep the caller from creating its children has one more entry until they are there, for
 /// the caller's own identities or, lacking any, its IP address. That entry is also taken back when the job fails or
 /// its future is dropped, provided that the server can be reached.
-pub fn write<'a>(
-    zk: &Client,
-    nodes: impl Stream<Item = Result<Node, TreeError>> + Send + 'a,
-) -> WriteTree<'a> {
+pub fn write<'a>(zk: &Client, nodes: impl Stream<Item = Result<Node, Error>> + Send + 'a) -> WriteTree<'a> {
     WriteTree { zk: zk.clone(), nodes: nodes.boxed(), options: Options::default(), observer: Box::new(drop) }
 }
 
@@ -49,7 +46,7 @@ pub fn write<'a>(
 #[must_use = "it does nothing until it is awaited"]
 pub struct WriteTree<'a> {
     pub(super) zk: Client,
-    pub(super) nodes: BoxStream<'a, Result<Node, TreeError>>,
+    pub(super) nodes: BoxStream<'a, Result<Node, Error>>,
     pub(super) options: Options,
     pub(super) observer: Observer<'a>,
 }
@@ -66,7 +63,7 @@ macro_rules! write_options {
     ($name:ident) => {
         impl $name<'_> {
             /// With `true`, gives nodes that exist the new data and ACL, where these differ. No node is deleted.
-            /// An ephemeral node still stops the job, as [`TreeError::Ephemeral`].
+            /// An ephemeral node still stops the job, as [`Occupied`](crate::ErrorKind::Occupied).
             pub fn overwrite(mut self, overwrite: bool) -> Self {
                 self.options.overwrite = overwrite;
                 self
@@ -108,7 +105,7 @@ impl WriteTree<'_> {
         &mut self,
         batches: mpsc::Sender<Vec<draft::Draft>>,
         progress: &watch::Receiver<Progress>,
-    ) -> Result<(), TreeError> {
+    ) -> Result<(), Error> {
         let mut batcher = Batcher::new(&self.zk);
         let mut drafter = Drafter::new(&self.zk);
         let mut upcoming = self.next_node().await;
@@ -144,7 +141,7 @@ impl WriteTree<'_> {
         result
     }
 
-    async fn next_node(&mut self) -> Result<Option<Node>, TreeError> {
+    async fn next_node(&mut self) -> Result<Option<Node>, Error> {
         let node = self.nodes.try_next().await?;
         node.as_ref().map_or(Ok(()), |node| refuse_system_path(&self.zk, &node.path))?;
         Ok(node)

@@ -7,7 +7,6 @@ use crate::{
     Acl, Client, Error, ErrorKind, Outcome, Result,
     messages::{GetAcl, GetData},
     tree::{
-        TreeError,
         acl::{AclChanges, could_be, is_same},
         batch,
         error::{MOST_ATTEMPTS, is_passing},
@@ -21,7 +20,7 @@ pub(super) struct Reconciled {
     pub written: Vec<Draft>,
     pub unwritten: Vec<Draft>,
     pub uncertain: usize,
-    pub result: Result<(), TreeError>,
+    pub result: Result<(), Error>,
 }
 
 /// A node that exists. What may not be read is `None`.
@@ -65,8 +64,14 @@ impl<'a> Reconciler<'a> {
             failure = match self.attempt().await {
                 Ok(count) => {
                     // Only an ephemeral node is in the way of overwriting.
-                    let why = if self.options.overwrite { TreeError::Ephemeral } else { TreeError::Exists };
-                    let in_the_way = self.drafts.get(count).map(|draft| why(draft.node.path.clone()));
+                    let kind = if self.options.overwrite {
+                        ErrorKind::Occupied { owner: 0 }
+                    } else {
+                        ErrorKind::NodeExists
+                    };
+                    let in_the_way = self.drafts.get(count).map(|draft| {
+                        Error::new(kind, Outcome::Refused).during("write", Some(&draft.node.path))
+                    });
                     break (count, in_the_way.map_or(Ok(()), Err));
                 }
                 Err(error) => Some(error),

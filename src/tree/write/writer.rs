@@ -6,13 +6,13 @@ use tokio::sync::{mpsc, watch};
 
 use super::{Options, draft::Draft, reconcile::Reconciler};
 use crate::{
-    Acl, Client, ErrorKind, Outcome, Result, path,
+    Acl, Client, Error, ErrorKind, Outcome, Result, path,
+    retry::Retry,
     tree::{
-        Parents, Progress, TreeError,
+        Parents, Progress,
         acl::AclChanges,
         batch::{self, PIPELINE, Sent},
         catch_up,
-        error::insist,
         parents::create_ancestors,
     },
 };
@@ -36,12 +36,12 @@ impl Writer {
         Self { zk, options, progress, sent: VecDeque::new(), unlocked: Vec::new(), locking, new_root: None }
     }
 
-    pub async fn run(mut self, inbox: mpsc::Receiver<Vec<Draft>>) -> Result<(), TreeError> {
+    pub async fn run(mut self, inbox: mpsc::Receiver<Vec<Draft>>) -> Result<(), Error> {
         let mut result = self.write_all(inbox).await;
         for (drafts, reply) in std::mem::take(&mut self.sent) {
             let Some(reply) = reply else { continue };
             match reply.await {
-                Ok(()) => result = result.and(self.confirm(created(drafts)).await.map_err(TreeError::from)),
+                Ok(()) => result = result.and(self.confirm(created(drafts)).await),
                 Err(error) if error.outcome() == Outcome::Unknown => self.doubt(drafts.len()),
                 Err(_) => {}
             }
@@ -54,10 +54,10 @@ impl Writer {
         if let (Err(_), Err(error)) = (&result, &locked) {
             tracing::warn!(%error, "a node keeps an ACL entry for the client that wrote it");
         }
-        result.and(locked.map_err(TreeError::from))
+        result.and(locked)
     }
 
-    async fn write_all(&mut self, mut inbox: mpsc::Receiver<Vec<Draft>>) -> Result<(), TreeError> {
+    async fn write_all(&mut self, mut inbox: mpsc::Receiver<Vec<Draft>>) -> Result<(), Error> {
         let Some(first) = inbox.recv().await else { return Ok(()) };
         let Some(root) = first.first().map(|draft| draft.node.path.clone()) else { return Ok(()) };
         catch_up(&self.zk).await?;
@@ -93,7 +93,7 @@ impl Writer {
             return Ok(());
         }
         let zk = &self.zk;
-        match insist(|| zk.get(parent)).await {
+        match Retry::new(zk).run(|zk| zk.get(parent)).await {
             Err(error) if error.kind() == ErrorKind::NoNode && dry_run => Err(error),
             Err(error) if error.kind() == ErrorKind::NoNode => {
                 create_ancestors(zk, parent, Parents::Persistent).await
@@ -102,7 +102,7 @@ impl Writer {
         }
     }
 
-    async fn settle(&mut self, leave: usize) -> Result<(), TreeError> {
+    async fn settle(&mut self, leave: usize) -> Result<(), Error> {
         while self.sent.len() > leave
             && let Some((drafts, reply)) = self.sent.pop_front()
         {
