@@ -2,11 +2,7 @@
 
 use std::{fmt::Display, io};
 
-use actix_zookeeper::{
-    ConfigError, Error, ErrorKind, Outcome, Stat,
-    recipes::{Loss, RecipeError},
-    tree::Incomplete,
-};
+use actix_zookeeper::{ConfigError, Error, ErrorKind, Outcome, Stat, tree::Incomplete};
 use nix::sys::signal::Signal;
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
@@ -47,6 +43,7 @@ impl Exit {
         use ErrorKind::*;
         match error.kind() {
             InvalidPath(_) | InvalidConfig | RequestTooLarge { .. } => Self::Usage,
+            TimedOut if std::error::Error::source(error).is_some() => Self::Unreachable,
             BadArguments if error.outcome() == Outcome::NotSent => Self::Usage,
             ConnectFailed | ConnectionLoss | RequestTimeout | SessionExpired | SessionMoved | AuthFailed
             | AuthRequired | EarlierWriteFailed | Protocol | Closed => Self::Unreachable,
@@ -137,17 +134,5 @@ impl From<ConfigError> for Failure {
 impl From<Incomplete> for Failure {
     fn from(stop: Incomplete) -> Self {
         Self::from(stop.cause).and(stop.done)
-    }
-}
-
-impl From<RecipeError> for Failure {
-    fn from(error: RecipeError) -> Self {
-        match error {
-            RecipeError::Call(error) => error.into(),
-            RecipeError::Invalid { .. } => Exit::Usage.because(error),
-            RecipeError::TimedOut { outage: Some(_), .. }
-            | RecipeError::Lost { cause: Loss::SessionEnded, .. } => Exit::Unreachable.because(error),
-            _ => Exit::Refused.because(error),
-        }
     }
 }

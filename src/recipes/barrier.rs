@@ -3,12 +3,11 @@ use std::time::Duration;
 use futures_util::StreamExt;
 
 use super::{
-    RecipeResult,
-    retry::{caught_up, persist},
+    retry::{read_latest, retry_across_sessions},
     shared_node,
-    task::{promptly, within},
+    task::{with_handle_timeout, with_timeout},
 };
-use crate::{Client, EventKind, WatchEvent, messages::Exists};
+use crate::{Client, EventKind, Result, WatchEvent, messages::Exists};
 
 /// Holds everyone back while a node exists, as Curator's `DistributedBarrier` and kazoo's `Barrier` do.
 ///
@@ -29,23 +28,29 @@ impl Barrier {
     ///
     /// If a reply is lost, and the barrier may have been up and been taken down meanwhile, it is left down and the
     /// error's [outcome](crate::Error::outcome) is `Unknown`.
-    pub async fn set(&self) -> RecipeResult<()> {
+    pub async fn set(&self) -> Result<()> {
         let Self { zk, path } = self.clone();
-        promptly(&self.zk, &self.path, async move { shared_node::ensure(&zk, &path).await }).await
+        with_handle_timeout(&self.zk, "set barrier", &self.path, async move {
+            shared_node::ensure(&zk, &path).await
+        })
+        .await
     }
 
     /// Takes the barrier down, if it is up.
-    pub async fn remove(&self) -> RecipeResult<()> {
+    pub async fn remove(&self) -> Result<()> {
         let Self { zk, path } = self.clone();
-        promptly(&self.zk, &self.path, async move { shared_node::remove(&zk, &path).await }).await
+        with_handle_timeout(&self.zk, "remove barrier", &self.path, async move {
+            shared_node::remove(&zk, &path).await
+        })
+        .await
     }
 
     /// Waits until the barrier is down, or has been down since the call, however briefly.
-    pub async fn wait(&self, timeout: Duration) -> RecipeResult<()> {
+    pub async fn wait(&self, timeout: Duration) -> Result<()> {
         let Self { zk, path } = self.clone();
-        within(&self.zk, &self.path, timeout, async move {
+        with_timeout(&self.zk, "wait at barrier", &self.path, timeout, async move {
             // A server that lags may not have the barrier yet.
-            let look = || persist(&zk, || caught_up(&zk, &path, || zk.send(Exists::new(&path).watch())));
+            let look = || retry_across_sessions(&zk, || read_latest(&zk, || zk.send(Exists::new(&path).watch())));
             let mut first = None;
             while let (Some(stat), mut watch) = look().await? {
                 if *first.get_or_insert(stat.czxid) != stat.czxid

@@ -1,14 +1,22 @@
-use std::{fmt::Debug, marker::PhantomData, time::Instant};
+use std::{
+    fmt::Debug,
+    marker::PhantomData,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use super::{
-    Changes, Observed, RecipeError, RecipeResult,
+    Changes, Observed,
     observe::{data_watched, observe},
-    retry::{Backoff, caught_up, is_setback},
-    task::{Task, timed_out},
+    retry::read_latest,
+    task::with_handle_timeout,
 };
 use crate::{
-    Client, ErrorKind, Outcome, Result, Stat,
+    Client, Error, ErrorKind, Outcome, Result, Stat,
     messages::{Check, Create, Multi, MultiResult, SetData},
+    retry::Retry,
     tree::{Parents, create_with_parents},
 };
 
@@ -51,9 +59,11 @@ macro_rules! counts {
 
 counts!(i32, i64);
 
-pub(super) fn decode<N: Count>(path: &str, data: &[u8]) -> RecipeResult<N> {
-    let refusal =
-        || RecipeError::NotACounter { path: path.to_owned(), found: data.len(), expected: size_of::<N>() };
+pub(super) fn decode<N: Count>(path: &str, data: &[u8]) -> Result<N> {
+    let refusal = || {
+        let sizes = format!("the node holds {} bytes, and this counter takes {}", data.len(), size_of::<N>());
+        Error::new(ErrorKind::InvalidData, Outcome::Refused).because(sizes).during("read counter", Some(path))
+    };
     if data.is_empty() { Ok(N::default()) } else { N::decode(data).ok_or_else(refusal) }
 }
 
@@ -85,28 +95,31 @@ impl<N: Count> Counter<N> {
     }
 
     /// Reads it from a server that has caught up with the leader.
-    pub async fn get(&self) -> RecipeResult<Counted<N>> {
-        Ok(self.change(|_| None).await?.0)
+    pub async fn get(&self) -> Result<Counted<N>> {
+        Ok(self.change("read counter", |_| None).await?.0)
     }
 
     /// Gives it a first value. Returns false, and changes nothing, if its node exists.
-    pub async fn initialize(&self, value: N) -> RecipeResult<bool> {
-        Ok(self.change(move |present| (present.token == 0).then_some(value)).await?.1)
+    pub async fn initialize(&self, value: N) -> Result<bool> {
+        Ok(self.change("change counter", move |present| (present.token == 0).then_some(value)).await?.1)
     }
 
     /// Replaces the value.
-    pub async fn set(&self, value: N) -> RecipeResult<Counted<N>> {
-        Ok(self.change(move |_| Some(value)).await?.0)
+    pub async fn set(&self, value: N) -> Result<Counted<N>> {
+        Ok(self.change("change counter", move |_| Some(value)).await?.0)
     }
 
     /// Adds `delta`, wrapping around at the ends, and returns the sum.
-    pub async fn add(&self, delta: N) -> RecipeResult<Counted<N>> {
-        Ok(self.change(move |present| Some(present.value.plus(delta))).await?.0)
+    pub async fn add(&self, delta: N) -> Result<Counted<N>> {
+        Ok(self.change("change counter", move |present| Some(present.value.plus(delta))).await?.0)
     }
 
     /// Replaces the value if it is `expected`. Returns whether it did.
-    pub async fn compare_and_set(&self, expected: N, value: N) -> RecipeResult<bool> {
-        Ok(self.change(move |present| (present.value == expected).then_some(value)).await?.1)
+    pub async fn compare_and_set(&self, expected: N, value: N) -> Result<bool> {
+        Ok(self
+            .change("change counter", move |present| (present.value == expected).then_some(value))
+            .await?
+            .1)
     }
 
     /// The value now and whenever it is written.
@@ -124,49 +137,55 @@ impl<N: Count> Counter<N> {
     }
 
     /// Returns the value afterwards, and whether it was written.
-    ///
-    /// The deadline is looked at between attempts only, since cutting one short would hide its outcome.
     async fn change(
         &self,
+        operation: &'static str,
         decide: impl Fn(Counted<N>) -> Option<N> + Send + Sync + 'static,
-    ) -> RecipeResult<(Counted<N>, bool)> {
-        let this = self.clone();
+    ) -> Result<(Counted<N>, bool)> {
+        let is_writing = Arc::new(AtomicBool::new(false));
+        let (this, flag) = (self.clone(), is_writing.clone());
         let work = async move {
-            let (started, mut backoff) = (Instant::now(), Backoff::default());
+            let mut policy = Retry::forever(&this.zk).across_sessions();
             loop {
-                if let Some(done) = this.attempt(&decide).await? {
+                if let Some(done) = this.attempt(&decide, &policy, &flag).await? {
                     return Ok(done);
                 }
-                if started.elapsed() >= this.zk.config().request_timeout {
-                    return Err(timed_out(&this.zk, &this.path).await);
-                }
-                backoff.pause().await;
+                flag.store(false, Ordering::Relaxed);
+                policy.pause().await;
             }
         };
-        Task::spawn(&self.zk, work).await?
+        with_handle_timeout(&self.zk, operation, &self.path, work).await.map_err(|error| match error.kind() {
+            ErrorKind::TimedOut if !is_writing.load(Ordering::Relaxed) => {
+                error.with_outcome(Outcome::NotSent)
+            }
+            _ => error,
+        })
     }
 
     /// `None` means that nothing was changed, and that another attempt may succeed.
     async fn attempt(
         &self,
         decide: &impl Fn(Counted<N>) -> Option<N>,
-    ) -> RecipeResult<Option<(Counted<N>, bool)>> {
+        policy: &Retry,
+        is_writing: &AtomicBool,
+    ) -> Result<Option<(Counted<N>, bool)>> {
         let Self { zk, path, .. } = self;
-        let (data, stat) = match caught_up(zk, path, || zk.get(path)).await {
+        let (data, stat) = match read_latest(zk, || zk.get(path)).await {
             Ok((data, stat)) => (data, Some(stat)),
             Err(error) if error.kind() == ErrorKind::NoNode => Default::default(),
-            Err(error) if is_setback(zk, &error) => return Ok(None),
-            Err(error) => return Err(error.into()),
+            Err(error) if policy.allows(&error) => return Ok(None),
+            Err(error) => return Err(error),
         };
         let present = Counted { value: decode(path, &data)?, token: stat.map_or(0, |stat| stat.mzxid) };
         let Some(value) = decide(present) else { return Ok(Some((present, false))) };
+        is_writing.store(true, Ordering::Relaxed);
         match self.write(value, stat).await {
             Ok(token) => Ok(Some((Counted { value, token }, true))),
             Err(error) => match error.kind() {
                 ErrorKind::BadVersion | ErrorKind::NodeExists => Ok(None),
                 ErrorKind::NoNode if stat.is_some() => Ok(None),
-                _ if error.outcome() != Outcome::Unknown && is_setback(zk, &error) => Ok(None),
-                _ => Err(error.into()),
+                _ if error.outcome() != Outcome::Unknown && policy.allows(&error) => Ok(None),
+                _ => Err(error),
             },
         }
     }

@@ -4,16 +4,16 @@ use futures_util::{StreamExt, future::try_join_all};
 use uuid::Uuid;
 
 use super::{
-    RecipeError, RecipeResult,
-    claim::Claim,
-    error::check_path,
-    retry::{across_sessions, caught_up, children, has_successor, if_present, retry},
-    task::within,
+    error::{check_path, invalid},
+    owned_node::OwnedNode,
+    retry::{across_sessions, children, if_present, read_latest, retry},
+    task::with_timeout,
 };
 use crate::{
     Client, ErrorKind, EventKind, Result, Stat, WatchEvent,
     messages::{Create, Delete, Exists, GetData},
     path,
+    retry::Retry,
     tree::{Parents, create_with_parents},
 };
 
@@ -35,7 +35,7 @@ pub struct DoubleBarrier {
 #[must_use = "dropping it leaves the barrier"]
 pub struct Entered {
     barrier: DoubleBarrier,
-    claim: Claim,
+    node: OwnedNode,
     has_left: bool,
 }
 
@@ -46,12 +46,12 @@ impl Drop for Entered {
             return;
         }
         let (barrier, zk) = (self.barrier.clone(), self.barrier.zk.session());
-        let removed = self.claim.removed();
+        let removed = self.node.removed();
         self.barrier.zk.spawn(async move {
             if removed.await.is_ok() {
                 // A failure does no more than a crash would. The deadline lets a dropped client end.
                 let clear = retry(&zk, || barrier.clear_if_deserted(&zk));
-                let _ = tokio::time::timeout(zk.config().request_timeout, clear).await;
+                let _ = tokio::time::timeout(zk.timeout(), clear).await;
             }
         });
     }
@@ -64,25 +64,25 @@ impl DoubleBarrier {
     }
 
     /// Waits until enough members have come. If it fails or is dropped, we no longer count.
-    pub async fn enter(&self, timeout: Duration) -> RecipeResult<Entered> {
-        check_path(&self.path)?;
+    pub async fn enter(&self, timeout: Duration) -> Result<Entered> {
+        check_path("enter barrier", &self.path)?;
         if self.members == 0 {
-            return Err(RecipeError::invalid(&self.path, "a double barrier needs at least 1 member"));
+            return Err(invalid("enter barrier", &self.path, "a double barrier needs at least 1 member"));
         }
         let barrier = self.clone();
-        within(&self.zk, &self.path, timeout, async move {
+        with_timeout(&self.zk, "enter barrier", &self.path, timeout, async move {
             across_sessions(&barrier.zk, |zk| barrier.enter_in(zk)).await
         })
         .await
     }
 
-    async fn enter_in(&self, zk: Client) -> RecipeResult<Entered> {
+    async fn enter_in(&self, zk: Client) -> Result<Entered> {
         zk.connected().await?;
-        let claim = Claim::new(&zk, path::join(&self.path, &Uuid::new_v4().to_string()));
-        let entered = Entered { barrier: self.clone(), claim, has_left: false };
-        let (claim, ready) = (&entered.claim, path::join(&self.path, READY));
+        let node = OwnedNode::new(&zk, path::join(&self.path, &Uuid::new_v4().to_string()));
+        let entered = Entered { barrier: self.clone(), node, has_left: false };
+        let (node, ready) = (&entered.node, path::join(&self.path, READY));
         loop {
-            create(&zk, Create::new(&claim.path, "").ephemeral()).await?;
+            create(&zk, Create::new(&node.path, "").ephemeral()).await?;
             let (signal, mut signalled) = retry(&zk, || zk.send(Exists::new(&ready).watch())).await?;
             let members = self.present(&zk).await?;
             if members.len() >= self.members {
@@ -98,7 +98,7 @@ impl DoubleBarrier {
                 return Ok(entered);
             }
             // A member whose node is deleted would wait without being counted.
-            let own = if_present(&zk, || zk.send(GetData::new(&claim.path).watch())).await?;
+            let own = if_present(&zk, || zk.send(GetData::new(&node.path).watch())).await?;
             let Some((_, mut removed)) = own else { continue };
             tokio::select! {
                 biased;
@@ -122,7 +122,7 @@ impl DoubleBarrier {
     /// Deletes `ready` if no member is left. Its version spares one that a new round has written meanwhile.
     async fn clear_if_deserted(&self, zk: &Client) -> Result<()> {
         let ready = path::join(&self.path, READY);
-        if let Some(signal) = caught_up(zk, &ready, || zk.exists(&ready)).await?
+        if let Some(signal) = read_latest(zk, || zk.exists(&ready)).await?
             && self.present(zk).await?.is_empty()
             && let Err(error) = zk.send(Delete::new(ready).version(signal.version)).await
             && !matches!(error.kind(), ErrorKind::NoNode | ErrorKind::BadVersion)
@@ -150,14 +150,14 @@ async fn create(zk: &Client, node: Create) -> Result<bool> {
 
 impl Entered {
     /// Waits until every member has left or lost its session. If it fails or is dropped, we have left all the same.
-    pub async fn leave(self, timeout: Duration) -> RecipeResult<()> {
+    pub async fn leave(self, timeout: Duration) -> Result<()> {
         let (zk, path) = (self.barrier.zk.clone(), self.barrier.path.clone());
-        within(&zk, &path, timeout, async move {
+        with_timeout(&zk, "leave barrier", &path, timeout, async move {
             let mut member = self;
-            let Self { barrier, claim, has_left } = &mut member;
+            let Self { barrier, node, has_left } = &mut member;
             loop {
-                match leave_in(barrier, &barrier.zk.session(), claim).await {
-                    Err(error) if has_successor(&barrier.zk, &error) => {}
+                match leave_in(barrier, &barrier.zk.session(), node).await {
+                    Err(error) if Retry::forever(&barrier.zk).across_sessions().allows(&error) => {}
                     result => return result.inspect(|()| *has_left = true),
                 }
             }
@@ -168,17 +168,17 @@ impl Entered {
 
 /// The lowest member stays to the end and watches the highest; the others go and watch the lowest. So only the last
 /// departure wakes more than one.
-async fn leave_in(barrier: &DoubleBarrier, zk: &Client, claim: &mut Claim) -> RecipeResult<()> {
+async fn leave_in(barrier: &DoubleBarrier, zk: &Client, node: &mut OwnedNode) -> Result<()> {
     // A server that lags may not have a latecomer yet.
-    retry(zk, || zk.sync(&barrier.path)).await?;
+    retry(zk, || zk.quorum_sync()).await?;
     loop {
         let members = barrier.present(zk).await?;
         let awaited = match &members[..] {
-            [lowest, .., highest] if *lowest == claim.path => highest,
+            [lowest, .., highest] if *lowest == node.path => highest,
             members => {
-                claim.removed().await?;
+                node.removed().await?;
                 match members.first() {
-                    Some(lowest) if *lowest != claim.path => lowest,
+                    Some(lowest) if *lowest != node.path => lowest,
                     _ => break,
                 }
             }
@@ -187,5 +187,5 @@ async fn leave_in(barrier: &DoubleBarrier, zk: &Client, claim: &mut Claim) -> Re
             watch.next().await;
         }
     }
-    Ok(retry(zk, || barrier.clear_if_deserted(zk)).await?)
+    retry(zk, || barrier.clear_if_deserted(zk)).await
 }

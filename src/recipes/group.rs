@@ -7,12 +7,12 @@ use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 
 use super::{
-    Cache, CacheState, Changes, Observed, PersistentNode, RecipeError, RecipeResult,
+    Cache, CacheState, Changes, Observed, PersistentNode,
     changes::Publisher,
-    error::check_name,
-    task::{Task, within},
+    error::{check_name, closed},
+    task::{Task, with_timeout},
 };
-use crate::{Client, path};
+use crate::{Client, Result, path};
 
 /// The payload of each member of a [`Group`], by id.
 pub type Members = BTreeMap<String, Bytes>;
@@ -29,25 +29,25 @@ pub struct Group {
 
 impl Group {
     /// Starts to follow the group at `path`, which need not exist, and waits for its members.
-    pub async fn open(zk: &Client, path: impl Into<String>) -> RecipeResult<Self> {
+    pub async fn open(zk: &Client, path: impl Into<String>) -> Result<Self> {
         Ok(Self { zk: zk.clone(), cache: Cache::children(zk, path).await? })
     }
 
     /// Is a member, in this session and the following, until the returned node is closed or dropped.
     ///
-    /// If another member has this `id` until `timeout`, it fails as [`Occupied`](RecipeError::Occupied).
+    /// If another member has this `id` until `timeout`, it fails as [`Occupied`](crate::ErrorKind::Occupied).
     pub async fn join(
         &self,
         id: &str,
         payload: impl AsRef<[u8]>,
         timeout: Duration,
-    ) -> RecipeResult<PersistentNode> {
+    ) -> Result<PersistentNode> {
         let (cache, started) = (self.cache.clone(), Instant::now());
-        check_name(cache.path(), "id", id)?;
+        check_name("join group", cache.path(), "id", id)?;
         let node =
             PersistentNode::builder(&self.zk, path::join(cache.path(), id), payload).start(timeout).await?;
         let left = timeout.saturating_sub(started.elapsed());
-        within(&self.zk, node.path(), left, async move { cache.sync().await }).await?;
+        with_timeout(&self.zk, "join group", node.path(), left, async move { cache.sync().await }).await?;
         Ok(node)
     }
 
@@ -59,7 +59,7 @@ impl Group {
 
     /// The members now, and whenever one comes, goes or changes its payload.
     pub fn changes(&self) -> Changes<Observed<Members>> {
-        let (mut publisher, states) = Publisher::new(None, Some(Observed::Failed(RecipeError::closed())));
+        let (mut publisher, states) = Publisher::new(None, Some(Observed::Failed(closed())));
         let (group, mut events) = (self.clone(), self.cache.events());
         let source = Task::spawn(&self.zk, async move {
             while events.next().await.is_some() {

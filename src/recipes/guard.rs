@@ -1,11 +1,12 @@
 use std::ops::Deref;
 
 use super::{
-    Hold, HoldState, Loss, RecipeError, RecipeResult,
-    claim::{Claim, Removal, Ticket},
+    Hold, HoldState, Loss,
     monitor::monitor,
-    task::{Task, promptly},
+    owned_node::{OwnedNode, Removal, SequentialNode},
+    task::{Task, with_handle_timeout},
 };
+use crate::{Error, ErrorKind, Outcome, Result};
 
 /// A lock, a lease or leadership. Dropping it lets go in the background.
 ///
@@ -14,18 +15,18 @@ use super::{
 #[must_use = "dropping a guard releases it"]
 pub struct Guard {
     hold: Hold,
-    pub(super) claim: Claim,
+    pub(super) node: OwnedNode,
 }
 
 impl Guard {
-    pub(super) fn new(mut claim: Claim, token: i64) -> Self {
-        let hold = Hold::new(claim.zk.clone(), claim.path.clone(), token);
-        claim.monitor = Some(Task::spawn(&claim.zk, monitor(claim.zk.clone(), hold.clone())));
-        Self { hold, claim }
+    pub(super) fn new(mut node: OwnedNode, token: i64) -> Self {
+        let hold = Hold::new(node.zk.clone(), node.path.clone(), token);
+        node.monitor = Some(Task::spawn(&node.zk, monitor(node.zk.clone(), hold.clone())));
+        Self { hold, node }
     }
 
-    pub(super) fn of(ticket: Ticket) -> Self {
-        Self::new(ticket.claim, ticket.stat.czxid)
+    pub(super) fn of(own: SequentialNode) -> Self {
+        Self::new(own.node, own.stat.czxid)
     }
 
     /// A view that other tasks can keep.
@@ -35,16 +36,16 @@ impl Guard {
 
     /// Lets go, and waits until the node is gone or its session has ended.
     ///
-    /// It fails as [`Lost`](RecipeError::Lost) if the hold is known to have ended earlier, so that work done under it
-    /// may not have been protected. After `request_timeout` it stops waiting, and the deletion goes on.
-    pub async fn release(mut self) -> RecipeResult<()> {
+    /// It fails as [`HoldLost`](ErrorKind::HoldLost) if the hold is known to have ended earlier, so that work done under it
+    /// may not have been protected. After the handle's timeout it stops waiting, and the deletion goes on.
+    pub async fn release(mut self) -> Result<()> {
         let before = self.let_go();
-        let removal = self.claim.removed();
-        let removal = promptly(&self.claim.zk, self.path(), removal).await;
+        let removal = self.node.removed();
+        let removal = with_handle_timeout(&self.node.zk, "release", self.path(), removal).await;
         match (before, removal) {
             (HoldState::Lost(cause), _) => Err(self.lost_by(cause)),
             (_, Ok(Removal::Forestalled)) => Err(self.lost_by(Loss::NodeDeleted)),
-            (HoldState::InDoubt, Ok(_)) if self.claim.zk.status().is_final => {
+            (HoldState::InDoubt, Ok(_)) if self.node.zk.status().is_final => {
                 Err(self.lost_by(Loss::SessionEnded))
             }
             (_, removal) => removal.map(drop),
@@ -62,8 +63,10 @@ impl Guard {
         before
     }
 
-    pub(super) fn lost_by(&self, cause: Loss) -> RecipeError {
-        RecipeError::Lost { path: self.path().to_owned(), cause }
+    pub(super) fn lost_by(&self, cause: Loss) -> Error {
+        Error::new(ErrorKind::HoldLost, Outcome::Refused)
+            .with_source(cause)
+            .during("release", Some(self.path()))
     }
 }
 

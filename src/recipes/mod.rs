@@ -6,7 +6,6 @@
 mod barrier;
 mod cache;
 mod changes;
-mod claim;
 mod counter;
 mod discovery;
 mod double_barrier;
@@ -18,6 +17,7 @@ mod hold;
 mod monitor;
 mod mutex;
 mod observe;
+mod owned_node;
 mod persistent_node;
 mod pulse;
 mod queue;
@@ -37,7 +37,6 @@ pub use discovery::{
 };
 pub use double_barrier::{DoubleBarrier, Entered};
 pub use election::{Candidate, Election, Leadership, Participant};
-pub use error::{RecipeError, RecipeResult};
 pub use group::{Group, Members};
 pub use guard::Guard;
 pub use hold::{Hold, HoldState, Loss};

@@ -3,10 +3,10 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    Guard, RecipeResult,
+    Guard,
     queue::{LOCK_MARKERS, Queue},
 };
-use crate::{Client, tree::Parents};
+use crate::{Client, Result, tree::Parents};
 
 /// A fair lock across processes, which shares its nodes with Curator's `InterProcessMutex`.
 ///
@@ -14,9 +14,9 @@ use crate::{Client, tree::Parents};
 ///
 /// ```
 /// # use std::time::Duration;
-/// # use actix_zookeeper::{Client, recipes::{Mutex, RecipeResult}};
+/// # use actix_zookeeper::{Client, Result, recipes::Mutex};
 /// # async fn migrate(token: i64) {}
-/// # #[tokio::main] async fn main() -> RecipeResult<()> {
+/// # #[tokio::main] async fn main() -> Result<()> {
 /// # let servers = actix_zookeeper_testkit::Server::shared().connect_string();
 /// # let zk = Client::connect(servers.parse().unwrap()).await.unwrap();
 /// let guard = Mutex::new(&zk, "/locks/schema").lock(Duration::from_secs(60)).await?;
@@ -58,12 +58,12 @@ impl Mutex {
     /// Waits for the lock, through lost links and expired sessions. `Duration::MAX` waits for ever.
     ///
     /// If it fails or is dropped, its node is removed.
-    pub async fn lock(&self, timeout: Duration) -> RecipeResult<Guard> {
-        self.0.acquire(timeout).await
+    pub async fn lock(&self, timeout: Duration) -> Result<Guard> {
+        self.0.acquire("lock", timeout).await
     }
 
     /// Takes the lock only if nobody holds it or waits for it.
-    pub async fn try_lock(&self) -> RecipeResult<Option<Guard>> {
+    pub async fn try_lock(&self) -> Result<Option<Guard>> {
         self.0.try_acquire().await
     }
 }

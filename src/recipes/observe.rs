@@ -7,13 +7,14 @@ use bytes::Bytes;
 use futures_util::{StreamExt, future::select_all};
 
 use super::{
-    Changes, RecipeError, RecipeResult,
+    Changes,
     changes::Publisher,
+    error::closed,
     retry::{across_sessions, if_present, retry, until_quorum},
     task::Task,
 };
 use crate::{
-    Client, Reply, Result, Stat, Watch,
+    Client, Error, Reply, Result, Stat, Watch,
     messages::{Exists, GetChildren, GetData},
 };
 
@@ -25,7 +26,7 @@ pub enum Observed<T> {
     /// The last value may be out of date: no server with a quorum is answering, or it has not been read again yet.
     Disconnected,
     /// It cannot be read. The stream ends, unless it is a counter's node that holds something else for now.
-    Failed(RecipeError),
+    Failed(Error),
 }
 
 impl<T: 'static> Message for Observed<T> {
@@ -33,7 +34,7 @@ impl<T: 'static> Message for Observed<T> {
 }
 
 /// A reading, and the watches that fire when it may have changed.
-pub(super) type Reading<T> = RecipeResult<(Observed<T>, Vec<Watch>)>;
+pub(super) type Reading<T> = Result<(Observed<T>, Vec<Watch>)>;
 
 pub(super) fn observe<T, F>(
     zk: &Client,
@@ -43,7 +44,7 @@ where
     T: Clone + PartialEq + Send + Sync + 'static,
     F: Future<Output = Reading<T>> + Send,
 {
-    let (mut publisher, states) = Publisher::new(None, Some(Observed::Failed(RecipeError::closed())));
+    let (mut publisher, states) = Publisher::new(None, Some(Observed::Failed(closed())));
     let client = zk.clone();
     let source = Task::spawn(zk, async move {
         let tell = |observed| publisher.publish(Some(observed));
@@ -57,7 +58,7 @@ async fn observe_session<T, F: Future<Output = Reading<T>>>(
     zk: Client,
     read: &impl Fn(Client) -> F,
     tell: &impl Fn(Observed<T>),
-) -> RecipeResult<Infallible> {
+) -> Result<Infallible> {
     let mut events = zk.events().await?;
     loop {
         until_quorum(&zk, &mut events, || tell(Observed::Disconnected)).await?;
@@ -65,7 +66,7 @@ async fn observe_session<T, F: Future<Output = Reading<T>>>(
             let (observed, mut watches) = read(zk.clone()).await?;
             tell(observed);
             any_event(&mut watches).await;
-            RecipeResult::Ok(())
+            Ok::<_, Error>(())
         };
         tokio::select! {
             biased;

@@ -7,13 +7,13 @@ use futures_util::{StreamExt, future::join};
 use parking_lot::Mutex;
 
 use super::{
-    Guard, RecipeResult,
-    claim::{Claim, Ticket},
+    Guard,
     error::check_name,
+    owned_node::{OwnedNode, SequentialNode},
     retry::{across_sessions, children, if_present},
-    task::{promptly, within},
+    task::{with_handle_timeout, with_timeout},
 };
-use crate::{Client, messages::GetData, path, tree::Parents};
+use crate::{Client, Result, messages::GetData, path, tree::Parents};
 
 /// The markers of Curator's mutex, and of kazoo's exclusive and shared locks.
 pub(super) const LOCK_MARKERS: &[&str] = &["lock-", "__lock__", "__rlock__"];
@@ -47,52 +47,54 @@ impl Queue {
     }
 
     /// Waits for our turn, in as many sessions as it takes.
-    pub async fn acquire(&self, timeout: Duration) -> RecipeResult<Guard> {
+    pub async fn acquire(&self, operation: &'static str, timeout: Duration) -> Result<Guard> {
         let queue = self.clone();
-        within(&self.zk, &self.path, timeout, async move { queue.win().await }).await
+        with_timeout(&self.zk, operation, &self.path, timeout, async move { queue.win().await }).await
     }
 
     /// [`acquire`](Self::acquire) without a deadline, for work that is on the client's arbiter already.
-    pub async fn win(&self) -> RecipeResult<Guard> {
+    pub async fn win(&self) -> Result<Guard> {
         across_sessions(&self.zk, |zk| async move { self.reach_front(&zk).await.map(Guard::of) }).await
     }
 
     /// Leaves again unless nobody is ahead.
-    pub async fn try_acquire(&self) -> RecipeResult<Option<Guard>> {
+    pub async fn try_acquire(&self) -> Result<Option<Guard>> {
         let queue = self.clone();
-        promptly(&self.zk, &self.path, async move { across_sessions(&queue.zk, |zk| queue.try_in(zk)).await })
-            .await
+        with_handle_timeout(&self.zk, "try to lock", &self.path, async move {
+            across_sessions(&queue.zk, |zk| queue.try_in(zk)).await
+        })
+        .await
     }
 
-    async fn try_in(&self, zk: Client) -> RecipeResult<Option<Guard>> {
+    async fn try_in(&self, zk: Client) -> Result<Option<Guard>> {
         zk.connected().await?;
         loop {
-            let (mut ticket, listed) = self.enter(&zk).await?;
-            let Some(names) = self.look(&ticket, listed).await? else { continue };
-            return match self.predecessor(&names, ticket.number) {
-                None => Ok(Some(Guard::of(ticket))),
+            let (mut own, listed) = self.enter(&zk).await?;
+            let Some(names) = self.look(&own, listed).await? else { continue };
+            return match self.predecessor(&names, own.number) {
+                None => Ok(Some(Guard::of(own))),
                 // Waited for, so that our node cannot turn away whoever tries next.
-                Some(_) => ticket.claim.removed().await.map(|_| None),
+                Some(_) => own.node.removed().await.map(|_| None),
             };
         }
     }
 
     /// Only a listing that has our node, and no rival before it, ends the wait. A watch just says when to list.
-    pub async fn reach_front(&self, zk: &Client) -> RecipeResult<Ticket> {
+    pub async fn reach_front(&self, zk: &Client) -> Result<SequentialNode> {
         // An attempt that is given up in an outage would leave its clean-up waiting, and the client with it.
         zk.connected().await?;
         loop {
             let guess = self.last_in_line.lock().take();
-            let (ticket, mut listed) = match guess {
+            let (own, mut listed) = match guess {
                 Some(last) => (self.wait_behind(zk, last).await?, None),
                 None => self.enter(zk).await?,
             };
-            while let Some(names) = self.look(&ticket, listed.take()).await? {
-                let Some(predecessor) = self.predecessor(&names, ticket.number) else {
-                    let last = self.contenders(&names).max().filter(|(number, _)| *number > ticket.number);
+            while let Some(names) = self.look(&own, listed.take()).await? {
+                let Some(predecessor) = self.predecessor(&names, own.number) else {
+                    let last = self.contenders(&names).max().filter(|(number, _)| *number > own.number);
                     *self.last_in_line.lock() =
                         last.map(|(number, name)| (number, path::join(&self.path, name)));
-                    return Ok(ticket);
+                    return Ok(own);
                 };
                 // Unlike `exists`, this leaves no watch on a node that is gone already.
                 if let Some((_, mut watch)) =
@@ -104,31 +106,31 @@ impl Queue {
         }
     }
 
-    async fn enter(&self, zk: &Client) -> RecipeResult<(Ticket, Option<Vec<String>>)> {
-        check_name(&self.path, "marker", &self.marker)?;
-        Claim::sequential_among(zk, &self.path, &self.marker, &self.data, self.parents).await
+    async fn enter(&self, zk: &Client) -> Result<(SequentialNode, Option<Vec<String>>)> {
+        check_name("lock", &self.path, "marker", &self.marker)?;
+        OwnedNode::sequential_among(zk, &self.path, &self.marker, &self.data, self.parents).await
     }
 
     /// Enters and watches `last` in one round trip, and waits if that turns out to be our predecessor.
-    async fn wait_behind(&self, zk: &Client, (number, last): (i32, String)) -> RecipeResult<Ticket> {
-        let entry = Claim::sequential(zk, &self.path, &self.marker, &self.data, self.parents);
-        let (ticket, watched) = join(entry, async { zk.send(GetData::new(last).watch()).await }).await;
-        let ticket = ticket?;
+    async fn wait_behind(&self, zk: &Client, (number, last): (i32, String)) -> Result<SequentialNode> {
+        let entry = OwnedNode::sequential(zk, &self.path, &self.marker, &self.data, self.parents);
+        let (own, watched) = join(entry, async { zk.send(GetData::new(last).watch()).await }).await;
+        let own = own?;
         if let Ok((_, mut watch)) = watched
-            && ticket.number - 1 == number
+            && own.number - 1 == number
         {
             watch.next().await;
         }
-        Ok(ticket)
+        Ok(own)
     }
 
     /// The children of the path, or `None` if someone has deleted our node.
-    async fn look(&self, ticket: &Ticket, listed: Option<Vec<String>>) -> RecipeResult<Option<Vec<String>>> {
+    async fn look(&self, own: &SequentialNode, listed: Option<Vec<String>>) -> Result<Option<Vec<String>>> {
         let names = match listed {
             Some(names) => names,
-            None => children(&ticket.claim.zk, &self.path).await?,
+            None => children(&own.node.zk, &self.path).await?,
         };
-        Ok(ticket.claim.is_among(&names).then_some(names))
+        Ok(own.node.is_among(&names).then_some(names))
     }
 
     fn predecessor(&self, names: &[String], own: i32) -> Option<String> {

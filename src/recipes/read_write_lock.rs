@@ -3,16 +3,17 @@ use std::{ops::Deref, time::Duration};
 use bytes::Bytes;
 
 use super::{
-    Guard, Hold, HoldState, Loss, RecipeResult,
-    claim::{Claim, protected},
+    Guard, Hold, HoldState, Loss,
+    owned_node::{OwnedNode, protected},
     queue::Queue,
-    retry::{Backoff, caught_up, retry},
-    task::promptly,
+    retry::{read_latest, retry},
+    task::with_handle_timeout,
 };
 use crate::{
     Client, ErrorKind, Result,
     messages::{Create, Delete, Multi},
     path,
+    retry::Retry,
 };
 
 const READ: &str = "__READ__";
@@ -45,22 +46,22 @@ impl ReadWriteLock {
     }
 
     /// Waits until every writer that came before has gone. The token is to be compared with writers' tokens only.
-    pub async fn read(&self, timeout: Duration) -> RecipeResult<Guard> {
-        self.readers.acquire(timeout).await
+    pub async fn read(&self, timeout: Duration) -> Result<Guard> {
+        self.readers.acquire("lock for reading", timeout).await
     }
 
     /// Takes the read lock only if no writer holds or waits.
-    pub async fn try_read(&self) -> RecipeResult<Option<Guard>> {
+    pub async fn try_read(&self) -> Result<Option<Guard>> {
         self.readers.try_acquire().await
     }
 
     /// Waits until everyone who came before has gone.
-    pub async fn write(&self, timeout: Duration) -> RecipeResult<WriteGuard> {
-        Ok(self.writing(self.writers.acquire(timeout).await?))
+    pub async fn write(&self, timeout: Duration) -> Result<WriteGuard> {
+        Ok(self.writing(self.writers.acquire("lock for writing", timeout).await?))
     }
 
     /// Takes the write lock only if nobody holds or waits.
-    pub async fn try_write(&self) -> RecipeResult<Option<WriteGuard>> {
+    pub async fn try_write(&self) -> Result<Option<WriteGuard>> {
         Ok(self.writers.try_acquire().await?.map(|guard| self.writing(guard)))
     }
 
@@ -84,32 +85,32 @@ impl WriteGuard {
     }
 
     /// See [`Guard::release`].
-    pub async fn release(self) -> RecipeResult<()> {
+    pub async fn release(self) -> Result<()> {
         self.guard.release().await
     }
 
     /// Trades the write lock for a read lock with the same token, so that no writer gets in between.
     ///
     /// If it fails or is dropped, neither is held.
-    pub async fn downgrade(self) -> RecipeResult<Guard> {
+    pub async fn downgrade(self) -> Result<Guard> {
         let Self { guard: mut writer, data } = self;
         if let HoldState::Lost(cause) = writer.let_go() {
             return Err(writer.lost_by(cause));
         }
-        let (zk, written) = (writer.claim.zk.clone(), writer.path().to_owned());
+        let (zk, written) = (writer.node.zk.clone(), writer.path().to_owned());
         let directory = path::parent(&written).unwrap_or("/");
         // The writer's own number keeps the reader ahead of the writers that wait.
         let number = written.rsplit(WRITE).next().unwrap_or_default();
         let reader = path::join(directory, &(protected(READ) + number));
-        promptly(&zk, directory, async move {
-            let reader = Claim::new(&writer.claim.zk, reader);
-            match swap(&writer.claim, &reader, &data).await {
-                Ok(()) => writer.claim.forget(),
+        with_handle_timeout(&zk, "downgrade", directory, async move {
+            let reader = OwnedNode::new(&writer.node.zk, reader);
+            match swap(&writer.node, &reader, &data).await {
+                Ok(()) => writer.node.forget(),
                 Err(error) if error.kind() == ErrorKind::NoNode => {
                     return Err(writer.lost_by(Loss::NodeDeleted));
                 }
                 Err(_) if reader.zk.status().is_final => return Err(writer.lost_by(Loss::SessionEnded)),
-                Err(error) => return Err(error.into()),
+                Err(error) => return Err(error),
             }
             Ok(Guard::new(reader, writer.token()))
         })
@@ -117,13 +118,13 @@ impl WriteGuard {
     }
 }
 
-async fn swap(old: &Claim, new: &Claim, data: &[u8]) -> Result<()> {
+async fn swap(old: &OwnedNode, new: &OwnedNode, data: &[u8]) -> Result<()> {
     let zk = &new.zk;
     let swap = Multi::new().and(Delete::new(&old.path)).and(Create::new(&new.path, data).ephemeral());
-    let mut backoff = Backoff::default();
+    let mut policy = Retry::forever(zk);
     while let Err(error) = zk.send(swap.clone()).await {
-        backoff.after(zk, error).await?;
-        if retry(zk, || caught_up(zk, &new.path, || zk.exists(&new.path))).await?.is_some() {
+        policy.after(error).await?;
+        if retry(zk, || read_latest(zk, || zk.exists(&new.path))).await?.is_some() {
             break;
         }
     }

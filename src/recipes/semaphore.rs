@@ -3,16 +3,16 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    Guard, RecipeError, RecipeResult,
-    claim::{Claim, Ticket},
+    Guard,
     counter::decode,
-    error::check_path,
+    error::{check_path, invalid},
     observe::{any_event, children_watched, data_watched},
+    owned_node::{OwnedNode, SequentialNode},
     queue::{LOCK_MARKERS, Queue, number_of},
     retry::across_sessions,
-    task::within,
+    task::with_timeout,
 };
-use crate::{Client, Watch, path, tree::Parents};
+use crate::{Client, Result, Watch, path, tree::Parents};
 
 const LEASE: &str = "lease-";
 
@@ -22,7 +22,7 @@ const LEASE: &str = "lease-";
 pub struct Semaphore {
     path: String,
     /// Only the first in this line watches the leases, so waiters wake one at a time.
-    door: Queue,
+    mutex: Queue,
     limit: Limit,
     data: Bytes,
 }
@@ -46,8 +46,8 @@ impl Semaphore {
     }
 
     fn limited(zk: &Client, path: String, limit: Limit) -> Self {
-        let door = Queue::new(zk, path::join(&path, "locks"), "lock-", LOCK_MARKERS);
-        Self { path, door, limit, data: Bytes::new() }
+        let mutex = Queue::new(zk, path::join(&path, "locks"), "lock-", LOCK_MARKERS);
+        Self { path, mutex, limit, data: Bytes::new() }
     }
 
     /// Stores `data` in our leases, to tell others who we are. It is empty by default.
@@ -58,24 +58,24 @@ impl Semaphore {
     /// Waits for a lease, as [`Mutex::lock`](super::Mutex::lock) does for the lock.
     ///
     /// Holders overlap, so the token fences only if the limit is 1.
-    pub async fn acquire(&self, timeout: Duration) -> RecipeResult<Guard> {
-        check_path(&self.path)?;
+    pub async fn acquire(&self, timeout: Duration) -> Result<Guard> {
+        check_path("acquire lease", &self.path)?;
         if let Limit::Fixed(0) = self.limit {
-            return Err(RecipeError::invalid(&self.path, "a semaphore's limit must be at least 1"));
+            return Err(invalid("acquire lease", &self.path, "a semaphore's limit must be at least 1"));
         }
         let this = self.clone();
-        within(&self.door.zk, &self.path, timeout, async move {
-            across_sessions(&this.door.zk, |zk| this.acquire_in(zk)).await
+        with_timeout(&self.mutex.zk, "acquire lease", &self.path, timeout, async move {
+            across_sessions(&this.mutex.zk, |zk| this.acquire_in(zk)).await
         })
         .await
     }
 
-    async fn acquire_in(&self, zk: Client) -> RecipeResult<Guard> {
-        let _door = self.door.reach_front(&zk).await?;
+    async fn acquire_in(&self, zk: Client) -> Result<Guard> {
+        let _mutex = self.mutex.reach_front(&zk).await?;
         let leases = path::join(&self.path, "leases");
         loop {
             let (lease, names) =
-                Claim::sequential_among(&zk, &leases, LEASE, &self.data, Parents::Container).await?;
+                OwnedNode::sequential_among(&zk, &leases, LEASE, &self.data, Parents::Container).await?;
             if self.until_room(&leases, &lease, names).await? {
                 return Ok(Guard::of(lease));
             }
@@ -86,11 +86,11 @@ impl Semaphore {
     async fn until_room(
         &self,
         leases: &str,
-        lease: &Ticket,
+        lease: &SequentialNode,
         listed: Option<Vec<String>>,
-    ) -> RecipeResult<bool> {
-        let (zk, own) = (&lease.claim.zk, lease.number);
-        // Later leases do not count, so two waiters that both got past the door cannot block each other.
+    ) -> Result<bool> {
+        let (zk, own) = (&lease.node.zk, lease.number);
+        // Later leases do not count, so two waiters that both got the mutex cannot block each other.
         let ahead = |names: &[String]| {
             names.iter().filter_map(|name| number_of(name, &[LEASE])).filter(|number| *number < own).count()
         };
@@ -102,7 +102,7 @@ impl Semaphore {
         loop {
             let (limit, limit_watch) = self.limit(zk).await?;
             let (names, watch) = children_watched(zk, leases).await?;
-            let is_ours = lease.claim.is_among(&names);
+            let is_ours = lease.node.is_among(&names);
             if !is_ours || ahead(&names) < limit {
                 return Ok(is_ours);
             }
@@ -110,7 +110,7 @@ impl Semaphore {
         }
     }
 
-    async fn limit(&self, zk: &Client) -> RecipeResult<(usize, Option<Watch>)> {
+    async fn limit(&self, zk: &Client) -> Result<(usize, Option<Watch>)> {
         match &self.limit {
             Limit::Fixed(limit) => Ok((*limit, None)),
             Limit::Shared { path } => {

@@ -1,4 +1,4 @@
-//! Recipes work on the client's arbiter: the caller needs no runtime, and a step costs no thread hop.
+//! Recipes work in tasks of the client, so the caller needs no runtime.
 
 use std::{
     pin::Pin,
@@ -6,67 +6,70 @@ use std::{
     time::Duration,
 };
 
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{RecipeError, RecipeResult};
-use crate::{Client, SessionState};
+use super::error::closed;
+use crate::{Client, Error, ErrorKind, Outcome, Result, SessionState};
 
 /// Work that ends when its owner drops it.
 #[derive(Debug)]
-pub(super) struct Task<T = ()>(JoinHandle<T>);
+pub(super) struct Task<T = ()>(AbortOnDropHandle<T>);
 
 impl<T: Send + 'static> Task<T> {
     pub fn spawn(zk: &Client, work: impl Future<Output = T> + Send + 'static) -> Self {
-        Self(zk.spawn(work))
+        Self(AbortOnDropHandle::new(zk.spawn(work)))
     }
 }
 
 impl<T> Future for Task<T> {
-    type Output = RecipeResult<T>;
+    type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         Pin::new(&mut self.0).poll(cx).map_err(|error| match error.try_into_panic() {
             Ok(panic) => std::panic::resume_unwind(panic),
-            Err(_) => RecipeError::closed(),
+            Err(_) => closed(),
         })
     }
 }
 
-impl<T> Drop for Task<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
-/// Runs `work` until it is done, `timeout` has passed, or this future is dropped.
-pub(super) async fn within<T: Send + 'static>(
+/// Runs a wait for other clients until it is done, `timeout` has passed, or this future is dropped.
+///
+/// `work` must undo its own steps when it is dropped, because a timeout reports that nothing was changed.
+pub(super) async fn with_timeout<T: Send + 'static>(
     zk: &Client,
+    operation: &'static str,
     path: &str,
     timeout: Duration,
-    work: impl Future<Output = RecipeResult<T>> + Send + 'static,
-) -> RecipeResult<T> {
-    let finished = Task::spawn(zk, async move { tokio::time::timeout(timeout, work).await }).await?;
-    match finished {
-        Ok(result) => result,
-        Err(_) => Err(timed_out(zk, path).await),
-    }
-}
-
-/// [`within`], for work that waits for nothing but the server.
-pub(super) async fn promptly<T: Send + 'static>(
-    zk: &Client,
-    path: &str,
-    work: impl Future<Output = RecipeResult<T>> + Send + 'static,
-) -> RecipeResult<T> {
-    within(zk, path, zk.config().request_timeout, work).await
-}
-
-pub(super) async fn timed_out(zk: &Client, path: &str) -> RecipeError {
-    let status = zk.status();
-    let outage = match status.state {
-        // The client itself refuses this, and says why. The timeout is for a link that goes just now.
-        SessionState::ReadOnly => zk.with_timeout(Duration::from_secs(1)).sync(path).await.err(),
-        _ => status.cause,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let result = match Task::spawn(zk, async move { tokio::time::timeout(timeout, work).await }).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(_)) => Err(timed_out(zk)),
+        Err(closed) => Err(closed),
     };
-    RecipeError::TimedOut { path: path.to_owned(), outage }
+    result.map_err(|error| error.during(operation, Some(path)))
+}
+
+/// [`with_timeout`] for work that waits only for the server. It has the handle's timeout, and then an unknown outcome.
+pub(super) async fn with_handle_timeout<T: Send + 'static>(
+    zk: &Client,
+    operation: &'static str,
+    path: &str,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    with_timeout(zk, operation, path, zk.timeout(), work).await.map_err(|error| match error.kind() {
+        ErrorKind::TimedOut => error.with_outcome(Outcome::Unknown),
+        _ => error,
+    })
+}
+
+/// If no server with a quorum is answering, the reason is the error's source.
+fn timed_out(zk: &Client) -> Error {
+    let (status, error) = (zk.status(), Error::new(ErrorKind::TimedOut, Outcome::Refused));
+    let outage = match status.state {
+        SessionState::Connected => return error,
+        SessionState::ReadOnly => Error::not_sent(ErrorKind::NotReadOnly),
+        _ => status.cause.unwrap_or_else(|| Error::not_sent(ErrorKind::ConnectFailed)),
+    };
+    error.with_source(outage)
 }

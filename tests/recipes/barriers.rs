@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use actix_zookeeper::{
-    Client,
+    Client, ErrorKind,
     messages::{Create, Delete, Multi},
-    recipes::{Barrier, DoubleBarrier, Entered, RecipeError},
+    recipes::{Barrier, DoubleBarrier, Entered},
 };
 use actix_zookeeper_testkit::{Server, Verdict, opcode};
 use futures_util::future::join_all;
@@ -34,7 +34,7 @@ async fn only_a_removal_opens_a_barrier() {
     barrier.wait(PATIENCE).await.unwrap();
     barrier.set().await.unwrap();
     barrier.set().await.unwrap();
-    assert!(matches!(barrier.wait(BRIEFLY).await, Err(RecipeError::TimedOut { .. })));
+    assert!(matches!(barrier.wait(BRIEFLY).await, Err(error) if error.kind() == ErrorKind::TimedOut));
 
     let waiter = wait(&waiting);
     until_watches(&waiting, 1).await;
@@ -103,7 +103,7 @@ async fn one_who_gave_up_does_not_count() {
     let zk = sandbox().await;
     for _ in 0..2 {
         let entered = DoubleBarrier::new(&zk, "/round", 2).enter(BRIEFLY).await;
-        assert!(matches!(entered, Err(RecipeError::TimedOut { .. })));
+        assert!(matches!(entered, Err(error) if error.kind() == ErrorKind::TimedOut));
         until_children(&zk, "/round", 0).await;
     }
 }
@@ -113,7 +113,7 @@ async fn the_last_member_to_be_dropped_takes_the_signal_along() {
     let zk = sandbox().await;
     let (first, second) = (enter(&zk, 2), enter(&zk, 2));
     let (first, second) = (first.await.unwrap(), second.await.unwrap());
-    assert!(matches!(first.leave(BRIEFLY).await, Err(RecipeError::TimedOut { .. })));
+    assert!(matches!(first.leave(BRIEFLY).await, Err(error) if error.kind() == ErrorKind::TimedOut));
     until_children(&zk, "/round", 2).await;
     assert!(zk.exists("/round/ready").await.unwrap().is_some());
     drop(second);

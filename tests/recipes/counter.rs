@@ -1,6 +1,6 @@
 use actix_zookeeper::{
-    Outcome,
-    recipes::{AtomicLong, Observed, RecipeError, SharedCount},
+    ErrorKind, Outcome,
+    recipes::{AtomicLong, Observed, SharedCount},
 };
 use actix_zookeeper_testkit::{Server, Verdict, opcode};
 use futures_util::future::join_all;
@@ -40,11 +40,11 @@ async fn conditions_hold_and_sums_wrap() {
 async fn other_data_is_neither_misread_nor_overwritten() {
     let zk = sandbox().await;
     AtomicLong::new(&zk, "/count").set(7).await.unwrap();
-    let (count, refusal) = (
-        SharedCount::new(&zk, "/count"),
-        RecipeError::NotACounter { path: "/count".into(), found: 8, expected: 4 },
-    );
-    assert_eq!((count.get().await, count.set(1).await), (Err(refusal.clone()), Err(refusal.clone())));
+    let count = SharedCount::new(&zk, "/count");
+    let refusal = count.get().await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::InvalidData);
+    assert!(refusal.to_string().contains("holds 8 bytes, and this counter takes 4"), "{refusal}");
+    assert_eq!(count.set(1).await, Err(refusal.clone()));
     let mut changes = count.changes();
     assert_eq!(next(&mut changes).await, Observed::Failed(refusal));
     zk.set("/count", 3_i32.to_be_bytes()).await.unwrap();
@@ -55,10 +55,10 @@ async fn other_data_is_neither_misread_nor_overwritten() {
 async fn an_add_whose_reply_is_lost_is_applied_once_and_says_so() {
     let rig = Rig::new().await;
     let counter = AtomicLong::new(&rig.zk, "/count");
-    rig.proxy.once(|frame| frame.reply_to == Some(opcode::SYNC), Verdict::CutBefore);
+    rig.proxy.once(|frame| frame.reply_to == Some(opcode::GET_DATA), Verdict::CutBefore);
     assert_eq!(counter.add(1).await.unwrap().value, 1);
     rig.proxy.once(|frame| frame.reply_to == Some(opcode::SET_DATA), Verdict::CutBefore);
-    let Err(RecipeError::Call(error)) = counter.add(1).await else { panic!() };
+    let Err(error) = counter.add(1).await else { panic!() };
     assert_eq!((error.outcome(), counter.get().await.unwrap().value), (Outcome::Unknown, 2));
 }
 

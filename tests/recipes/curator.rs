@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use actix_zookeeper::{
-    Client,
+    Client, ErrorKind,
     recipes::{
-        AtomicLong, Barrier, Election, Group, Mutex, Observed, PersistentNode, ReadWriteLock, RecipeError,
-        Semaphore, SharedCount,
+        AtomicLong, Barrier, Election, Group, Mutex, Observed, PersistentNode, ReadWriteLock, Semaphore,
+        SharedCount,
     },
 };
 use actix_zookeeper_testkit::Server;
@@ -231,7 +231,7 @@ async fn persistent_node() {
     let ours = || PersistentNode::builder(&zk, "/node", "rust");
     java.run("node java", "true").await;
     until(async || {
-        matches!(ours().start(Duration::from_millis(50)).await, Err(RecipeError::Occupied { .. }))
+        matches!(ours().start(Duration::from_millis(50)).await, Err(error) if matches!(error.kind(), ErrorKind::Occupied { .. }))
     })
     .await;
     assert_eq!(zk.get("/node").await.unwrap().0, "java");

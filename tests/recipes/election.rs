@@ -1,6 +1,6 @@
 use actix_zookeeper::{
     ErrorKind,
-    recipes::{Candidate, Changes, Election, Hold, Leadership, Observed, Participant, RecipeError},
+    recipes::{Candidate, Changes, Election, Hold, Leadership, Observed, Participant},
 };
 use actix_zookeeper_testkit::Server;
 use futures_util::StreamExt;
@@ -104,7 +104,10 @@ async fn streams_end_with_the_reason() {
     let zk = sandbox().await;
     let misplaced = Election::latch(&zk, "election").join("a");
     let last = soon(misplaced.changes().collect::<Vec<_>>()).await.pop();
-    assert!(matches!(last, Some(Leadership::Failed(RecipeError::Invalid { .. }))), "{last:?}");
+    assert!(
+        matches!(&last, Some(Leadership::Failed(error)) if matches!(error.kind(), ErrorKind::InvalidPath(_))),
+        "{last:?}"
+    );
 
     let election = Election::latch(&zk, "/election");
     let (candidate, leaders) = (election.join("a"), election.leaders());
@@ -114,7 +117,7 @@ async fn streams_end_with_the_reason() {
     let Some(Leadership::Failed(error)) = soon(candidate.changes().collect::<Vec<_>>()).await.pop() else {
         panic!()
     };
-    assert_eq!(error.call_kind(), Some(ErrorKind::Closed));
+    assert_eq!(error.kind(), ErrorKind::Closed);
     let Some(Observed::Failed(error)) = soon(leaders.collect::<Vec<_>>()).await.pop() else { panic!() };
-    assert_eq!(error.call_kind(), Some(ErrorKind::Closed));
+    assert_eq!(error.kind(), ErrorKind::Closed);
 }

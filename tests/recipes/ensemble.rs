@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use actix_zookeeper::{
-    Acl, Client, Perms, SessionState,
+    Acl, Client, ErrorKind, Perms, SessionState,
     messages::{Create, GetAcl},
-    recipes::{Cache, CacheState, Discovery, HoldState, Mutex, NodeState, PersistentNode, RecipeError},
+    recipes::{Cache, CacheState, Discovery, HoldState, Mutex, NodeState, PersistentNode},
     tree,
 };
 use actix_zookeeper_testkit::{Ensemble, Mode, Server};
@@ -119,7 +119,7 @@ async fn nothing_is_current_without_a_quorum(lone: &Server, others: [&Server; 2]
     // For all this server knows, the node's owner is long gone.
     let briefly = Duration::from_millis(300);
     let refused = PersistentNode::builder(&zk, "/dir/taken", "").start(briefly).await.unwrap_err();
-    assert!(matches!(refused, RecipeError::TimedOut { .. }), "{refused}");
+    assert_eq!(refused.kind(), ErrorKind::TimedOut, "{refused}");
     let refused = Mutex::new(&zk, "/lock").lock(briefly).await.unwrap_err();
     assert!(refused.to_string().contains("the server is read-only"), "{refused}");
     assert_eq!(cache.state(), CacheState::Stale);

@@ -8,7 +8,7 @@ use actix_zookeeper::{
     messages::GetEphemerals,
     recipes::{
         Barrier, DoubleBarrier, Election, Group, Guard, Leadership, Mutex, PersistentNode, ReadWriteLock,
-        RecipeResult, Semaphore,
+        Semaphore,
     },
 };
 use actix_zookeeper_testkit::{Frame, Trap, Verdict, opcode};
@@ -40,11 +40,11 @@ macro_rules! acquire {
     };
 }
 
-fn releasing(release: impl Future<Output = RecipeResult<()>> + Send + 'static) -> Release {
+fn releasing(release: impl Future<Output = actix_zookeeper::Result<()>> + Send + 'static) -> Release {
     release.map(Result::unwrap).boxed()
 }
 
-fn guarding(guard: RecipeResult<Guard>) -> Release {
+fn guarding(guard: actix_zookeeper::Result<Guard>) -> Release {
     releasing(guard.unwrap().release())
 }
 

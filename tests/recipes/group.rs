@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use actix_zookeeper::recipes::{Changes, Group, Members, Observed, RecipeError};
+use actix_zookeeper::{
+    ErrorKind,
+    recipes::{Changes, Group, Members, Observed},
+};
 use actix_zookeeper_testkit::Server;
 
 use crate::{
@@ -47,9 +50,13 @@ async fn an_id_that_is_taken_or_is_no_name_is_refused() {
     let group = Group::open(&sandbox().await, "/group").await.unwrap();
     let _first = group.join("a", "first", PATIENCE).await.unwrap();
     let again = || group.join("a", "second", Duration::from_millis(50));
-    until(async || matches!(again().await, Err(RecipeError::Occupied { .. }))).await;
+    until(async || matches!(again().await, Err(error) if matches!(error.kind(), ErrorKind::Occupied { .. })))
+        .await;
     for id in ["", "a/b", "..", "a\0"] {
-        assert!(matches!(group.join(id, "", PATIENCE).await, Err(RecipeError::Invalid { .. })), "{id:?}");
+        assert!(
+            matches!(group.join(id, "", PATIENCE).await, Err(error) if matches!(error.kind(), ErrorKind::BadArguments | ErrorKind::InvalidPath(_))),
+            "{id:?}"
+        );
     }
     assert_eq!(group.members(), members(&[("a", "first")]));
 }

@@ -6,7 +6,7 @@ use actix::{Actor, Context, Handler};
 use actix_zookeeper::{
     Acl, Client, DeliverTo, ErrorKind, Perms,
     messages::{Create, Delete, Multi},
-    recipes::{Election, Guard, HoldState, Loss, Mutex, PersistentNode, RecipeError, SharedCount},
+    recipes::{Election, Guard, HoldState, Loss, Mutex, PersistentNode, SharedCount},
 };
 use actix_zookeeper_testkit::{Frame, Server, Verdict, opcode};
 use futures_util::{FutureExt, StreamExt, future::try_join_all};
@@ -21,9 +21,9 @@ async fn lock(zk: &Client) -> Guard {
     Mutex::new(zk, "/lock").lock(PATIENCE).await.unwrap()
 }
 
-fn cause_of(error: RecipeError) -> Loss {
-    let RecipeError::Lost { cause, .. } = error else { panic!("{error}") };
-    cause
+pub fn cause_of(error: actix_zookeeper::Error) -> Loss {
+    assert_eq!(error.kind(), ErrorKind::HoldLost, "{error}");
+    *std::error::Error::source(&error).unwrap().downcast_ref().unwrap()
 }
 
 #[tokio::test]
@@ -158,7 +158,7 @@ async fn closing_the_client_ends_the_hold() {
     zk.close().await.unwrap();
     let last = soon(changes.collect::<Vec<_>>()).await.pop();
     assert!(matches!(last, Some(HoldState::Lost(Loss::SessionEnded | Loss::NodeDeleted))), "{last:?}");
-    assert!(matches!(guard.release().await, Err(RecipeError::Lost { .. })));
+    assert!(matches!(guard.release().await, Err(error) if error.kind() == ErrorKind::HoldLost));
 }
 
 #[tokio::test]
@@ -201,7 +201,9 @@ async fn it_needs_no_runtime() {
     let mutex = Mutex::new(&sandbox().await, "/lock");
     let plain = std::thread::spawn(move || {
         let guard = block_on(mutex.lock(PATIENCE)).unwrap();
-        assert!(matches!(block_on(mutex.lock(Duration::from_millis(5))), Err(RecipeError::TimedOut { .. })));
+        assert!(
+            matches!(block_on(mutex.lock(Duration::from_millis(5))), Err(error) if error.kind() == ErrorKind::TimedOut)
+        );
         drop(guard);
         block_on(block_on(mutex.lock(PATIENCE)).unwrap().release())
     });

@@ -10,7 +10,7 @@ use actix_zookeeper::{
     Acl, ErrorKind, Perms,
     messages::Create,
     path,
-    recipes::{Guard, Mutex, RecipeError, RecipeResult},
+    recipes::{Guard, Mutex},
 };
 use actix_zookeeper_testkit::{Frame, Server, Verdict, opcode};
 use futures_util::future::join_all;
@@ -21,7 +21,7 @@ use crate::{
     support::{line, until_children, until_watches},
 };
 
-pub fn contend(zk: &actix_zookeeper::Client, path: &str) -> JoinHandle<RecipeResult<Guard>> {
+pub fn contend(zk: &actix_zookeeper::Client, path: &str) -> JoinHandle<actix_zookeeper::Result<Guard>> {
     let mutex = Mutex::new(zk, path);
     tokio::spawn(async move { mutex.lock(PATIENCE).await })
 }
@@ -106,7 +106,7 @@ async fn a_timeout_and_a_failed_try_leave_nothing() {
     assert!(mutex.try_lock().await.unwrap().is_none());
     assert_eq!(line(&zk, "/lock").await.len(), 1);
     let error = mutex.lock(Duration::from_millis(50)).await.unwrap_err();
-    assert_eq!(error, RecipeError::TimedOut { path: "/lock".into(), outage: None });
+    assert_eq!(error.to_string(), r#"lock "/lock": gave up waiting"#);
     until_children(&zk, "/lock", 1).await;
     drop(guard);
     until_watches(&zk, 0).await;
@@ -131,7 +131,7 @@ async fn a_waiter_queues_again_after_expiry_and_after_its_node_is_deleted() {
     let before = line(&zk, "/lock").await;
 
     expire(&unlucky, Server::shared()).await;
-    assert_eq!(pinned.await.unwrap().unwrap_err().call_kind(), Some(ErrorKind::SessionExpired));
+    assert_eq!(pinned.await.unwrap().unwrap_err().kind(), ErrorKind::SessionExpired);
     until_children(&zk, "/lock", 2).await;
     let second = line(&zk, "/lock").await.remove(1);
     assert!(!before.contains(&second));
@@ -167,7 +167,7 @@ async fn a_used_up_sequence_is_refused_and_the_node_deleted() {
             Verdict::Replace(bytes)
         });
         let error = Mutex::new(&rig.zk, "/lock").lock(PATIENCE).await.unwrap_err();
-        assert_eq!(error, RecipeError::SequenceExhausted { path: "/lock".into() });
+        assert_eq!((error.kind(), error.path()), (ErrorKind::SequenceExhausted, Some("/lock")));
         let deletes = |frame: &Frame| frame.opcode == Some(opcode::DELETE) && frame.contains(suffix);
         until(async || recording.frames().iter().any(deletes)).await;
     }
@@ -178,20 +178,20 @@ async fn what_cannot_work_fails_at_once_and_says_why() {
     let zk = sandbox().await;
     let fail = async |mutex: Mutex| soon(mutex.lock(Duration::MAX)).await.unwrap_err();
     for path in ["", "lock", "/lock/"] {
-        assert!(matches!(fail(Mutex::new(&zk, path)).await, RecipeError::Invalid { .. }), "{path}");
+        assert!(matches!(fail(Mutex::new(&zk, path)).await.kind(), ErrorKind::InvalidPath(_)), "{path}");
     }
     assert!(fail(Mutex::new(&zk, "/lock").marker("a/b")).await.to_string().contains("marker"));
 
     zk.send(Create::new("/closed", "").acl([Acl::world(Perms::READ)])).await.unwrap();
-    assert_eq!(fail(Mutex::new(&zk, "/closed/a/b")).await.call_kind(), Some(ErrorKind::NoAuth));
+    assert_eq!(fail(Mutex::new(&zk, "/closed/a/b")).await.kind(), ErrorKind::NoAuth);
     let rootless = zk.chroot("/missing").unwrap();
-    assert_eq!(fail(Mutex::new(&rootless, "/lock")).await.call_kind(), Some(ErrorKind::NoNode));
+    assert_eq!(fail(Mutex::new(&rootless, "/lock")).await.kind(), ErrorKind::NoNode);
     zk.close().await.unwrap();
-    assert_eq!(fail(Mutex::new(&zk, "/lock")).await.call_kind(), Some(ErrorKind::Closed));
+    assert_eq!(fail(Mutex::new(&zk, "/lock")).await.kind(), ErrorKind::Closed);
 }
 
 /// Leaves a mutex holding the lock that it won with a waiter behind it.
-async fn won_before_a_waiter(rig: &Rig) -> (Mutex, Guard, JoinHandle<RecipeResult<Guard>>) {
+async fn won_before_a_waiter(rig: &Rig) -> (Mutex, Guard, JoinHandle<actix_zookeeper::Result<Guard>>) {
     let (mutex, first) = (Mutex::new(&rig.zk, "/lock"), contend(&rig.other, "/lock").await.unwrap().unwrap());
     let (guard, waiter) = tokio::join!(mutex.lock(PATIENCE), async {
         until_children(&rig.other, "/lock", 2).await;

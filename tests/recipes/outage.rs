@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use actix_zookeeper::{
-    Client,
-    recipes::{DoubleBarrier, Election, Mutex, PersistentNode, ReadWriteLock, RecipeError, Semaphore},
+    Client, ErrorKind,
+    recipes::{DoubleBarrier, Election, Mutex, PersistentNode, ReadWriteLock, Semaphore},
 };
 use actix_zookeeper_testkit::Port;
 
@@ -23,7 +23,7 @@ async fn attempts_in_an_outage_leave_nothing_to_clean_up() {
         DoubleBarrier::new(&zk, "/barrier", 2).enter(timeout).await.err(),
         PersistentNode::builder(&zk, "/node-", "").sequential().start(timeout).await.err(),
     ] {
-        assert!(matches!(error, Some(RecipeError::TimedOut { .. })), "{error:?}");
+        assert_eq!(error.unwrap().kind(), ErrorKind::TimedOut);
     }
     assert_eq!(zk.counters().await.unwrap().calls_waiting, 0);
 }

@@ -4,7 +4,7 @@ use actix_zookeeper::{
     Acl, Client, ErrorKind, Perms,
     messages::{Create, Delete, Multi, SetAcl},
     path,
-    recipes::{Changes, NodeState, PersistentNode, RecipeError},
+    recipes::{Changes, NodeState, PersistentNode},
 };
 use actix_zookeeper_testkit::{Direction, Server, Verdict, opcode};
 use futures_util::StreamExt;
@@ -97,9 +97,9 @@ async fn another_owners_node_is_neither_changed_nor_deleted() {
     let first = start(&zk, "/node", "first").await;
     let owner = zk.status().session_id.unwrap();
     for rival in [zk.clone(), neighbour(&zk).await] {
-        let occupied = Err(RecipeError::Occupied { path: "/node".into(), owner });
+        let occupied = Err(ErrorKind::Occupied { owner });
         let attempt = || PersistentNode::builder(&rival, "/node", "second").start(Duration::from_millis(50));
-        until(async || attempt().await.map(drop) == occupied).await;
+        until(async || attempt().await.map(drop).map_err(|error| error.kind()) == occupied).await;
     }
     assert_eq!(zk.get("/node").await.unwrap().0, "first");
     drop(first);
@@ -112,11 +112,10 @@ async fn a_lost_reply_does_not_pass_off_an_older_node_of_the_session_as_ours() {
     let rig = Rig::new().await;
     rig.zk.send(Create::new("/node", "first").ephemeral()).await.unwrap();
     let reply = rig.proxy.once(|frame| frame.reply_to == Some(opcode::CREATE2), Verdict::CutBefore);
-    let occupied =
-        Err(RecipeError::Occupied { path: "/node".into(), owner: rig.zk.status().session_id.unwrap() });
+    let occupied = Err(ErrorKind::Occupied { owner: rig.zk.status().session_id.unwrap() });
     until(async || {
         let attempt = PersistentNode::builder(&rig.zk, "/node", "second").start(Duration::from_millis(200));
-        let result = attempt.await.map(drop);
+        let result = attempt.await.map(drop).map_err(|error| error.kind());
         assert!(result.is_err(), "it took the node over");
         reply.has_sprung() && result == occupied
     })
@@ -177,7 +176,7 @@ async fn refused_data_costs_nothing_and_a_refused_create_is_final() {
     zk.create("/dir", "").await.unwrap();
     let node = start(&zk, "/dir/node", "small").await;
     let error = node.set_data(vec![0; 2 << 20]).await.unwrap_err();
-    assert!(matches!(error.call_kind(), Some(ErrorKind::RequestTooLarge { .. })), "{error}");
+    assert!(matches!(error.kind(), ErrorKind::RequestTooLarge { .. }), "{error}");
     assert_eq!(zk.get("/dir/node").await.unwrap().0, "small");
 
     let no_create = Acl::world(Perms::READ | Perms::DELETE);
@@ -186,6 +185,6 @@ async fn refused_data_costs_nothing_and_a_refused_create_is_final() {
     let Some(NodeState::Failed(error)) = soon(node.changes().collect::<Vec<_>>()).await.pop() else {
         panic!()
     };
-    assert_eq!(error.call_kind(), Some(ErrorKind::NoAuth));
+    assert_eq!(error.kind(), ErrorKind::NoAuth);
     assert_eq!(node.set_data("x").await, Err(error));
 }

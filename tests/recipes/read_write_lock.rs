@@ -1,4 +1,4 @@
-use actix_zookeeper::recipes::{HoldState, Loss, ReadWriteLock, RecipeError};
+use actix_zookeeper::recipes::{HoldState, Loss, ReadWriteLock};
 
 use crate::{
     common::{PATIENCE, neighbour, sandbox, until},
@@ -60,6 +60,6 @@ async fn a_lost_write_lock_cannot_be_downgraded() {
     let writer = ReadWriteLock::new(&zk, "/lock").write(PATIENCE).await.unwrap();
     let (deleted, downgraded) = tokio::join!(zk.delete(writer.path()), writer.downgrade());
     deleted.unwrap();
-    assert!(matches!(downgraded, Err(RecipeError::Lost { cause: Loss::NodeDeleted, .. })));
+    assert_eq!(crate::guard::cause_of(downgraded.unwrap_err()), Loss::NodeDeleted);
     assert!(line(&zk, "/lock").await.is_empty());
 }

@@ -3,7 +3,7 @@
 use actix_zookeeper::recipes::{AtomicLong, Barrier, Discovery, PersistentNode, ServiceInstance};
 use actix_zookeeper_testkit::{
     Direction, Recording, Verdict,
-    opcode::{CREATE, CREATE2, DELETE, EXISTS, GET_DATA, PING, SET_DATA, SYNC},
+    opcode::{CREATE, CREATE2, DELETE, EXISTS, GET_DATA, MULTI, PING, SET_DATA, SYNC},
 };
 
 use crate::{
@@ -53,28 +53,28 @@ async fn a_persistent_node_and_a_registration() {
     rig.zk.create("/db", "").await.unwrap();
     let node = PersistentNode::builder(&rig.zk, "/node", "").start(PATIENCE);
     let node = starts_with_one_create(&rig, node).await.unwrap();
-    costs(&rig, &[SYNC, EXISTS], &[DELETE], node.close()).await.unwrap();
+    costs(&rig, &[MULTI, EXISTS], &[DELETE], node.close()).await.unwrap();
     until_watches(&rig.zk, 0).await;
 
     let discovery = Discovery::new(&rig.zk, "/");
     let registration = discovery.register(ServiceInstance::new("db", "host", 1), PATIENCE);
     let registration = starts_with_one_create(&rig, registration).await.unwrap();
-    costs(&rig, &[SYNC, EXISTS], &[DELETE], registration.close()).await.unwrap();
+    costs(&rig, &[MULTI, EXISTS], &[DELETE], registration.close()).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_barrier() {
     let rig = Rig::new().await;
     let barrier = Barrier::new(&rig.zk, "/gate");
-    costs(&rig, &[SYNC, EXISTS, EXISTS], &[CREATE], barrier.set()).await.unwrap();
-    costs(&rig, &[SYNC, EXISTS], &[DELETE], barrier.remove()).await.unwrap();
+    costs(&rig, &[MULTI, EXISTS, EXISTS], &[CREATE], barrier.set()).await.unwrap();
+    costs(&rig, &[MULTI, EXISTS], &[DELETE], barrier.remove()).await.unwrap();
 
     rig.other.create("/gate", "").await.unwrap();
     let remove = async {
         until_watches(&rig.zk, 1).await;
         rig.other.delete("/gate").await.unwrap();
     };
-    tokio::join!(costs(&rig, &[SYNC, EXISTS], &[], barrier.wait(PATIENCE)), remove).0.unwrap();
+    tokio::join!(costs(&rig, &[MULTI, EXISTS], &[], barrier.wait(PATIENCE)), remove).0.unwrap();
 }
 
 #[tokio::test]
@@ -82,5 +82,5 @@ async fn a_counter() {
     let rig = Rig::new().await;
     let counter = AtomicLong::new(&rig.zk, "/count");
     counter.set(1).await.unwrap();
-    costs(&rig, &[SYNC, GET_DATA], &[SET_DATA], counter.add(1)).await.unwrap();
+    costs(&rig, &[MULTI, GET_DATA], &[SET_DATA], counter.add(1)).await.unwrap();
 }

@@ -4,8 +4,8 @@ use std::{
 };
 
 use actix_zookeeper::{
-    path,
-    recipes::{Guard, RecipeError, Semaphore, SharedCount},
+    ErrorKind, path,
+    recipes::{Guard, Semaphore, SharedCount},
 };
 use actix_zookeeper_testkit::Server;
 use futures_util::future::join_all;
@@ -41,7 +41,9 @@ async fn a_release_wakes_only_the_first_waiter() {
     let zk = sandbox().await;
     let pool = |zk| Semaphore::new(zk, "/pool", 2);
     let (first, _second) = (contend(pool(&zk)).await.unwrap(), contend(pool(&zk)).await.unwrap());
-    assert!(matches!(pool(&zk).acquire(Duration::from_millis(50)).await, Err(RecipeError::TimedOut { .. })));
+    assert!(
+        matches!(pool(&zk).acquire(Duration::from_millis(50)).await, Err(error) if error.kind() == ErrorKind::TimedOut)
+    );
     until_children(&zk, "/pool/locks", 0).await;
     until_children(&zk, "/pool/leases", 2).await;
 

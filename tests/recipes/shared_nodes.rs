@@ -3,12 +3,15 @@
 use actix_zookeeper::{
     Acl, Client, ErrorKind, Outcome, Perms,
     messages::{Create, SetAcl},
-    recipes::{Barrier, Discovery, DoubleBarrier, RecipeError, RecipeResult, ServiceInstance, ServiceType},
+    recipes::{Barrier, Discovery, DoubleBarrier, ServiceInstance, ServiceType},
     tree,
 };
 use actix_zookeeper_testkit::{Frame, Server, Verdict, opcode};
 
-use crate::common::{PATIENCE, expire, rig::Rig, sandbox, soon, until};
+use crate::{
+    common::{PATIENCE, expire, rig::Rig, sandbox, soon, until},
+    support::is_quorum_sync,
+};
 
 const INSTANCE: &str = "/db/main";
 
@@ -18,7 +21,7 @@ fn instance(port: u16) -> ServiceInstance {
     instance
 }
 
-async fn publish(zk: &Client, port: u16) -> RecipeResult<()> {
+async fn publish(zk: &Client, port: u16) -> actix_zookeeper::Result<()> {
     Discovery::new(zk, "/").publish(&instance(port)).await
 }
 
@@ -34,11 +37,11 @@ fn is_write(code: Option<i32>) -> bool {
 }
 
 fn write_request(frame: &Frame) -> bool {
-    is_write(frame.opcode)
+    is_write(frame.opcode) && !is_quorum_sync(frame)
 }
 
 fn write_reply(frame: &Frame) -> bool {
-    is_write(frame.reply_to)
+    is_write(frame.reply_to) && !is_quorum_sync(frame)
 }
 
 /// Holds the first frame of `call` that `matches`, lets `meanwhile` happen, and then loses the frame.
@@ -58,11 +61,8 @@ async fn losing<T>(
 }
 
 #[track_caller]
-fn assert_unknown(result: RecipeResult<()>) {
-    assert!(
-        matches!(&result, Err(RecipeError::Call(error)) if error.outcome() == Outcome::Unknown),
-        "{result:?}"
-    );
+fn assert_unknown(result: actix_zookeeper::Result<()>) {
+    assert!(matches!(&result, Err(error) if error.outcome() == Outcome::Unknown), "{result:?}");
 }
 
 #[tokio::test]
@@ -118,7 +118,9 @@ async fn publishing_spares_a_registration_that_takes_the_path_after_its_look() {
     })
     .await;
     assert_eq!(port(&rig.other).await, Some(3));
-    assert!(matches!(publishing.await.unwrap(), Err(RecipeError::Occupied { .. })));
+    assert!(
+        matches!(publishing.await.unwrap(), Err(error) if matches!(error.kind(), ErrorKind::Occupied { .. }))
+    );
 }
 
 #[tokio::test]
@@ -141,7 +143,7 @@ async fn a_path_that_cannot_be_created_fails_at_once_and_says_why() {
         (&rootless, "/gate", ErrorKind::NoNode),
         (&rootless, "/a/b/gate", ErrorKind::NoNode),
     ] {
-        assert_eq!(Barrier::new(zk, path).set().await.unwrap_err().call_kind(), Some(kind), "{path}");
+        assert_eq!(Barrier::new(zk, path).set().await.unwrap_err().kind(), kind, "{path}");
     }
 }
 

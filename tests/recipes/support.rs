@@ -1,6 +1,7 @@
 //! Ways to look at a recipe's nodes, watches and streams.
 
 use actix_zookeeper::{Client, ErrorKind};
+use actix_zookeeper_testkit::{Frame, opcode};
 use futures_util::Stream;
 
 use crate::common::{next, until};
@@ -21,6 +22,17 @@ pub async fn until_children(zk: &Client, path: &str, count: usize) {
 
 pub async fn until_watches(zk: &Client, count: usize) {
     until(async || zk.counters().await.unwrap().watches == count).await;
+}
+
+/// Whether `frame` is a multi of a single check, or the reply to one. Heartbeats look the same.
+pub fn is_quorum_sync(frame: &Frame) -> bool {
+    // Each part of a multi starts with its opcode, a flag and an error code.
+    const CHECK_PASSED: [u8; 9] = [0, 0, 0, 13, 0, 0, 0, 0, 0];
+    match (frame.opcode, frame.reply_to) {
+        (Some(opcode::MULTI), _) => frame.contains("/zookeeper/config"),
+        (_, Some(opcode::MULTI)) => frame.bytes.len() == 34 && frame.bytes[16..25] == CHECK_PASSED,
+        _ => false,
+    }
 }
 
 /// Passes over items until one is `wanted`.

@@ -98,7 +98,7 @@ async fn unreadable_nodes_are_named_and_come_in_once_they_change() {
     log_in(&ann, "ann").await;
     plant(&ann, &["/t", "/t/locked", "/t/locked/inner", "/t/open"]).await;
     ann.send(SetAcl::new("/t/locked", only("ann"))).await.unwrap();
-    assert_eq!(Cache::tree(&zk, "/t/locked").await.unwrap_err().call_kind(), Some(ErrorKind::NoAuth));
+    assert_eq!(Cache::tree(&zk, "/t/locked").await.unwrap_err().kind(), ErrorKind::NoAuth);
 
     let cache = Cache::tree(&zk, "/t").await.unwrap();
     ann.set("/t/locked/inner", "").await.unwrap();
@@ -131,7 +131,7 @@ async fn a_slow_consumer_gets_a_gap_and_still_the_end() {
         matches!(all[..], [_, _, _, CacheEvent::Gap, CacheEvent::State(CacheState::Stopped(_))]),
         "{all:?}"
     );
-    assert_eq!((cache.len(), cache.sync().await.unwrap_err().call_kind()), (51, Some(ErrorKind::Closed)));
+    assert_eq!((cache.len(), cache.sync().await.unwrap_err().kind()), (51, ErrorKind::Closed));
     assert_eq!(cache.events().count().await, 1);
 }
 

@@ -6,7 +6,7 @@ use actix_zookeeper::{
     Client, ErrorKind,
     messages::{Create, Delete, Multi, MultiOp, SetData},
     path,
-    recipes::{Cache, CacheEvent, CacheEvents, CacheState, CachedNode, RecipeError},
+    recipes::{Cache, CacheEvent, CacheEvents, CacheState, CachedNode},
     tree,
 };
 use actix_zookeeper_testkit::{Proxy, Server, opcode};
@@ -90,7 +90,7 @@ async fn a_pinned_cache_stops_with_its_session() {
     let last = cache.events().collect::<Vec<_>>();
     expire(&zk, Server::shared()).await;
     let Some(CacheEvent::State(CacheState::Stopped(cause))) = soon(last).await.pop() else { panic!() };
-    assert_eq!(cause.call_kind(), Some(ErrorKind::SessionExpired));
+    assert_eq!(cause.kind(), ErrorKind::SessionExpired);
 }
 
 #[tokio::test]
@@ -100,7 +100,7 @@ async fn loading_gives_up_without_a_server() {
     let mut config = config(&proxy.connect_string());
     config.request_timeout = Duration::from_millis(100);
     let zk = Client::builder(config).start().await.unwrap();
-    assert!(matches!(soon(Cache::tree(&zk, "/t")).await, Err(RecipeError::TimedOut { .. })));
+    assert!(matches!(soon(Cache::tree(&zk, "/t")).await, Err(error) if error.kind() == ErrorKind::TimedOut));
 }
 
 #[tokio::test]

@@ -1,12 +1,9 @@
 use std::collections::BTreeMap;
 
 use actix_zookeeper::{
-    Acl, Perms,
+    Acl, ErrorKind, Perms,
     messages::Create,
-    recipes::{
-        Barrier, CacheState, Discovery, NodeState, RecipeError, Service, ServiceInstance, ServiceType,
-        UriSpec,
-    },
+    recipes::{Barrier, CacheState, Discovery, NodeState, Service, ServiceInstance, ServiceType, UriSpec},
 };
 use actix_zookeeper_testkit::Server;
 
@@ -102,11 +99,19 @@ async fn bad_instances_are_refused() {
     for change in changes {
         let mut bad = good.clone();
         change(&mut bad);
-        assert!(matches!(discovery.register(bad, PATIENCE).await, Err(RecipeError::Invalid { .. })));
-        assert!(matches!(registration.update(change).await, Err(RecipeError::Invalid { .. })));
+        assert!(
+            matches!(discovery.register(bad, PATIENCE).await, Err(error) if matches!(error.kind(), ErrorKind::BadArguments | ErrorKind::InvalidPath(_)))
+        );
+        assert!(
+            matches!(registration.update(change).await, Err(error) if matches!(error.kind(), ErrorKind::BadArguments | ErrorKind::InvalidPath(_)))
+        );
     }
-    assert!(matches!(discovery.publish(&good).await, Err(RecipeError::Invalid { .. })));
-    assert!(matches!(discovery.service("..").await, Err(RecipeError::Invalid { .. })));
+    assert!(
+        matches!(discovery.publish(&good).await, Err(error) if matches!(error.kind(), ErrorKind::BadArguments | ErrorKind::InvalidPath(_)))
+    );
+    assert!(
+        matches!(discovery.service("..").await, Err(error) if matches!(error.kind(), ErrorKind::BadArguments | ErrorKind::InvalidPath(_)))
+    );
     assert_eq!(*registration.instance(), good);
 }
 

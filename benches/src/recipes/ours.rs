@@ -134,6 +134,6 @@ pub async fn contend(sessions: &[&Client], number: usize, contest: &Contest) -> 
     Ok(())
 }
 
-async fn register(zk: &Client, path: &str) -> RecipeResult<Registration> {
+async fn register(zk: &Client, path: &str) -> actix_zookeeper::Result<Registration> {
     Discovery::new(zk, path).register(ServiceInstance::new(SERVICE, "127.0.0.1", 80), PATIENCE).await
 }

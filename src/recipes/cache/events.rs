@@ -13,7 +13,7 @@ use futures_util::Stream;
 use tokio::sync::mpsc;
 
 use super::{Cache, CachedNode};
-use crate::{Error, recipes::RecipeError};
+use crate::Error;
 
 /// Whether a [`Cache`] is following the server.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum CacheState {
     /// It may lack changes: no server with a quorum is answering, or it is reading its nodes again.
     Stale,
     /// It will not change again, for this reason. Its nodes can still be read.
-    Stopped(RecipeError),
+    Stopped(Error),
 }
 
 /// An item of [`CacheEvents`]. The cache shows a change before its event is sent.

@@ -14,13 +14,8 @@ use super::{
     mirror::{Finding, Mirror},
 };
 use crate::{
-    Client, Error, ErrorKind, EventKind, Result, SessionState, Watch, WatchEvent,
-    recipes::{
-        RecipeError,
-        retry::{Backoff, is_setback},
-    },
-    tree,
-    watch::SessionEvents,
+    Client, Error, ErrorKind, EventKind, Result, SessionState, Watch, WatchEvent, recipes::error::closed,
+    retry::Retry, tree, watch::SessionEvents,
 };
 
 /// Changed nodes that are read together, and applied as one.
@@ -39,7 +34,7 @@ pub(super) struct Follower {
 // The client's arbiter can stop under the task.
 impl Drop for Follower {
     fn drop(&mut self) {
-        self.set_state(CacheState::Stopped(RecipeError::closed()));
+        self.set_state(CacheState::Stopped(closed()));
     }
 }
 
@@ -55,14 +50,13 @@ impl Follower {
     }
 
     pub async fn run(mut self, zk: Client) {
-        let mut backoff = Backoff::default();
+        let mut policy = Retry::forever(&zk).across_sessions();
         loop {
             let Err(error) = self.follow_session(zk.session()).await;
             self.set_state(CacheState::Stale);
-            if !is_setback(&zk, &error) {
-                return self.set_state(CacheState::Stopped(error.into()));
+            if let Err(error) = policy.after(error).await {
+                return self.set_state(CacheState::Stopped(error));
             }
-            backoff.pause().await;
         }
     }
 

@@ -20,12 +20,11 @@ pub use self::{
 };
 use self::{follow::Follower, mirror::Mirror};
 use super::{
-    RecipeError, RecipeResult,
-    error::check_path,
-    retry::persist,
-    task::{Task, promptly},
+    error::{check_path, closed},
+    retry::retry_across_sessions,
+    task::{Task, with_handle_timeout},
 };
-use crate::Client;
+use crate::{Client, Error, ErrorKind, Result};
 
 /// A live local mirror of a node, its children or a subtree. Reading it takes no round trip and works on any thread.
 ///
@@ -45,34 +44,34 @@ struct Shared {
 
 impl Cache {
     /// Mirrors one node, and waits until it is loaded.
-    pub async fn node(zk: &Client, path: impl Into<String>) -> RecipeResult<Self> {
+    pub async fn node(zk: &Client, path: impl Into<String>) -> Result<Self> {
         Self::with_depth(zk, path, 0).await
     }
 
     /// Mirrors a node and its children, and waits until they are loaded.
-    pub async fn children(zk: &Client, path: impl Into<String>) -> RecipeResult<Self> {
+    pub async fn children(zk: &Client, path: impl Into<String>) -> Result<Self> {
         Self::with_depth(zk, path, 1).await
     }
 
     /// Mirrors a node and all below it, and waits until they are loaded.
-    pub async fn tree(zk: &Client, path: impl Into<String>) -> RecipeResult<Self> {
+    pub async fn tree(zk: &Client, path: impl Into<String>) -> Result<Self> {
         Self::with_depth(zk, path, usize::MAX).await
     }
 
     /// Mirrors a node and `depth` levels below it, and waits until they are loaded.
     ///
     /// It fails if the node may not be read, or if loading gets no further for a whole `request_timeout`.
-    pub async fn with_depth(zk: &Client, path: impl Into<String>, depth: usize) -> RecipeResult<Self> {
+    pub async fn with_depth(zk: &Client, path: impl Into<String>, depth: usize) -> Result<Self> {
         let path = path.into();
-        check_path(&path)?;
+        check_path("load cache", &path)?;
         let mirror = Arc::new(RwLock::new(Mirror::new(&path, zk.config().limits.watch_buffer)));
         let (barriers, waiting) = mpsc::unbounded_channel();
         let _follower = Task::spawn(zk, Follower::new(&path, depth, mirror.clone(), waiting).run(zk.clone()));
         let cache = Self(Arc::new(Shared { zk: zk.clone(), path, mirror, barriers, _follower }));
         let mut loaded = 0;
-        while let Err(error) = promptly(zk, cache.path(), cache.caught_up()).await {
+        while let Err(error) = with_handle_timeout(zk, "load cache", cache.path(), cache.caught_up()).await {
             let before = std::mem::replace(&mut loaded, cache.len());
-            if loaded == before || !matches!(error, RecipeError::TimedOut { .. }) {
+            if loaded == before || error.kind() != ErrorKind::TimedOut {
                 return Err(cache.explain(error));
             }
         }
@@ -147,24 +146,26 @@ impl Cache {
     }
 
     /// Waits, for at most `request_timeout`, until it shows every write that was complete before this call.
-    pub async fn sync(&self) -> RecipeResult<()> {
+    pub async fn sync(&self) -> Result<()> {
         let cache = self.clone();
         let synced = async move {
             let zk = &cache.0.zk;
-            persist(zk, || zk.sync(cache.path())).await?;
+            retry_across_sessions(zk, || zk.sync(cache.path())).await?;
             cache.caught_up().await
         };
-        promptly(&self.0.zk, self.path(), synced).await.map_err(|error| self.explain(error))
+        with_handle_timeout(&self.0.zk, "sync cache", self.path(), synced)
+            .await
+            .map_err(|error| self.explain(error))
     }
 
     /// Ends once the events that the client has received by now are in the mirror.
-    fn caught_up(&self) -> impl Future<Output = RecipeResult<()>> + use<> {
+    fn caught_up(&self) -> impl Future<Output = Result<()>> + use<> {
         let (barrier, passed) = oneshot::channel();
         let _ = self.0.barriers.send(barrier);
-        async { passed.await.map_err(|_| RecipeError::closed()) }
+        async { passed.await.map_err(|_| closed()) }
     }
 
-    fn explain(&self, error: RecipeError) -> RecipeError {
+    fn explain(&self, error: Error) -> Error {
         match self.state() {
             CacheState::Stopped(cause) => cause,
             _ => error,

@@ -11,7 +11,10 @@ use futures_util::{Stream, StreamExt, stream::ReadyChunks};
 use parking_lot::Mutex;
 
 use super::{ServiceInstance, json};
-use crate::recipes::{Cache, CacheEvents, CacheState, CachedNode, RecipeResult};
+use crate::{
+    Result,
+    recipes::{Cache, CacheEvents, CacheState, CachedNode},
+};
 
 /// Events that are answered with one view.
 const EVENTS_AT_ONCE: usize = 1024;
@@ -71,7 +74,7 @@ impl Service {
     }
 
     /// Waits until it shows every registration that was complete before this call; see [`Cache::sync`].
-    pub async fn sync(&self) -> RecipeResult<()> {
+    pub async fn sync(&self) -> Result<()> {
         self.cache.sync().await
     }
 

@@ -8,10 +8,10 @@ use tokio::{
 };
 
 use crate::{
-    Client,
+    Client, Error, Result,
     recipes::{
-        Changes, Guard, Hold, HoldState, Loss, RecipeError, RecipeResult, changes::Publisher, queue::Queue,
-        task::promptly,
+        Changes, Guard, Hold, HoldState, Loss, changes::Publisher, error::closed, queue::Queue,
+        task::with_handle_timeout,
     },
 };
 
@@ -23,7 +23,7 @@ pub enum Leadership {
     /// It waits its turn, or its leadership is in doubt.
     Follower,
     /// It cannot take part any longer. This is final.
-    Failed(RecipeError),
+    Failed(Error),
 }
 
 impl Message for Leadership {
@@ -38,14 +38,13 @@ pub struct Candidate {
     path: String,
     states: watch::Receiver<Leadership>,
     alive: oneshot::Sender<()>,
-    task: JoinHandle<RecipeResult<()>>,
+    task: JoinHandle<Result<()>>,
 }
 
 impl Candidate {
     pub(super) fn new(queue: Queue) -> Self {
         let (zk, path) = (queue.zk.clone(), queue.path.clone());
-        let (mut publisher, states) =
-            Publisher::new(Leadership::Follower, Leadership::Failed(RecipeError::closed()));
+        let (mut publisher, states) = Publisher::new(Leadership::Follower, Leadership::Failed(closed()));
         let (alive, dropped) = oneshot::channel();
         let task = zk.spawn(async move {
             let mut term = None;
@@ -77,10 +76,10 @@ impl Candidate {
     }
 
     /// Withdraws. A leader also waits until its node is gone, as in [`Guard::release`].
-    pub async fn leave(self) -> RecipeResult<()> {
+    pub async fn leave(self) -> Result<()> {
         let Self { zk, path, alive, task, .. } = self;
         drop(alive);
-        promptly(&zk, &path, async move { task.await.unwrap_or(Ok(())) }).await
+        with_handle_timeout(&zk, "leave election", &path, async move { task.await.unwrap_or(Ok(())) }).await
     }
 }
 
@@ -89,7 +88,7 @@ async fn stand(
     queue: &Queue,
     term: &mut Option<Guard>,
     states: &Publisher<Leadership>,
-) -> RecipeResult<Infallible> {
+) -> Result<Infallible> {
     loop {
         let guard = term.insert(queue.win().await?);
         let mut changes = guard.changes();

@@ -9,14 +9,14 @@ pub use candidate::{Candidate, Leadership};
 use futures_util::future::join_all;
 
 use super::{
-    Changes, Guard, Observed, RecipeResult,
+    Changes, Guard, Observed,
     error::check_path,
     observe::{Reading, children_watched, observe},
     queue::{LOCK_MARKERS, Queue},
     retry::{across_sessions, children, if_present, retry},
-    task::promptly,
+    task::with_handle_timeout,
 };
-use crate::{Client, Stat, messages::GetData, path};
+use crate::{Client, Result, Stat, messages::GetData, path};
 
 /// Someone who leads or waits to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,8 +54,8 @@ impl Election {
     }
 
     /// Waits to lead for one term, as [`Mutex::lock`](super::Mutex::lock) does for the lock. Others see us as `id`.
-    pub async fn campaign(&self, id: &str, timeout: Duration) -> RecipeResult<Guard> {
-        self.standing_as(id).acquire(timeout).await
+    pub async fn campaign(&self, id: &str, timeout: Duration) -> Result<Guard> {
+        self.standing_as(id).acquire("campaign", timeout).await
     }
 
     /// Takes part until the candidate is dropped, and stands again after every term. Others see us as `id`.
@@ -68,7 +68,7 @@ impl Election {
     }
 
     /// Who is first in line, if anyone is. That one may not have heard so yet, or may be cut off.
-    pub async fn leader(&self) -> RecipeResult<Option<Participant>> {
+    pub async fn leader(&self) -> Result<Option<Participant>> {
         self.ask(|this, zk| async move {
             loop {
                 let Some(first) = this.line(&children(&zk, &this.0.path).await?).next() else {
@@ -83,7 +83,7 @@ impl Election {
     }
 
     /// Everyone in line, the leader first.
-    pub async fn participants(&self) -> RecipeResult<Vec<Participant>> {
+    pub async fn participants(&self) -> Result<Vec<Participant>> {
         self.ask(|this, zk| async move {
             let zk = &zk;
             let reads = this.line(&children(zk, &this.0.path).await?).map(|path| async move {
@@ -102,7 +102,7 @@ impl Election {
 
     /// While someone leads, only that node is watched, so those who come and go behind it wake nobody.
     async fn watch_leader(self, zk: Client) -> Reading<Option<Participant>> {
-        check_path(&self.0.path)?;
+        check_path("read election", &self.0.path)?;
         loop {
             let (names, vacancy) = children_watched(&zk, &self.0.path).await?;
             let Some(first) = self.line(&names).next() else {
@@ -115,16 +115,16 @@ impl Election {
     }
 
     /// Puts `question` to a server that has caught up with the leader.
-    async fn ask<T, F>(&self, question: fn(Self, Client) -> F) -> RecipeResult<T>
+    async fn ask<T, F>(&self, question: fn(Self, Client) -> F) -> Result<T>
     where
         T: Send + 'static,
-        F: Future<Output = RecipeResult<T>> + Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
     {
         let this = self.clone();
-        promptly(&self.0.zk, &self.0.path, async move {
+        with_handle_timeout(&self.0.zk, "read election", &self.0.path, async move {
             let this = &this;
             across_sessions(&this.0.zk, |zk| async move {
-                retry(&zk, || zk.sync(&this.0.path)).await?;
+                retry(&zk, || zk.quorum_sync()).await?;
                 question(this.clone(), zk).await
             })
             .await

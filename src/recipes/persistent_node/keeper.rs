@@ -15,12 +15,12 @@ use crate::{
     messages::{Create, CreateWithStat, Delete, Exists, SaveSession, SetData},
     path,
     recipes::{
-        RecipeError, RecipeResult,
         changes::Publisher,
-        claim::Claim,
         monitor::BRIEF_HOLD,
-        retry::{Backoff, caught_up, has_successor, if_present, may_pass, until_quorum},
+        owned_node::OwnedNode,
+        retry::{if_present, read_latest, until_quorum},
     },
+    retry::Retry,
     tree::create_with_parents,
     watch::SessionEvents,
 };
@@ -29,7 +29,7 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Update {
     pub data: Bytes,
-    pub done: oneshot::Sender<RecipeResult<()>>,
+    pub done: oneshot::Sender<Result<()>>,
 }
 
 /// How to tell our node from another at the same path.
@@ -78,7 +78,7 @@ impl Keeper {
         Self { session, node, own: Own::Nothing, states, inbox, unwritten: Vec::new(), watch: None }
     }
 
-    pub async fn run(mut self, dropped: oneshot::Receiver<()>) -> RecipeResult<()> {
+    pub async fn run(mut self, dropped: oneshot::Receiver<()>) -> Result<()> {
         // Not cut short by a drop, since only its reply tells for certain whose node is there.
         self.create_unseen().await;
         let last = tokio::select! {
@@ -90,7 +90,7 @@ impl Keeper {
         match self.remove().await {
             Err(error) if !self.session.status().is_final => {
                 tracing::warn!(%error, "a node stays until its session ends");
-                Err(error.into())
+                Err(error)
             }
             _ => Ok(()),
         }
@@ -111,20 +111,20 @@ impl Keeper {
         }
     }
 
-    async fn keep(&mut self) -> RecipeError {
-        let mut backoff = Backoff::default();
+    async fn keep(&mut self) -> Error {
+        let mut policy = Retry::forever(&self.node.zk).across_sessions();
         loop {
             let Err(error) = self.keep_in_session().await;
-            if !has_successor(&self.node.zk, &error) {
+            if error.kind() != ErrorKind::SessionExpired || !policy.allows(&error) {
                 return error;
             }
             self.states.publish(NodeState::Pending);
-            backoff.pause().await;
+            policy.pause().await;
             (self.session, self.own) = (self.node.zk.session(), Own::Nothing);
         }
     }
 
-    async fn keep_in_session(&mut self) -> RecipeResult<Infallible> {
+    async fn keep_in_session(&mut self) -> Result<Infallible> {
         let zk = &self.session.clone();
         let mut events = zk.events().await?;
         if self.node.sequential {
@@ -137,7 +137,7 @@ impl Keeper {
             // The look that follows finds whatever happens meanwhile.
             self.rest(tokio::time::sleep(BRIEF_HOLD), &mut events).await;
         }
-        let mut backoff = Backoff::default();
+        let mut policy = Retry::forever(zk);
         loop {
             until_quorum(zk, &mut events, || self.states.publish(NodeState::Pending)).await?;
             // A read waits out an outage, which must be announced meanwhile.
@@ -149,13 +149,13 @@ impl Keeper {
             self.watch = match step {
                 Ok(Some(watch)) => Some(watch),
                 Ok(None) => continue,
-                Err(error) if may_pass(&error) => {
-                    backoff.pause().await;
+                Err(error) if policy.allows(&error) => {
+                    policy.pause().await;
                     continue;
                 }
-                Err(error) => return Err(error.into()),
+                Err(error) => return Err(error),
             };
-            backoff = Backoff::default();
+            policy = Retry::forever(zk);
             self.rest(pending(), &mut events).await;
         }
     }
@@ -176,14 +176,14 @@ impl Keeper {
         self.states.publish(NodeState::Present { path: self.node.path.clone(), czxid });
     }
 
-    async fn take_number(&mut self) -> RecipeResult<()> {
+    async fn take_number(&mut self) -> Result<()> {
         let PersistentNodeBuilder { path, data, parents, .. } = &self.node;
         let directory = path::parent(path).unwrap_or("/");
-        let mut ticket =
-            Claim::sequential(&self.session, directory, path::name(path), data, *parents).await?;
-        ticket.claim.forget();
-        (self.node.path, self.node.sequential) = (ticket.claim.path.clone(), false);
-        self.own = Own::Created { czxid: ticket.stat.czxid };
+        let mut own =
+            OwnedNode::sequential(&self.session, directory, path::name(path), data, *parents).await?;
+        own.node.forget();
+        (self.node.path, self.node.sequential) = (own.node.path.clone(), false);
+        self.own = Own::Created { czxid: own.stat.czxid };
         Ok(())
     }
 
@@ -250,11 +250,16 @@ impl Keeper {
                 Ok(())
             }
             Err(error) if is_race(&error) => Ok(()),
-            Err(error) if may_pass(&error) || error.kind() == ErrorKind::SessionExpired => Err(error),
+            Err(error)
+                if Retry::forever(&self.session).allows(&error)
+                    || error.kind() == ErrorKind::SessionExpired =>
+            {
+                Err(error)
+            }
             // New data that is refused must not cost the node.
             Err(error) => {
                 let refused = self.unwritten.pop().ok_or_else(|| error.clone())?;
-                let _ = refused.done.send(Err(error.into()));
+                let _ = refused.done.send(Err(error));
                 Ok(())
             }
         }
@@ -278,7 +283,7 @@ impl Keeper {
         }
         let (zk, path) = (&self.session, &self.node.path);
         let attempt = || async {
-            match caught_up(zk, path, || zk.exists(path)).await? {
+            match read_latest(zk, || zk.exists(path)).await? {
                 Some(stat) if self.is_own(&stat) => zk.delete(path).await,
                 _ => Ok(()),
             }

@@ -13,12 +13,12 @@ use tokio::{
 
 use self::keeper::{Keeper, Update};
 use super::{
-    Changes, RecipeError, RecipeResult,
+    Changes,
     changes::Publisher,
-    error::check_path,
-    task::{promptly, within},
+    error::{check_path, closed, occupied},
+    task::{with_handle_timeout, with_timeout},
 };
-use crate::{Client, tree::Parents};
+use crate::{Client, Error, Result, tree::Parents};
 
 /// Where a [`PersistentNode`] stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub enum NodeState {
         owner: i64,
     },
     /// It cannot be kept any longer. This is final.
-    Failed(RecipeError),
+    Failed(Error),
     /// It was closed or dropped. This is final.
     Closed,
 }
@@ -79,32 +79,31 @@ impl PersistentNodeBuilder {
     }
 
     /// Creates the node. If someone else's is in the way until `timeout`, it fails as
-    /// [`Occupied`](RecipeError::Occupied). If it fails or is dropped, no node of ours is left.
-    pub async fn start(self, timeout: Duration) -> RecipeResult<PersistentNode> {
-        check_path(&self.path)?;
+    /// [`Occupied`](crate::ErrorKind::Occupied). If it fails or is dropped, no node of ours is left.
+    pub async fn start(self, timeout: Duration) -> Result<PersistentNode> {
+        check_path("start node", &self.path)?;
         let (zk, path) = (self.zk.clone(), self.path.clone());
-        let (publisher, states) =
-            Publisher::new(NodeState::Pending, NodeState::Failed(RecipeError::closed()));
+        let (publisher, states) = Publisher::new(NodeState::Pending, NodeState::Failed(closed()));
         let (updates, inbox) = mpsc::unbounded_channel();
         let (alive, dropped) = oneshot::channel();
         let keeper = zk.spawn(Keeper::new(self, publisher, inbox).run(dropped));
 
         let mut changes = states.clone();
-        let created = within(&zk, &path, timeout, async move {
+        let created = with_timeout(&zk, "start node", &path, timeout, async move {
             loop {
                 match &*changes.borrow_and_update() {
                     NodeState::Present { path, .. } => return Ok(path.clone()),
                     NodeState::Failed(error) => return Err(error.clone()),
                     _ => {}
                 }
-                changes.changed().await.map_err(|_| RecipeError::closed())?;
+                changes.changed().await.map_err(|_| closed())?;
             }
         })
         .await;
         let last = states.borrow().clone();
         match (created, last) {
             (Ok(path), _) => Ok(PersistentNode { zk, path, states, updates, alive, keeper }),
-            (Err(_), NodeState::Occupied { owner }) => Err(RecipeError::Occupied { path, owner }),
+            (Err(_), NodeState::Occupied { owner }) => Err(occupied("start node", &path, owner)),
             (Err(error), _) => Err(error),
         }
     }
@@ -121,7 +120,7 @@ pub struct PersistentNode {
     states: watch::Receiver<NodeState>,
     updates: mpsc::UnboundedSender<Update>,
     alive: oneshot::Sender<()>,
-    keeper: JoinHandle<RecipeResult<()>>,
+    keeper: JoinHandle<Result<()>>,
 }
 
 impl PersistentNode {
@@ -156,15 +155,15 @@ impl PersistentNode {
     ///
     /// After `request_timeout` it stops waiting, and the data is still written when that becomes possible. Data that
     /// the server refuses is dropped, and the node keeps what it had.
-    pub async fn set_data(&self, data: impl AsRef<[u8]>) -> RecipeResult<()> {
+    pub async fn set_data(&self, data: impl AsRef<[u8]>) -> Result<()> {
         let (done, outcome) = oneshot::channel();
         // A keeper that has stopped drops the update, and its state says why.
         let _ = self.updates.send(Update { data: Bytes::copy_from_slice(data.as_ref()), done });
         let states = self.states.clone();
-        promptly(&self.zk, &self.path, async move {
+        with_handle_timeout(&self.zk, "set node data", &self.path, async move {
             outcome.await.unwrap_or_else(|_| match &*states.borrow() {
                 NodeState::Failed(error) => Err(error.clone()),
-                _ => Err(RecipeError::closed()),
+                _ => Err(closed()),
             })
         })
         .await
@@ -173,9 +172,9 @@ impl PersistentNode {
     /// Deletes the node, and waits until it is gone or its session has ended.
     ///
     /// After `request_timeout` it stops waiting, and the deletion goes on.
-    pub async fn close(self) -> RecipeResult<()> {
+    pub async fn close(self) -> Result<()> {
         let Self { zk, path, alive, keeper, .. } = self;
         drop(alive);
-        promptly(&zk, &path, async move { keeper.await.unwrap_or(Ok(())) }).await
+        with_handle_timeout(&zk, "close node", &path, async move { keeper.await.unwrap_or(Ok(())) }).await
     }
 }

@@ -9,7 +9,7 @@ use actix_zookeeper::{
     Client, Config,
     messages::{Create, Multi, MultiResult},
     path,
-    recipes::{Election, Hold, Mutex, ReadWriteLock, RecipeResult, Semaphore},
+    recipes::{Election, Hold, Mutex, ReadWriteLock, Semaphore},
 };
 use fastrand::Rng;
 use futures_util::{FutureExt, TryFutureExt, future::join_all};
@@ -112,7 +112,12 @@ impl Worker {
     }
 
     /// Pays no heed to the hold's state, as a stalled process would not, so only the fence keeps it out.
-    async fn work_under(&mut self, lock: &str, hold: Hold, release: impl Future<Output = RecipeResult<()>>) {
+    async fn work_under(
+        &mut self,
+        lock: &str,
+        hold: Hold,
+        release: impl Future<Output = actix_zookeeper::Result<()>>,
+    ) {
         for _ in 0..self.rng.usize(2..5) {
             self.write_fenced(lock, &hold).await;
             let longest_ms = if hold.is_held() && self.rng.u8(..30) > 0 { 150 } else { 3000 };

@@ -3,11 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use actix_zookeeper::{
-    Client, Config, SessionEvent, SessionState,
+    Client, Config, ErrorKind, SessionEvent, SessionState,
     messages::SaveSession,
-    recipes::{
-        Cache, CacheState, Discovery, RecipeError, RecipeResult, Registration, Service, ServiceInstance,
-    },
+    recipes::{Cache, CacheState, Discovery, Registration, Service, ServiceInstance},
 };
 use fastrand::Rng;
 use futures_util::StreamExt;
@@ -104,10 +102,10 @@ impl Member {
 }
 
 /// The short request timeout may pass on a loaded machine before any fault.
-async fn patiently<T, F: Future<Output = RecipeResult<T>>>(attempt: impl Fn() -> F) -> T {
+async fn patiently<T, F: Future<Output = actix_zookeeper::Result<T>>>(attempt: impl Fn() -> F) -> T {
     loop {
         match attempt().await {
-            Err(RecipeError::TimedOut { .. }) => {}
+            Err(error) if error.kind() == ErrorKind::TimedOut => {}
             result => return result.unwrap(),
         }
     }

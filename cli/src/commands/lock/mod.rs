@@ -11,7 +11,7 @@ use std::{
 
 use actix_zookeeper::{
     Client, ErrorKind, SessionState,
-    recipes::{Guard, HoldState, Loss, Mutex, RecipeError},
+    recipes::{Guard, HoldState, Loss, Mutex},
 };
 use futures_util::StreamExt;
 use tokio::{
@@ -62,7 +62,7 @@ impl Lock {
         let released = cx.signals.interrupt(async { Ok(guard.release().await) }).await;
         let status = ended?;
         match released? {
-            Err(lost @ RecipeError::Lost { .. }) => {
+            Err(lost) if lost.kind() == ErrorKind::HoldLost => {
                 return Err(Failure::from(lost).and(format!("the command had ended with status {status}")));
             }
             Err(error) => output::note(format_args!("the lock stays until the session ends: {error}")),
@@ -88,7 +88,7 @@ impl Lock {
         let mut was_read_only = None;
         loop {
             match timeout(Duration::from_secs(1), &mut locking).await {
-                Ok(Err(RecipeError::TimedOut { .. })) if is_read_only() => {
+                Ok(Err(error)) if error.kind() == ErrorKind::TimedOut && is_read_only() => {
                     return Err(no_quorum().and("gave up waiting"));
                 }
                 Ok(locked) => return Ok(locked?),
@@ -137,5 +137,6 @@ impl Lock {
 }
 
 fn lost(guard: &Guard, cause: Loss) -> Failure {
-    RecipeError::Lost { path: guard.path().to_owned(), cause }.into()
+    let exit = if cause == Loss::SessionEnded { Exit::Unreachable } else { Exit::Refused };
+    exit.because(format!("the hold on {:?} was lost: {cause}", guard.path()))
 }

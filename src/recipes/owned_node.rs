@@ -5,20 +5,20 @@ use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use super::{
-    RecipeError, RecipeResult,
-    retry::{Backoff, caught_up, if_present, may_pass, retry},
+    retry::{if_present, read_latest, retry},
     task::Task,
 };
 use crate::{
-    Client, ErrorKind, Outcome, Reply, Result, Stat,
+    Client, Error, ErrorKind, Outcome, Reply, Result, Stat,
     messages::Create,
     path,
+    retry::Retry,
     tree::{Parents, create_with_parents},
 };
 
 /// Answers for a node from before its create is sent until it is deleted or its session ends.
 #[derive(Debug)]
-pub(super) struct Claim {
+pub(super) struct OwnedNode {
     /// Pinned, so that a node of an earlier session is never taken for ours.
     pub zk: Client,
     pub path: String,
@@ -31,14 +31,14 @@ pub(super) struct Claim {
 #[derive(Clone, Copy, Debug)]
 enum Trace {
     Nothing,
-    /// A node whose path starts with the claim's.
+    /// A node whose path starts with the node's.
     Prefix,
     Node,
 }
 
 /// A new sequential node.
-pub(super) struct Ticket {
-    pub claim: Claim,
+pub(super) struct SequentialNode {
+    pub node: OwnedNode,
     pub stat: Stat,
     pub number: i32,
 }
@@ -56,7 +56,7 @@ pub(super) fn protected(name: &str) -> String {
     format!("_c_{}-{name}", Uuid::new_v4())
 }
 
-impl Claim {
+impl OwnedNode {
     /// Takes charge of `path`, which nobody else would create, whether it exists yet or not.
     pub fn new(zk: &Client, path: String) -> Self {
         Self { zk: zk.clone(), path, trace: Trace::Node, monitor: None }
@@ -69,12 +69,12 @@ impl Claim {
         name: &str,
         data: &[u8],
         parents: Parents,
-    ) -> RecipeResult<Ticket> {
+    ) -> Result<SequentialNode> {
         let prefix = path::join(directory, &protected(name));
-        let mut claim = Self::new(zk, prefix.clone());
-        let mut backoff = Backoff::default();
+        let mut node = Self::new(zk, prefix.clone());
+        let mut policy = Retry::forever(zk);
         let (path, stat) = loop {
-            claim.trace = Trace::Prefix;
+            node.trace = Trace::Prefix;
             let create = Create::new(&prefix, data).ephemeral().sequential().with_stat();
             let error = match create_with_parents(zk, create, parents).await {
                 Ok(created) => break created,
@@ -86,16 +86,19 @@ impl Claim {
             {
                 break (path, stat);
             }
-            claim.trace = Trace::Nothing;
-            backoff.after(zk, error).await?;
+            node.trace = Trace::Nothing;
+            policy.after(error).await?;
+            zk.connected().await?;
         };
-        (claim.path, claim.trace) = (path, Trace::Node);
+        (node.path, node.trace) = (path, Trace::Node);
 
-        let number = claim.path.strip_prefix(&prefix).and_then(|suffix| suffix.parse().ok());
+        let number = node.path.strip_prefix(&prefix).and_then(|suffix| suffix.parse().ok());
         let Some(number) = number.filter(|number| (0..i32::MAX).contains(number)) else {
-            return Err(RecipeError::SequenceExhausted { path: directory.to_owned() });
+            return Err(
+                Error::new(ErrorKind::SequenceExhausted, Outcome::Refused).during("create", Some(directory))
+            );
         };
-        Ok(Ticket { claim, stat, number })
+        Ok(SequentialNode { node, stat, number })
     }
 
     /// [`sequential`](Self::sequential), and the children of `directory` if they came in the same round trip.
@@ -105,13 +108,13 @@ impl Claim {
         name: &str,
         data: &[u8],
         parents: Parents,
-    ) -> RecipeResult<(Ticket, Option<Vec<String>>)> {
+    ) -> Result<(SequentialNode, Option<Vec<String>>)> {
         // The block is lazy, which puts the listing behind the create.
         let listing = async { zk.children(directory).await.ok() };
-        let (ticket, names) = join(Self::sequential(zk, directory, name, data, parents), listing).await;
-        let ticket = ticket?;
-        let names = names.filter(|names| ticket.claim.is_among(names));
-        Ok((ticket, names))
+        let (own, names) = join(Self::sequential(zk, directory, name, data, parents), listing).await;
+        let own = own?;
+        let names = names.filter(|names| own.node.is_among(names));
+        Ok((own, names))
     }
 
     pub fn is_among(&self, names: &[String]) -> bool {
@@ -147,17 +150,17 @@ impl Claim {
     }
 
     /// [`remove`](Self::remove), and waits for it.
-    pub fn removed(&mut self) -> impl Future<Output = RecipeResult<Removal>> + use<> {
+    pub fn removed(&mut self) -> impl Future<Output = Result<Removal>> + use<> {
         let removal = self.remove();
         async move {
             let Some(removal) = removal else { return Ok(Removal::Done) };
             // The arbiter has stopped, and the session with it.
-            Ok(removal.await.unwrap_or(Ok(Removal::Done))?)
+            removal.await.unwrap_or(Ok(Removal::Done))
         }
     }
 }
 
-impl Drop for Claim {
+impl Drop for OwnedNode {
     fn drop(&mut self) {
         self.remove();
     }
@@ -170,7 +173,9 @@ async fn see_through(zk: &Client, path: &str, first: Option<Reply<()>>) -> Resul
         Some(first) => match first.await {
             Ok(()) => None,
             Err(error) if error.kind() == ErrorKind::NoNode => return Ok(Removal::Forestalled),
-            Err(error) if may_pass(&error) => zk.connected().await.map(|_| Some(path.to_owned()))?,
+            Err(error) if Retry::forever(zk).allows(&error) => {
+                zk.connected().await.map(|_| Some(path.to_owned()))?
+            }
             Err(error) => return Err(error),
         },
     };
@@ -183,6 +188,6 @@ async fn see_through(zk: &Client, path: &str, first: Option<Reply<()>>) -> Resul
 /// Looks for the node of a create whose reply never came.
 async fn find(zk: &Client, prefix: &str) -> Result<Option<String>> {
     let (directory, start) = (path::parent(prefix).unwrap_or("/"), path::name(prefix));
-    let names = if_present(zk, || caught_up(zk, directory, || zk.children(directory))).await?;
+    let names = if_present(zk, || read_latest(zk, || zk.children(directory))).await?;
     Ok(names.iter().flatten().find(|name| name.starts_with(start)).map(|name| path::join(directory, name)))
 }
