@@ -58,35 +58,60 @@ pub async fn in_background<T: Send + 'static>(
 }
 
 /// The lines of UTF-8 text that are not blank, without byte order mark and surrounding spaces.
+///
+/// As in zkCli, a line ends in LF, CRLF or CR.
 pub struct Lines<R> {
     source: R,
     line: String,
+    ended_in_cr: bool,
     /// The most bytes that a line may have, its line break included.
     pub longest: usize,
-    /// That of the latest line, counted from 1.
+    /// The number of the latest line, counted from 1.
     pub number: u64,
 }
 
 impl<R: BufRead> Lines<R> {
     pub fn new(source: R, longest: usize) -> Self {
-        Self { source, line: String::new(), longest, number: 0 }
+        Self { source, line: String::new(), ended_in_cr: false, longest, number: 0 }
     }
 
     pub fn next(&mut self) -> Result<Option<&str>> {
         loop {
-            let mut bytes = std::mem::take(&mut self.line).into_bytes();
-            bytes.clear();
             self.number += 1;
-            let mut source = self.source.by_ref().take(self.longest as u64 + 1);
-            if source.read_until(b'\n', &mut bytes).map_err(unreadable)? == 0 {
+            let bytes = self.read_line()?;
+            if bytes.is_empty() {
                 return Ok(None);
-            }
-            if bytes.len() > self.longest {
-                return Err(Exit::Usage.because(format!("is longer than {} MiB", self.longest >> 20)));
             }
             self.line = String::from_utf8(bytes).map_err(|_| Exit::Usage.because("is not UTF-8 text"))?;
             if !self.text().is_empty() {
                 return Ok(Some(self.text()));
+            }
+        }
+    }
+
+    /// The next line with its line break, or nothing at the end of the input.
+    fn read_line(&mut self) -> Result<Vec<u8>> {
+        let mut line = std::mem::take(&mut self.line).into_bytes();
+        line.clear();
+        loop {
+            let buffered = match self.source.fill_buf() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                result => result.map_err(unreadable)?,
+            };
+            if std::mem::take(&mut self.ended_in_cr) && buffered.starts_with(b"\n") {
+                self.source.consume(1);
+                continue;
+            }
+            let end = memchr::memchr2(b'\n', b'\r', buffered);
+            let length = end.map_or(buffered.len(), |end| end + 1);
+            if line.len() + length > self.longest {
+                return Err(Exit::Usage.because(format!("is longer than {} MiB", self.longest >> 20)));
+            }
+            line.extend_from_slice(&buffered[..length]);
+            self.source.consume(length);
+            if end.is_some() || length == 0 {
+                self.ended_in_cr = line.ends_with(b"\r");
+                return Ok(line);
             }
         }
     }

@@ -11,12 +11,19 @@ pub struct Word {
     pub text: String,
     /// Whether the line ends before its closing quote.
     pub is_open: bool,
+    /// A space that is not ASCII and not quoted. Text that was copied from a web page has them between its words.
+    odd_space: Option<char>,
 }
 
 pub fn split(line: &str) -> Result<Vec<String>> {
     let words = scan(line);
     if words.iter().any(|word| word.is_open) {
         return Err(Exit::Usage.because("a quote is not closed"));
+    }
+    if let Some(space) = words.iter().find_map(|word| word.odd_space) {
+        let code = u32::from(space);
+        return Err(Exit::Usage
+            .because(format!("U+{code:04X} looks like a space but is none; replace it, or quote its word")));
     }
     Ok(words.into_iter().filter(|word| word.start < line.len()).map(|word| word.text).collect())
 }
@@ -28,7 +35,7 @@ pub fn scan(line: &str) -> Vec<Word> {
     loop {
         while characters.next_if(|(_, character)| character.is_ascii_whitespace()).is_some() {}
         let start = characters.peek().map_or(line.len(), |(offset, _)| *offset);
-        let (mut text, mut quote) = (String::new(), None);
+        let (mut text, mut quote, mut odd_space) = (String::new(), None, None);
         while let Some((offset, character)) =
             characters.next_if(|(_, character)| quote.is_some() || !character.is_ascii_whitespace())
         {
@@ -36,10 +43,14 @@ pub fn scan(line: &str) -> Vec<Word> {
                 (None, '"' | '\'') if opens_value(&line[start..offset]) => quote = Some(character),
                 (Some('"'), '\\') if characters.next_if(|(_, next)| *next == '"').is_some() => text.push('"'),
                 _ if quote == Some(character) => quote = None,
+                (None, '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}') => {
+                    odd_space = Some(character);
+                    text.push(character);
+                }
                 _ => text.push(character),
             }
         }
-        words.push(Word { start, text, is_open: quote.is_some() });
+        words.push(Word { start, text, is_open: quote.is_some(), odd_space });
         if characters.peek().is_none() {
             return words;
         }
@@ -80,9 +91,20 @@ mod tests {
 
     #[test]
     fn quoted_words_come_back() {
-        for word in
-            ["plain", "a b", "it's a \"b\"", "'", "\"", "a b\\", "it's \\", "' \\\"", "", "a\tb", "--a='b"]
-        {
+        for word in [
+            "plain",
+            "a b",
+            "it's a \"b\"",
+            "'",
+            "\"",
+            "a b\\",
+            "it's \\",
+            "' \\\"",
+            "",
+            "a\tb",
+            "a\u{a0}b",
+            "--a='b",
+        ] {
             assert_eq!(split(&quote(word)).unwrap(), [word]);
         }
     }
