@@ -17,8 +17,6 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::context;
-
 #[derive(Clone, Default, Serialize)]
 pub struct Report {
     pub server: String,
@@ -29,6 +27,9 @@ pub struct Report {
     pub round_trip_ms: Option<f64>,
     pub role: Option<String>,
     pub version: Option<String>,
+    /// Kept open to compare the server with the others.
+    #[serde(skip)]
+    pub session: Option<Client>,
 }
 
 #[derive(Clone, Serialize)]
@@ -39,11 +40,18 @@ pub struct Step {
 }
 
 impl Report {
-    fn pass(&mut self, step: &'static str, detail: impl Display) {
+    pub fn title(&self) -> String {
+        match self.address.map(|address| address.to_string()) {
+            Some(address) if address != self.server => format!("{} ({address})", self.server),
+            _ => self.server.clone(),
+        }
+    }
+
+    pub fn pass(&mut self, step: &'static str, detail: impl Display) {
         self.steps.push(Step { step, ok: true, detail: detail.to_string() });
     }
 
-    fn fail<T>(&mut self, step: &'static str, why: impl Display) -> Option<T> {
+    pub fn fail<T>(&mut self, step: &'static str, why: impl Display) -> Option<T> {
         self.steps.push(Step { step, ok: false, detail: why.to_string() });
         self.failed = Some(step);
         None
@@ -56,42 +64,42 @@ impl Report {
 
 /// One report for each address of `host`.
 pub async fn examine(config: &Config, transport: &dyn Transport, host: &Host) -> Vec<Report> {
-    let patience = config.connect_timeout.unwrap_or(config.request_timeout);
+    let timeout = config.connect_timeout.unwrap_or(config.request_timeout);
     let mut named = Report { server: host.to_string(), ..Report::default() };
-    let resolved = within(patience, SystemResolver.resolve(&host.name, host.port)).await;
+    let resolved = within(timeout, SystemResolver.resolve(&host.name, host.port)).await;
     let Some(addresses) = named.check("name", resolved) else { return vec![named] };
     let reports = addresses.into_iter().map(async |address| {
         let mut report = Report { address: Some(address), ..named.clone() };
         let endpoint = Endpoint { host: host.name.clone(), address };
-        Examination { config, transport, endpoint, patience }.run(&mut report).await;
+        Examination { config, transport, endpoint, timeout }.run(&mut report).await;
         report
     });
     join_all(reports).await
 }
 
-async fn within<T>(patience: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {patience:?}"));
-    tokio::time::timeout(patience, step).await.map_err(silent)?
+async fn within<T>(timeout: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {timeout:?}"));
+    tokio::time::timeout(timeout, step).await.map_err(silent)?
 }
 
 struct Examination<'a> {
     config: &'a Config,
     transport: &'a dyn Transport,
     endpoint: Endpoint,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Examination<'_> {
     async fn run(&self, report: &mut Report) -> Option<()> {
         let mut stream =
-            report.check("tcp", within(self.patience, Plaintext.connect(&self.endpoint)).await)?;
+            report.check("tcp", within(self.timeout, Plaintext.connect(&self.endpoint)).await)?;
         if self.transport.is_encrypted() {
             stream =
-                report.check("tls", within(self.patience, self.transport.connect(&self.endpoint)).await)?;
+                report.check("tls", within(self.timeout, self.transport.connect(&self.endpoint)).await)?;
         }
         let mut summary = Vec::new();
         let (asked, session) =
-            tokio::join!(within(self.patience, ask_for_summary(stream, &mut summary)), self.open_session());
+            tokio::join!(within(self.timeout, ask_for_summary(stream, &mut summary)), self.open_session());
         let summary = String::from_utf8_lossy(&summary);
         let field = |name| summary.lines().find_map(|line| line.strip_prefix(name));
         report.role = field("Mode: ").map(str::to_owned);
@@ -101,11 +109,8 @@ impl Examination<'_> {
             (Ok(zk), _) => {
                 let granted = zk.status().timeout.unwrap_or_default();
                 report.pass("handshake", format!("session timeout {granted:?}"));
-                let used = use_session(&zk, report).await;
-                if zk.status().state.is_connected() {
-                    context::close(&zk).await;
-                }
-                used
+                report.session = Some(zk.clone());
+                use_session(&zk, report).await
             }
             (Err(error), _) if is_about_credentials(&error) => {
                 report.pass("handshake", "");
@@ -129,8 +134,8 @@ impl Examination<'_> {
     async fn open_session(&self) -> Result<Client, Error> {
         let mut config = self.config.clone();
         config.servers.hosts = vec![Host::new(&self.endpoint.host, self.endpoint.address.port())];
-        config.connect_timeout = Some(self.patience);
-        config.request_timeout = self.patience;
+        config.connect_timeout = Some(self.timeout);
+        config.request_timeout = self.timeout;
         config.follow_reconfig = false;
         Client::builder(config).resolver(Only(self.endpoint.address)).connect().await
     }
