@@ -12,7 +12,7 @@ use crate::{
     context::Context,
     failure::{Exit, Failure, Result},
     input::in_background,
-    output::{self, Event, for_terminal},
+    output::{self, Event, counted, for_terminal},
 };
 
 type Editor = rustyline::Editor<Completion, FileHistory>;
@@ -41,14 +41,15 @@ pub async fn interact(cx: &mut Context) -> Result {
             Err(ReadlineError::Eof) => break,
             Err(error) => return Err(broken(error)),
         };
-        // Pasted text comes as one.
-        for line in text.lines().map(str::trim) {
+        // Pasted lines come as one text. Like a script, it stops at its first failure.
+        let mut lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
+        while let Some(line) = lines.next().filter(|_| !cx.wants_to_quit) {
             remember(&mut editor, &mut file, history::without_secrets(&interpreter.grammar, line));
-            let result = interpreter.run(cx, line).await;
-            let is_interrupted = matches!(result, Err(Failure { exit: Exit::Signal(_), .. }));
-            result.or_else(|failure| go_on_after(cx, failure))?;
-            if is_interrupted || cx.wants_to_quit {
-                break;
+            if let Err(failure) = interpreter.run(cx, line).await {
+                go_on_after(cx, failure)?;
+                if let left @ 1.. = lines.by_ref().count() {
+                    output::note(format_args!("skipped {} after it", counted(left as u64, "pasted line")));
+                }
             }
         }
     }
@@ -157,5 +158,5 @@ fn remember(editor: &mut Editor, file: &mut Option<PathBuf>, line: &str) {
 }
 
 fn broken(error: ReadlineError) -> Failure {
-    Exit::Refused.because(error).at("cannot use the terminal")
+    Exit::Usage.because(error).at("cannot use the terminal")
 }
