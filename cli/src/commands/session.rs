@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     arguments::Arguments,
-    context::Context,
+    context::{Context, Mode},
     failure::{Exit, Result, stat_of},
     output::hex,
 };
@@ -41,14 +41,21 @@ impl Close {
 /// Choose the node that relative paths start from
 #[derive(clap::Args)]
 pub struct Cd {
-    #[arg(default_value = "/")]
-    path: String,
+    /// In the shell, `/` if it is left out
+    path: Option<String>,
 }
 
 impl Cd {
     pub async fn run(self, cx: &mut Context) -> Result {
         let entered = async {
-            let path = cx.path(&self.path)?;
+            // The lines after `cd $UNSET` or `cd /app/$UNSET` would change the wrong nodes.
+            let path = match &self.path {
+                Some(path) => cx.target(path)?,
+                None if cx.mode == Mode::Script => {
+                    return Err(Exit::Usage.because("in a script, cd needs a path"));
+                }
+                None => "/".into(),
+            };
             stat_of(&path, cx.client().await?.exists(&path).await?).map(|_| path)
         };
         let entered = entered.await;
