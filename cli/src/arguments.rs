@@ -1,10 +1,10 @@
 //! The grammar of the command line, and of a line in the shell or a script.
 
-use std::{ffi::OsString, num::ParseIntError};
+use std::num::ParseIntError;
 
-use clap::Parser;
+use clap::{Args, Parser};
 
-use crate::{commands::Command, settings::Settings};
+use crate::{commands::Command, failure::Result, settings::Settings, zkcli};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,7 +16,8 @@ Examples:
   zkctl --config zookeeper.toml doctor        find out why a connection fails
   zkctl < commands.txt                        run a script in one session
 
-Exit status: 0 success, 1 refused or failed, 2 usage or configuration, 3 cannot connect or authenticate.";
+Exit status: 0 success, 1 refused, 2 wrong command, input or configuration, 3 cannot connect or authenticate,
+4 cut off after a write was sent. diff and lock list their own.";
 
 /// A command-line tool and shell for Apache ZooKeeper.
 ///
@@ -29,6 +30,9 @@ pub struct Arguments {
     /// Print results as JSON, one object a line
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
+    /// Run the rest of a script after a line has failed
+    #[arg(short, long, help_heading = "Script options")]
+    pub keep_going: bool,
     #[command(subcommand)]
     pub command: Option<Command>,
 }
@@ -45,37 +49,13 @@ pub struct Line {
 }
 
 impl Arguments {
-    pub fn from_process() -> Self {
-        let mut words = std::env::args_os().peekable();
-        let mut known: Vec<_> = words.next().into_iter().collect();
-        // zkCli.sh takes these before its command.
-        while let Some(word) = words.next_if(|word| word == "-server" || word == "-timeout" || word == "-r") {
-            if word == "-server" {
-                known.push("--server".into());
-                known.extend(words.next());
-            } else if word == "-timeout" {
-                known.push("--session-timeout".into());
-                known.extend(
-                    words.next().map(|milliseconds| OsString::from_iter([milliseconds, "ms".into()])),
-                );
-            } else {
-                known.push("--read-only".into());
-            }
-        }
-        Self::parse_from(with_double_dashes(known.into_iter().chain(words)))
+    pub fn from_process() -> Result<Self> {
+        let mut words = std::env::args_os();
+        let program = words.next();
+        // Without its commands, the grammar takes no time to build.
+        let options = Settings::augment_args(clap::Command::new("zkctl"));
+        Ok(Self::parse_from(program.into_iter().chain(zkcli::translate(&options, words)?)))
     }
-}
-
-/// zkCli spells the long options of `reconfig` with one dash.
-pub fn with_double_dashes(words: impl IntoIterator<Item: Into<OsString>>) -> Vec<OsString> {
-    let mut words: Vec<OsString> = words.into_iter().map(Into::into).collect();
-    let own = words.iter_mut().take_while(|word| *word != "--");
-    for word in own.skip_while(|word| *word != "reconfig") {
-        if ["-add", "-remove", "-members", "-file"].iter().any(|option| word == option) {
-            *word = OsString::from_iter(["-".as_ref(), word.as_os_str()]);
-        }
-    }
-    words
 }
 
 /// A zxid or session id. One with its top bit set is written without a sign.
@@ -87,6 +67,7 @@ pub fn hexadecimal(text: &str) -> Result<i64, ParseIntError> {
 #[cfg(test)]
 mod tests {
     use clap::CommandFactory;
+    use regex::Regex;
 
     use super::*;
 
@@ -94,5 +75,49 @@ mod tests {
     fn both_grammars_are_consistent() {
         Arguments::command().debug_assert();
         Line::command().debug_assert();
+    }
+
+    /// The names in a usage line, without those of options and their values.
+    fn positionals_shown(usage: &str) -> Vec<String> {
+        let option = Regex::new(r"\[OPTIONS\]|--[a-z-]+( <[^>]+>)?").unwrap();
+        let (name, usage) = (Regex::new("[A-Z_]{2,}").unwrap(), option.replace_all(usage, ""));
+        name.find_iter(&usage).map(|name| name.as_str().to_owned()).collect()
+    }
+
+    #[test]
+    fn every_usage_line_shows_the_arguments_in_the_order_that_they_are_read() {
+        for mut grammar in [Arguments::command(), Line::command()] {
+            grammar.build();
+            for command in grammar.get_subcommands_mut().filter(|command| command.get_name() != "help") {
+                let mut read: Vec<_> = command.get_positionals().filter(|it| !it.is_hide_set()).collect();
+                read.sort_by_key(|argument| argument.get_index());
+                let read: Vec<_> =
+                    read.iter().map(|it| it.get_value_names().unwrap()[0].to_string()).collect();
+                let usage = command.render_usage().to_string();
+                assert_eq!(positionals_shown(&usage), read, "{usage}");
+
+                // An error has a usage line of its own, which leaves optional arguments out.
+                let Err(error) = command.clone().no_binary_name(true).try_get_matches_from([""; 0]) else {
+                    continue;
+                };
+                let error = error.to_string();
+                let shown = positionals_shown(error.lines().find(|line| line.starts_with("Usage")).unwrap());
+                assert!(read.starts_with(&shown), "{error}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_example_in_the_help_is_accepted() {
+        let (grammar, example) =
+            (Arguments::command(), Regex::new(r"(?m)^  (?:.*[|(] ?)?(zkctl .*?)(?:  | [|<>]|\)|$)").unwrap());
+        let helps = grammar.get_subcommands().chain([&grammar]).filter_map(clap::Command::get_after_help);
+        let helps = helps.map(ToString::to_string).collect::<Vec<_>>().join("\n");
+        let examples: Vec<_> = example.captures_iter(&helps).map(|found| found[1].to_owned()).collect();
+        assert!(examples.len() > 25, "{examples:?}");
+        for example in examples {
+            let parsed = Arguments::try_parse_from(example.split(' '));
+            parsed.unwrap_or_else(|error| panic!("{example}: {error}"));
+        }
     }
 }

@@ -1,10 +1,16 @@
 //! What commands share: the session, the current node, the output.
 
-use std::{process::Stdio, time::Duration};
+use std::{
+    io::{self, IsTerminal},
+    process::Stdio,
+    time::Duration,
+};
 
-use actix_zookeeper::{Client, Config, ConnectString, config::OnExpiry};
+use actix_zookeeper::{Client, Config, ConnectString, ErrorKind, config::OnExpiry};
+use serde_json::Value;
 
 use crate::{
+    cluster,
     failure::{Exit, Failure, Result},
     output::{self, Output},
     paths,
@@ -15,7 +21,7 @@ use crate::{
 };
 
 /// How long to wait for a lost server, only to close the session.
-pub const FAREWELL: Duration = Duration::from_millis(250);
+pub const OFFLINE_CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Where the commands come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +51,7 @@ pub struct Context {
     pub wants_to_quit: bool,
     session: Session,
     /// After a failed `cd`, a script's relative paths would name the wrong nodes.
-    has_lost_its_way: bool,
+    last_cd_failed: bool,
 }
 
 impl Context {
@@ -60,7 +66,7 @@ impl Context {
             history: History::default(),
             wants_to_quit: false,
             session: Session::Wanted,
-            has_lost_its_way: false,
+            last_cd_failed: false,
         }
     }
 
@@ -77,7 +83,7 @@ impl Context {
                 self.signals.protect(Some(zk.clone()));
                 self.session = Session::Open(zk.clone());
             }
-            // Or each of its lines would wait for the timeout.
+            // Otherwise each further line of the script would wait for the timeout again.
             Err(failure) if self.mode == Mode::Script => self.session = Session::Down(failure.clone()),
             Err(_) => {}
         }
@@ -113,14 +119,43 @@ impl Context {
         self.client().await
     }
 
-    /// Ends the session, waiting for the server as long as for any call unless `patience` says otherwise.
-    pub async fn close(&mut self, patience: Option<Duration>) {
+    /// Ends the session, waiting for the server as long as for any call unless `timeout` says otherwise.
+    pub async fn close(&mut self, timeout: Option<Duration>) {
         self.watches.remove(|_| true);
         let closed =
             Session::Down(Exit::Unreachable.because("the session is closed; `connect` opens another"));
         if let Session::Open(zk) = std::mem::replace(&mut self.session, closed) {
-            close_within(&zk, patience.unwrap_or(zk.config().request_timeout)).await;
+            close_within(&zk, timeout.unwrap_or(zk.config().request_timeout)).await;
             self.signals.protect(None);
+        }
+    }
+
+    /// Waits until reads on `zk` show every earlier write. A server without a quorum cannot promise that.
+    pub async fn catch_up(&self, zk: &Client) -> Result {
+        match zk.quorum_sync().await {
+            // A service's config file may allow such servers, but only the flag accepts a stale backup.
+            Err(error) if error.kind() == ErrorKind::NotReadOnly && !self.settings.read_only => {
+                Err(Exit::Unreachable.because(format!(
+                    "the server of {} has no quorum, so its data may be stale; --read-only accepts that",
+                    cluster::name(zk)
+                )))
+            }
+            Err(error) if error.kind() != ErrorKind::NotReadOnly => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The result of a command that has overwritten or deleted something on `zk`.
+    pub fn report_change(&mut self, zk: &Client, action: &str, mut object: Value) -> Result {
+        self.name_cluster(zk, action);
+        object["cluster"] = cluster::name(zk).into();
+        self.out.done(object)
+    }
+
+    /// Tells a user at a terminal where `action` took effect. The shell's prompt does that already.
+    pub fn name_cluster(&self, zk: &Client, action: &str) {
+        if self.mode != Mode::Shell && !self.out.json && io::stderr().is_terminal() {
+            output::note(format_args!("{action} on {}", cluster::name(zk)));
         }
     }
 
@@ -129,7 +164,7 @@ impl Context {
         match self.mode {
             _ if typed.starts_with('/') => {}
             Mode::Single if typed != "." => return paths::exact(typed),
-            Mode::Script if self.has_lost_its_way => {
+            Mode::Script if self.last_cd_failed => {
                 return Err(Exit::Refused.because(format!("{typed:?} is relative, and the last cd failed")));
             }
             _ => {}
@@ -139,7 +174,7 @@ impl Context {
 
     /// Makes relative paths start from `directory`, which is `None` if it could not be found.
     pub fn enter(&mut self, directory: Option<&str>) {
-        self.has_lost_its_way = directory.is_none();
+        self.last_cd_failed = directory.is_none();
         self.directory = directory.unwrap_or(&self.directory).to_owned();
     }
 
@@ -148,7 +183,7 @@ impl Context {
         if self.mode == Mode::Script { Stdio::null() } else { Stdio::inherit() }
     }
 
-    /// The node that `typed` names, for changing. `/app/$UNSET` must not come to mean `/app`.
+    /// The node that `typed` names, for a command that changes nodes. `/app/$UNSET` must not come to mean `/app`.
     pub fn target(&self, typed: &str) -> Result<String> {
         let path = self.path(typed)?;
         if self.mode != Mode::Shell && typed != "/" {
@@ -167,10 +202,10 @@ pub async fn close(zk: &Client) {
     close_within(zk, zk.config().request_timeout).await;
 }
 
-async fn close_within(zk: &Client, patience: Duration) {
+async fn close_within(zk: &Client, timeout: Duration) {
     let status = zk.status();
-    let patience = if status.state.is_connected() { patience } else { FAREWELL };
-    let is_closed = matches!(tokio::time::timeout(patience, zk.close()).await, Ok(Ok(())));
+    let timeout = if status.state.is_connected() { timeout } else { OFFLINE_CLOSE_TIMEOUT };
+    let is_closed = matches!(tokio::time::timeout(timeout, zk.close()).await, Ok(Ok(())));
     if !is_closed && !status.is_final {
         output::note(
             "no server confirmed the end of the session; its ephemeral nodes stay until it times out",

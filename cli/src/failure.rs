@@ -9,12 +9,16 @@ pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// The server refused, or the work could not be done.
+    /// The server refused, or the user did.
     Refused,
-    /// The command, its input or the configuration is wrong.
+    /// The command, its input or the configuration is wrong, or a local file cannot be used.
     Usage,
     /// No server could be reached, or none accepted the credentials.
     Unreachable,
+    /// The connection was lost after a write was sent, so the command may have taken effect.
+    InDoubt,
+    /// `diff` found a difference.
+    Different,
     /// A signal ended the command. A closed pipe counts as SIGPIPE.
     Signal(Signal),
     /// The status of a program that zkctl ran.
@@ -53,11 +57,25 @@ impl Exit {
 }
 
 impl Failure {
+    /// The failure of a write, whose status tells a script whether it may have been applied.
+    pub fn of_write(error: Error) -> Self {
+        match error.outcome() {
+            Outcome::Unknown => Self { exit: Exit::InDoubt, ..error.into() },
+            _ => error.into(),
+        }
+    }
+
+    /// Whether the cause is `kind`, which is one of the server's errors.
+    pub fn is(&self, kind: ErrorKind) -> bool {
+        self.code == kind.code()
+    }
+
     pub fn status(&self) -> i32 {
         match self.exit {
-            Exit::Refused => 1,
+            Exit::Refused | Exit::Different => 1,
             Exit::Usage => 2,
             Exit::Unreachable => 3,
+            Exit::InDoubt => 4,
             Exit::Signal(signal) => 128 + signal as i32,
             Exit::Program(status) => status,
         }
@@ -71,7 +89,7 @@ impl Failure {
 
     /// Adds `advice` if the cause is `kind`.
     pub fn advise(self, kind: ErrorKind, advice: &str) -> Self {
-        if self.code == kind.code() { self.and(advice) } else { self }
+        if self.is(kind) { self.and(advice) } else { self }
     }
 
     /// Says where in its input the failure lies.
@@ -110,7 +128,7 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
     fn doing(self, step: impl Display) -> Result<T> {
         self.map_err(|error| match error.into() {
             error if error.kind() == io::ErrorKind::BrokenPipe => Exit::Signal(Signal::SIGPIPE).quietly(),
-            error => Exit::Refused.because(error).at(step),
+            error => Exit::Usage.because(error).at(step),
         })
     }
 }
@@ -133,6 +151,12 @@ impl From<ConfigError> for Failure {
 
 impl From<Incomplete> for Failure {
     fn from(stop: Incomplete) -> Self {
-        Self::from(stop.cause).and(stop.done)
+        let has_written = stop.done.nodes + stop.done.uncertain > 0;
+        match Self::from(stop.cause).and(stop.done) {
+            failure if failure.exit == Exit::Unreachable && has_written => {
+                Self { exit: Exit::InDoubt, ..failure }
+            }
+            failure => failure,
+        }
     }
 }

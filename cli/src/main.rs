@@ -1,6 +1,7 @@
 //! `zkctl`: a command-line tool and shell for Apache ZooKeeper. `docs/zkctl.md` is its manual.
 
 mod arguments;
+mod cluster;
 mod commands;
 mod context;
 mod dump;
@@ -11,7 +12,9 @@ mod paths;
 mod settings;
 mod shell;
 mod signals;
+mod terminal;
 mod watches;
+mod zkcli;
 
 use std::io::{self, IsTerminal};
 
@@ -24,7 +27,10 @@ use crate::{
 };
 
 fn main() {
-    let arguments = Arguments::from_process();
+    let arguments = Arguments::from_process().unwrap_or_else(|failure| {
+        output::report(false, &failure);
+        std::process::exit(failure.status())
+    });
     let json = arguments.json;
     // The one worker takes signals while this thread is blocked.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
@@ -37,7 +43,7 @@ fn main() {
     std::process::exit(result.map_or_else(|failure| failure.status(), |()| 0));
 }
 
-async fn run(Arguments { settings, json, command }: Arguments) -> Result {
+async fn run(Arguments { settings, json, keep_going, command }: Arguments) -> Result {
     let mode = match command {
         Some(_) => Mode::Single,
         None if io::stdin().is_terminal() => Mode::Shell,
@@ -47,10 +53,11 @@ async fn run(Arguments { settings, json, command }: Arguments) -> Result {
     let result = match command {
         Some(command) => command.execute(&mut cx).await,
         None if mode == Mode::Shell => shell::interact(&mut cx).await,
-        None => shell::run_script(&mut cx).await,
+        None => shell::run_script(&mut cx, keep_going).await,
     };
-    let is_cut_off = result.as_ref().is_err_and(|failure| failure.exit == Exit::Unreachable);
-    let patience = (is_cut_off && mode == Mode::Single).then_some(context::FAREWELL);
-    cx.signals.clone().wind_up(cx.close(patience)).await;
+    let is_cut_off =
+        result.as_ref().is_err_and(|failure| matches!(failure.exit, Exit::Unreachable | Exit::InDoubt));
+    let timeout = (is_cut_off && mode == Mode::Single).then_some(context::OFFLINE_CLOSE_TIMEOUT);
+    cx.signals.clone().clean_up(cx.close(timeout)).await;
     result
 }

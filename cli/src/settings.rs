@@ -2,17 +2,14 @@
 
 use std::{
     env,
-    ffi::OsString,
     path::{Path, PathBuf},
+    sync::Once,
     time::Duration,
 };
 
-use actix_zookeeper::{Config, ConnectString};
+use actix_zookeeper::{Config, ConnectString, config::Loader};
 
-use crate::failure::Result;
-
-/// Someone is waiting at the keyboard, so give up sooner than a service would.
-const DEFAULTS: [(&str, &str); 1] = [("connect_timeout", "5s")];
+use crate::{failure::Result, output};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -20,7 +17,7 @@ pub struct Settings {
     /// Servers and an optional chroot, as in zk1:2181,zk2:2181/app [default: localhost:2181]
     #[arg(long, global = true, value_name = "CONNECT")]
     pub server: Option<ConnectString>,
-    /// TOML, YAML or JSON file with servers, TLS, SASL and credentials [default: $ZKCTL_CONFIG]
+    /// TOML, YAML or JSON file with servers, TLS, SASL and credentials; its servers beat ZK__SERVERS [default: $ZKCTL_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Limit on connecting and on each call, as in 500ms or 2m [default: 5s to connect, 30s a call]
@@ -31,40 +28,53 @@ pub struct Settings {
     session_timeout: Option<Duration>,
     /// Also use a server that has lost its quorum; its data may be stale
     #[arg(long, global = true)]
-    read_only: bool,
+    pub read_only: bool,
 }
 
 impl Settings {
     pub fn load(&self) -> Result<Config> {
-        let named = env::var_os("ZKCTL_CONFIG").filter(|file| !file.is_empty()).map(PathBuf::from);
-        self.load_from(self.config.as_deref().or(named.as_deref()), env::vars_os(), self.server.as_ref())
+        let loader = self.loader(self.server.as_ref());
+        let Some(file) = &self.config else {
+            let file = env::var_os("ZKCTL_CONFIG").filter(|file| !file.is_empty());
+            return Ok(file.into_iter().fold(loader, Loader::file).load()?);
+        };
+        let config = loader.file(file).pin_servers().load()?;
+        match env::var("ZK__SERVERS").ok().and_then(|servers| servers.parse::<ConnectString>().ok()) {
+            // The other variables may hold the credentials of the cluster that is not meant.
+            Some(ignored) if self.server.is_none() && ignored != config.servers => {
+                static NOTE: Once = Once::new();
+                NOTE.call_once(|| {
+                    let file = file.display();
+                    output::note(format_args!(
+                        "{file} names other servers than ZK__SERVERS ({ignored}), so no ZK__ variable is used"
+                    ));
+                });
+                self.load_without_variables(file, None)
+            }
+            _ => Ok(config),
+        }
     }
 
-    /// Another cluster's file. The environment describes the first cluster, so it does not apply.
-    pub fn load_other(&self, file: &Path, server: Option<&ConnectString>) -> Result<Config> {
-        self.load_from(Some(file), [].into_iter(), server)
+    /// Loads the file of another cluster than the one that the environment describes.
+    pub fn load_without_variables(&self, file: &Path, server: Option<&ConnectString>) -> Result<Config> {
+        Ok(self.loader(server).variables([("", ""); 0]).file(file).load()?)
     }
 
-    fn load_from(
-        &self,
-        file: Option<&Path>,
-        environment: impl Iterator<Item = (OsString, OsString)>,
-        server: Option<&ConnectString>,
-    ) -> Result<Config> {
+    fn loader(&self, server: Option<&ConnectString>) -> Loader {
         let text = |timeout: Option<Duration>| timeout.map(|timeout| format!("{}ms", timeout.as_millis()));
         let flags = [
-            ("ZK__SERVERS", server.map(ToString::to_string)),
-            ("ZK__CONNECT_TIMEOUT", text(self.timeout)),
-            ("ZK__REQUEST_TIMEOUT", text(self.timeout)),
-            ("ZK__SESSION_TIMEOUT", text(self.session_timeout)),
-            ("ZK__ALLOW_READ_ONLY", self.read_only.then(|| "true".to_owned())),
+            ("servers", server.map(ToString::to_string)),
+            ("connect_timeout", text(self.timeout)),
+            ("request_timeout", text(self.timeout)),
+            ("session_timeout", text(self.session_timeout)),
+            ("allow_read_only", self.read_only.then(|| "true".to_owned())),
             // zkctl runs no arbiter, whatever the service does that shares the file.
-            ("ZK__ARBITER", Some("own".to_owned())),
+            ("arbiter", Some("own".to_owned())),
         ];
-        let flags = flags.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
-        let loader = actix_zookeeper::config::Loader::new().variables(environment.chain(flags));
-        let loader = DEFAULTS.iter().fold(loader, |loader, (key, value)| loader.default_value(key, *value));
-        Ok(file.into_iter().fold(loader, |loader, file| loader.file(file)).load()?)
+        // Someone is waiting at the keyboard, so give up sooner than a service would.
+        let loader = Loader::new().default_value("connect_timeout", "5s");
+        let flags = flags.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        flags.fold(loader, |loader, (key, value)| loader.set(key, value))
     }
 }
 

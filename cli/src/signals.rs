@@ -16,8 +16,8 @@ use tokio::{
 
 use crate::failure::{Doing, Exit, Result};
 
-/// How long a signal may lie unseen, as it does while a full pipe blocks the output.
-const UNSEEN: Duration = Duration::from_secs(2);
+/// How long a command may take to notice a signal before the process ends without it. A full pipe can block it.
+const UNHANDLED_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Signals {
@@ -38,7 +38,7 @@ pub fn catch(signals: impl IntoIterator<Item = Signal>) -> Result<Caught> {
     signals.into_iter().map(catch_one).collect()
 }
 
-/// Whether SIGHUP is ignored, as under nohup. Only Linux tells that without a change of it.
+/// Whether SIGHUP is ignored, as under nohup. Only Linux can tell without changing how the signal is handled.
 fn is_hangup_ignored() -> Option<bool> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
@@ -55,10 +55,10 @@ impl Signals {
         tokio::spawn(async move {
             while let Some(signal) = caught.next().await {
                 let _ = sender.send(signal).await;
-                if timeout(UNSEEN, sender.reserve()).await.is_err() {
+                if timeout(UNHANDLED_TIMEOUT, sender.reserve()).await.is_err() {
                     let closing = current.borrow().as_ref().map(Client::close);
                     if let Some(closing) = closing {
-                        let _ = timeout(UNSEEN, closing).await;
+                        let _ = timeout(UNHANDLED_TIMEOUT, closing).await;
                     }
                     std::process::exit(Exit::Signal(signal).quietly().status());
                 }
@@ -77,11 +77,11 @@ impl Signals {
     }
 
     /// Cleans up, unless a further signal ends the wait. A hangup does not: a closed terminal sends it unasked.
-    pub async fn wind_up(&self, work: impl Future) {
-        let impatience = async { while self.next().await == Signal::SIGHUP {} };
+    pub async fn clean_up(&self, work: impl Future) {
+        let another_signal = async { while self.next().await == Signal::SIGHUP {} };
         tokio::select! {
             biased;
-            () = impatience => {}
+            () = another_signal => {}
             _ = work => {}
         }
     }

@@ -1,20 +1,32 @@
 //! Commands on access control lists.
 
-use actix_zookeeper::{Acl, ErrorKind, messages, tree};
+use actix_zookeeper::{Acl, Client, ErrorKind, ParseAclError, Perms, messages, tree};
+use futures_util::{TryFutureExt, TryStreamExt};
 use serde_json::json;
 
-use super::bulk::Job;
+use super::bulk::{Job, Verb, summarize};
 use crate::{
+    cluster,
     context::Context,
-    dump::{MASKED, is_masked},
-    failure::{Exit, Result, refusal, stat_of},
-    output::{stat_json, stat_lines},
+    failure::{Exit, Failure, Result, refusal, stat_of},
+    output::{counted, stat_json, stat_lines},
+    terminal::{Confirmation, confirm},
 };
 
-/// Not the argument parser's job, as it would repeat text in which people put passwords by mistake.
+/// The argument parser does not do this, because its error would repeat a password that is there by mistake.
 pub fn parse_acl(text: &str) -> Result<Vec<Acl>> {
-    let acl = Acl::parse_list(text).map_err(|error| Exit::Usage.because(error))?;
-    if is_masked(&acl) { Err(Exit::Usage.because(MASKED)) } else { Ok(acl) }
+    let acl = Acl::parse_list(text).map_err(|error| match error {
+        ParseAclError::MatchesNobody(_) if text.contains("digest:") => {
+            Exit::Usage.because(error).and("`zkctl digest USER` prints the id for a password")
+        }
+        _ => Exit::Usage.because(error),
+    })?;
+    if acl.iter().all(|entry| entry.perms.is_empty()) {
+        return Err(
+            Exit::Usage.because("the ACL allows nobody anything; end an entry in some of the letters cdrwa")
+        );
+    }
+    Ok(acl)
 }
 
 /// Print a node's ACL, an entry a line
@@ -48,6 +60,8 @@ pub struct SetAcl {
     /// Also for all nodes below it
     #[arg(short = 'R', long)]
     recursive: bool,
+    #[command(flatten)]
+    confirmation: Confirmation,
     path: String,
     /// Entries such as world:anyone:r, with commas between them
     acl: String,
@@ -56,24 +70,44 @@ pub struct SetAcl {
 impl SetAcl {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (path, acl) = (cx.target(&self.path)?, parse_acl(&self.acl)?);
+        let zk = cx.interruptible_client().await?;
         if self.recursive {
-            return self.set_on_subtree(cx, &path, acl).await;
+            return self.set_on_subtree(cx, &zk, &path, acl).await;
         }
-        let reply =
-            cx.interruptible_client().await?.send(messages::SetAcl::new(&path, acl).version(self.version));
-        let stat = cx.signals.interrupt(async { Ok(reply.await?) }).await?;
-        if self.stat || cx.out.json { cx.out.stat(&path, &stat) } else { Ok(()) }
+        let reply = zk.send(messages::SetAcl::new(&path, acl).version(self.version));
+        let stat = cx.signals.interrupt(reply.map_err(Failure::of_write)).await?;
+        cx.report_change(
+            &zk,
+            &format!("set the ACL of {path}"),
+            json!({ "path": path, "stat": stat_json(&stat) }),
+        )?;
+        if self.stat && !cx.out.json { cx.out.lines(stat_lines(&stat)) } else { Ok(()) }
     }
 
-    async fn set_on_subtree(&self, cx: &mut Context, path: &str, acl: Vec<Acl>) -> Result {
-        let (zk, job) = Job::over(cx, "changing", path, false).await?;
+    async fn set_on_subtree(&self, cx: &mut Context, zk: &Client, path: &str, acl: Vec<Acl>) -> Result {
         let signals = cx.signals.clone();
+        if self.confirmation.is_needed() {
+            confirm(cx, signals.interrupt(question(cx, zk, path, &acl)).await?).await?;
+        }
+        let job = Job::over(cx, zk, "changing", path, false).await?;
         let stat = || signals.interrupt(async { stat_of(path, zk.exists(path).await?) });
         if self.version != -1 && stat().await?.aversion != self.version {
             return Err(refusal(path, ErrorKind::BadVersion));
         }
-        let done = job.complete(&zk, tree::set_acl(&zk, path, acl).on_progress(job.observer())).await?;
-        job.summarize(cx, done, ["changed", "change"], path)?;
+        let done = job.complete(zk, tree::set_acl(zk, path, acl).on_progress(job.observer())).await?;
+        drop(job);
+        let line = Verb { plain: "change", past: "changed" }.with_count(done.nodes, false);
+        summarize(cx, zk, path, false, json!({ "nodes": done.nodes }), &line)?;
         if self.stat { cx.out.stat(path, &stat().await?) } else { Ok(()) }
     }
+}
+
+async fn question(cx: &Context, zk: &Client, path: &str, acl: &[Acl]) -> Result<String> {
+    cx.catch_up(zk).await?;
+    let nodes = tree::walk(zk, path).try_fold(0, async |count, _| Ok(count + 1)).await?;
+    let warning = match acl.iter().any(|entry| entry.perms.contains(Perms::ADMIN)) {
+        true => "",
+        false => "No entry has the permission `a`, so only a super user can undo this. ",
+    };
+    Ok(format!("{warning}Replace the ACL of {} at {path} on {}?", counted(nodes, "node"), cluster::name(zk)))
 }

@@ -4,20 +4,22 @@ use std::time::Duration;
 
 use actix_zookeeper::{
     Client, ErrorKind,
-    tree::{self, Entry, Incomplete, Progress, Walk},
+    tree::{Entry, Incomplete, Progress, Walk},
 };
 use futures_util::StreamExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
+    cluster,
     context::Context,
     failure::{Exit, Failure, Result},
     output::{Meter, Output, counted},
     signals::Signals,
+    terminal::{Confirmation, confirm},
 };
 
 /// How long a client must have sent nothing to count as idle.
-const LULL: Duration = Duration::from_millis(100);
+const IDLE_AFTER: Duration = Duration::from_millis(100);
 
 /// Shows each node of a walk. One that cannot be read is reported, and fails the command at its end.
 pub async fn visit(
@@ -47,10 +49,78 @@ pub struct Writing {
     /// Write nothing; only count, and fail at a node that is in the way
     #[arg(long)]
     pub dry_run: bool,
+    #[command(flatten)]
+    confirmation: Confirmation,
 }
 
-pub fn advise_on_writing(failure: Failure) -> Failure {
-    failure.advise(ErrorKind::NodeExists, "--overwrite replaces nodes")
+impl Writing {
+    /// Runs `write`, whose argument says whether it is a dry run. On a terminal, it asks before it overwrites.
+    pub async fn run(
+        &self,
+        cx: &Context,
+        target: &Client,
+        path: &str,
+        write: impl AsyncFn(bool) -> Result<Progress>,
+    ) -> Result<Progress> {
+        if self.overwrite && !self.dry_run && self.confirmation.is_needed() {
+            let Progress { nodes, existing, .. } = write(true).await?;
+            if existing > 0 {
+                let (old, new, cluster) =
+                    (counted(existing, "node"), nodes - existing, cluster::name(target));
+                confirm(cx, format!("Overwrite {old} and create {new} at {path} on {cluster}?")).await?;
+            }
+        }
+        let advise = |failure: Failure| failure.advise(ErrorKind::NodeExists, "--overwrite replaces nodes");
+        write(self.dry_run).await.map_err(advise)
+    }
+
+    pub fn summarize(
+        &self,
+        cx: &mut Context,
+        target: &Client,
+        path: &str,
+        verb: Verb,
+        done: Progress,
+    ) -> Result {
+        let mut line = verb.with_count(done.nodes, self.dry_run);
+        for (count, what) in [(done.existing, "there before"), (done.ephemeral, "ephemeral left out")] {
+            if count > 0 {
+                line += &format!(", {count} {what}");
+            }
+        }
+        summarize(cx, target, path, self.dry_run, json!(done), &line)
+    }
+}
+
+/// What a command does to each node.
+pub struct Verb {
+    pub plain: &'static str,
+    pub past: &'static str,
+}
+
+impl Verb {
+    /// `deleted 3 nodes`, `would delete 1 node`.
+    pub fn with_count(&self, nodes: u64, is_dry: bool) -> String {
+        let nodes = counted(nodes, "node");
+        if is_dry { format!("would {} {nodes}", self.plain) } else { format!("{} {nodes}", self.past) }
+    }
+}
+
+/// Prints the result of a job, and the cluster that it changed.
+pub fn summarize(
+    cx: &mut Context,
+    zk: &Client,
+    path: &str,
+    is_dry: bool,
+    mut counts: Value,
+    line: &str,
+) -> Result {
+    let cluster = cluster::name(zk);
+    let line = format!("{line} on {cluster}");
+    counts["path"] = path.into();
+    counts["cluster"] = cluster.into();
+    counts["dry_run"] = is_dry.into();
+    cx.out.show(|| counts, [line])
 }
 
 /// Work that changes many nodes. However it ends, it says how far it came.
@@ -65,23 +135,19 @@ impl Job {
         Self { meter, signals: cx.signals.clone(), is_dry }
     }
 
-    /// Connects, for a job on each node of the subtree at `path`.
+    /// For work on each node of the subtree at `path`, as it is after every earlier write.
     pub async fn over(
-        cx: &mut Context,
+        cx: &Context,
+        zk: &Client,
         verb: &'static str,
         path: &str,
         is_dry: bool,
-    ) -> Result<(Client, Self)> {
-        let zk = cx.interruptible_client().await?;
-        let meter = Meter::over(if is_dry { "counting" } else { verb }, &zk, path);
-        let meter = cx
-            .signals
-            .interrupt(async {
-                tree::catch_up(&zk).await?;
-                Ok(meter.await)
-            })
-            .await?;
-        Ok((zk, Self::new(cx, meter, is_dry)))
+    ) -> Result<Self> {
+        let meter = cx.signals.interrupt(async {
+            cx.catch_up(zk).await?;
+            Ok(Meter::over(if is_dry { "counting" } else { verb }, zk, path).await)
+        });
+        Ok(Self::new(cx, meter.await?, is_dry))
     }
 
     pub fn observer(&self) -> impl FnMut(Progress) + Send {
@@ -101,31 +167,16 @@ impl Job {
         };
         match self.signals.interrupt(work).await {
             Err(failure) if matches!(failure.exit, Exit::Signal(_)) && !self.is_dry => {
-                self.signals.wind_up(become_idle(writer)).await;
+                self.signals.clean_up(become_idle(writer)).await;
                 Err(failure
                     .and(format!("interrupted; at least {} done", counted(self.meter.nodes(), "node"))))
             }
             result => result,
         }
     }
-
-    pub fn summarize(self, cx: &mut Context, done: Progress, [past, verb]: [&str; 2], path: &str) -> Result {
-        drop(self.meter);
-        let action = if self.is_dry { format!("would {verb}") } else { past.to_owned() };
-        let mut line = format!("{action} {}", counted(done.nodes, "node"));
-        for (count, what) in [(done.existing, "there before"), (done.ephemeral, "ephemeral left out")] {
-            if count > 0 {
-                line += &format!(", {count} {what}");
-            }
-        }
-        let mut object = json!(done);
-        object["path"] = path.into();
-        object["dry_run"] = self.is_dry.into();
-        cx.out.show(|| object, [line])
-    }
 }
 
-/// A writer that was dropped still finishes its batches and puts ACLs right, and needs the session for that.
+/// Waits for a job that was dropped. It still finishes its batches and restores ACLs, and needs the session for that.
 async fn become_idle(zk: &Client) -> Result {
     let mut sent = None;
     loop {
@@ -135,6 +186,6 @@ async fn become_idle(zk: &Client) -> Result {
         {
             return Ok(());
         }
-        tokio::time::sleep(LULL).await;
+        tokio::time::sleep(IDLE_AFTER).await;
     }
 }

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use actix_zookeeper::{Client, ConnectString, tree};
 
-use super::bulk::{Job, Writing, advise_on_writing};
+use super::bulk::{Job, Verb, Writing};
 use crate::{
+    cluster,
     context::{self, Context},
     failure::Result,
 };
@@ -26,7 +27,7 @@ impl OtherCluster {
     pub async fn connect(&self, cx: &Context) -> Result<Option<Client>> {
         let config = match (&self.to_config, &self.to_server) {
             (None, None) => return Ok(None),
-            (Some(file), servers) => cx.settings.load_other(file, servers.as_ref())?,
+            (Some(file), servers) => cx.settings.load_without_variables(file, servers.as_ref())?,
             (None, Some(servers)) => {
                 let mut config = cx.settings.load()?;
                 config.servers = servers.clone();
@@ -34,6 +35,14 @@ impl OtherCluster {
             }
         };
         Ok(Some(Client::connect(config).await?))
+    }
+
+    /// Closes the session that [`connect`](Self::connect) opened, once the command has its `result`.
+    pub async fn finish<T>(other: Option<&Client>, result: Result<T>) -> Result<T> {
+        let Some(other) = other else { return result };
+        let result = cluster::blame_chroot(other, result).await;
+        context::close(other).await;
+        result
     }
 }
 
@@ -57,17 +66,20 @@ pub struct Cp {
 
 impl Cp {
     pub async fn run(self, cx: &mut Context) -> Result {
-        let (from, to) = (cx.path(&self.from)?, cx.target(&self.to)?);
-        let Writing { overwrite, parents, dry_run } = self.writing;
-        let (source, job) = Job::over(cx, "copying", &from, dry_run).await?;
+        // `cp --overwrite /app/$UNSET /live` would overwrite with the wrong nodes, so FROM is checked like TO.
+        let (from, to) = (cx.target(&self.from)?, cx.target(&self.to)?);
+        let source = cx.interruptible_client().await?;
         let other = cx.signals.interrupt(self.cluster.connect(cx)).await?;
         let target = other.as_ref().unwrap_or(&source);
-        let copy = tree::copy(&source, from, target, &to).overwrite(overwrite).create_parents(parents);
-        let copy = if self.no_acls { copy.without_acls() } else { copy };
-        let done = job.complete(target, copy.dry_run(dry_run).on_progress(job.observer())).await;
-        if let Some(other) = &other {
-            context::close(other).await;
-        }
-        job.summarize(cx, done.map_err(advise_on_writing)?, ["copied", "copy"], &to)
+        let Writing { overwrite, parents, .. } = self.writing;
+        let copy = async |is_dry| {
+            let job = Job::over(cx, &source, "copying", &from, is_dry).await?;
+            let copy = tree::copy(&source, &from, target, &to).overwrite(overwrite).create_parents(parents);
+            let copy = if self.no_acls { copy.without_acls() } else { copy };
+            job.complete(target, copy.dry_run(is_dry).on_progress(job.observer())).await
+        };
+        let done = self.writing.run(cx, target, &to, copy).await;
+        let done = OtherCluster::finish(other.as_ref(), done).await?;
+        self.writing.summarize(cx, target, &to, Verb { plain: "copy", past: "copied" }, done)
     }
 }

@@ -1,12 +1,19 @@
 //! Commands that delete nodes.
 
-use actix_zookeeper::{ErrorKind, messages, tree};
+use actix_zookeeper::{
+    ErrorKind, messages,
+    tree::{self, Progress},
+};
+use indicatif::HumanBytes;
 use serde_json::json;
 
-use super::bulk::Job;
+use super::bulk::{Job, Verb, summarize};
 use crate::{
+    cluster,
     context::Context,
     failure::{Exit, Failure, Result},
+    output::counted,
+    terminal::{Confirmation, confirm},
 };
 
 /// Delete a node that has no children
@@ -16,16 +23,21 @@ pub struct Delete {
     #[arg(short, long, value_name = "N", default_value_t = -1, hide_default_value = true, allow_negative_numbers = true)]
     version: i32,
     path: String,
+    /// zkCli still takes `delete PATH VERSION`.
+    #[arg(hide = true, value_name = "VERSION", conflicts_with = "version", allow_negative_numbers = true)]
+    trailing_version: Option<i32>,
 }
 
 impl Delete {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (path, zk) = (cx.target(&self.path)?, cx.client().await?);
-        let deleted = zk.send(messages::Delete::new(&path).version(self.version)).await;
+        let deleted = zk
+            .send(messages::Delete::new(&path).version(self.trailing_version.unwrap_or(self.version)))
+            .await;
         deleted.map_err(|error| {
-            Failure::from(error).advise(ErrorKind::NotEmpty, "deleteall deletes them too")
+            Failure::of_write(error).advise(ErrorKind::NotEmpty, "deleteall deletes them too")
         })?;
-        cx.out.done(json!({ "path": path }))
+        cx.report_change(&zk, &format!("deleted {path}"), json!({ "path": path }))
     }
 }
 
@@ -39,6 +51,8 @@ pub struct DeleteAll {
     /// Allow `/`, which deletes everything but /zookeeper
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    confirmation: Confirmation,
     /// zkCli's batch size. Batches are sized to fit a request.
     #[arg(short, hide = true)]
     batch: Option<usize>,
@@ -51,9 +65,27 @@ impl DeleteAll {
         if path == "/" && !self.force && !self.dry_run {
             return Err(Exit::Usage.because("deleteall / deletes every node; add --force if that is meant"));
         }
-        let (zk, job) = Job::over(cx, "deleting", &path, self.dry_run).await?;
-        let deletion = tree::delete(&zk, &path).dry_run(self.dry_run).on_progress(job.observer());
-        let done = job.complete(&zk, deletion).await?;
-        job.summarize(cx, done, ["deleted", "delete"], &path)
+        let zk = cx.interruptible_client().await?;
+        let delete = async |is_dry| {
+            let job = Job::over(cx, &zk, "deleting", &path, is_dry).await?;
+            job.complete(&zk, tree::delete(&zk, &path).dry_run(is_dry).on_progress(job.observer())).await
+        };
+        if !self.dry_run && self.confirmation.is_needed() {
+            let found = delete(true).await?;
+            let (nodes, cluster) = (counted(found.nodes, "node"), cluster::name(&zk));
+            confirm(cx, format!("Delete {nodes} {} at {path} on {cluster}?", contents(found))).await?;
+        }
+        let done = delete(self.dry_run).await?;
+        let line = Verb { plain: "delete", past: "deleted" }.with_count(done.nodes, self.dry_run);
+        // Only a dry run reads the nodes' stats.
+        let (counts, line) = match self.dry_run {
+            true => (json!(done), format!("{line} {}", contents(done))),
+            false => (json!({ "nodes": done.nodes }), line),
+        };
+        summarize(cx, &zk, &path, self.dry_run, counts, &line)
     }
+}
+
+fn contents(found: Progress) -> String {
+    format!("({} ephemeral, {} of data)", found.ephemeral, HumanBytes(found.bytes))
 }

@@ -11,17 +11,18 @@ use serde_json::json;
 
 use super::copy::OtherCluster;
 use crate::{
-    context::{self, Context},
+    context::Context,
     dump::{hidden_acl, is_masked},
-    failure::{Exit, Result},
+    failure::{Exit, Failure, Result},
     output::Output,
     paths,
 };
 
-/// List the nodes in which two subtrees differ; exit 1 if there are any
+/// List the nodes in which two subtrees differ
 #[derive(clap::Args)]
 #[command(
     after_help = "A line starts with - for a node only in FROM, + for one only in TO, and ~ for one that differs.
+Exit status: 0 no difference, 1 a difference, 2 the comparison failed, 3 cannot connect or authenticate.
 
 Example:
   zkctl diff /app /app --to-config staging.toml"
@@ -63,17 +64,22 @@ impl Side {
 
 impl Diff {
     pub async fn run(self, cx: &mut Context) -> Result {
+        // As with diff(1), status 1 is kept for a difference.
+        self.compare(cx).await.map_err(|failure| match failure.exit {
+            Exit::Refused => Failure { exit: Exit::Usage, ..failure },
+            _ => failure,
+        })
+    }
+
+    async fn compare(&self, cx: &mut Context) -> Result {
         let (from, to) = (cx.path(&self.from)?, cx.path(&self.to)?);
         let (zk, other) = (cx.client().await?, self.cluster.connect(cx).await?);
         let target = other.as_ref().unwrap_or(&zk);
-        let outcome = match tokio::try_join!(tree::catch_up(&zk), tree::catch_up(target)) {
+        let outcome = match tokio::try_join!(cx.catch_up(&zk), cx.catch_up(target)) {
             Ok(_) => compare(&mut cx.out, self.side(&zk, from), self.side(target, to)).await,
-            Err(error) => Err(error.into()),
+            Err(failure) => Err(failure),
         };
-        if let Some(other) = &other {
-            context::close(other).await;
-        }
-        outcome
+        OtherCluster::finish(other.as_ref(), outcome).await
     }
 
     fn side(&self, zk: &Client, root: String) -> Side {
@@ -89,7 +95,7 @@ async fn compare(out: &mut Output, mut from: Side, mut to: Side) -> Result {
     let mut outcome = Ok(());
     loop {
         let (order, node, differences) = match (&left, &right) {
-            (None, None) => return outcome,
+            (None, None) => return out.flush().and(outcome),
             (Some(old), None) => (Ordering::Less, old, Vec::new()),
             (None, Some(new)) => (Ordering::Greater, new, Vec::new()),
             (Some(old), Some(new)) => match old.path.split('/').cmp(new.path.split('/')) {
@@ -106,7 +112,7 @@ async fn compare(out: &mut Output, mut from: Side, mut to: Side) -> Result {
                 Ordering::Equal => ("changed", format!("~ {path} ({})", differences.join(", "))),
             };
             out.show(|| json!({ "path": path, "change": change, "in": differences }), [line])?;
-            outcome = Err(Exit::Refused.quietly());
+            outcome = Err(Exit::Different.quietly());
         }
         if order.is_le() {
             left = from.next().await?;

@@ -7,9 +7,10 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 use tokio::process::Command;
 
+use super::slips;
 use crate::{
     context::Context,
-    failure::{Doing, Exit, Result, refusal},
+    failure::{Doing, Exit, Failure, Result, refusal},
     input,
     output::{self, stat_json},
 };
@@ -17,6 +18,9 @@ use crate::{
 /// Edit a node's data in $VISUAL or $EDITOR; saves only if nobody changed it meanwhile
 #[derive(clap::Args)]
 pub struct Edit {
+    /// Also save blank text, and text that is no JSON document in place of one
+    #[arg(long)]
+    force: bool,
     path: String,
 }
 
@@ -35,16 +39,19 @@ impl Edit {
         let edited = run_editor(cx, &draft).await;
         let saved = cx.signals.interrupt(async {
             // The node may be larger than a request, and the editor adds a newline.
-            let limit = zk.config().limits.request_size.max(old.len() + 1);
+            let limit = zk.config().limits.request_size.max(old.len() + 2);
             let mut new = input::read(cx, &draft, limit).await?;
             // Editors end the last line, which would change a value such as `host:port`.
-            if !old.ends_with(b"\n") {
-                new.pop_if(|last| *last == b'\n');
+            if !old.ends_with(b"\n") && new.pop_if(|last| *last == b'\n').is_some() && !old.ends_with(b"\r") {
+                new.pop_if(|last| *last == b'\r');
             }
             if new == old {
                 return Ok(None);
             }
             edited.clone()?;
+            if !self.force {
+                slips::check_replacement(&path, Some(&old), &new)?;
+            }
             save(&zk, &path, &stat, &new).await.map(Some)
         });
         let saved = saved.await.map_err(|failure| {
@@ -56,7 +63,11 @@ impl Edit {
             output::note("nothing changed");
             return cx.out.done(json!({ "path": path, "changed": false }));
         };
-        cx.out.done(json!({ "path": path, "changed": true, "stat": stat_json(&stat) }))
+        cx.report_change(
+            &zk,
+            &format!("set {path}"),
+            json!({ "path": path, "changed": true, "stat": stat_json(&stat) }),
+        )
     }
 }
 
@@ -72,7 +83,7 @@ async fn run_editor(cx: &Context, file: &Path) -> Result {
         tokio::select! {
             status = editor.wait() => {
                 let status = status.doing("cannot wait for the editor")?;
-                return if status.success() { Ok(()) } else { Err(Exit::Refused.because(format!("the editor failed ({status})"))) };
+                return if status.success() { Ok(()) } else { Err(Exit::Usage.because(format!("the editor failed ({status})"))) };
             }
             // Ctrl-C is meant for the editor.
             signal = cx.signals.next() => if signal != Signal::SIGINT {
@@ -84,9 +95,9 @@ async fn run_editor(cx: &Context, file: &Path) -> Result {
 
 async fn save(zk: &Client, path: &str, read: &Stat, data: &[u8]) -> Result<Stat> {
     // A node that was deleted and created again may have the same version.
-    let (_, now) = tokio::try_join!(zk.sync(path), zk.exists(path))?;
+    let (_, now) = tokio::try_join!(zk.quorum_sync(), zk.exists(path))?;
     if now.is_some_and(|now| now.mzxid != read.mzxid) {
         return Err(refusal(path, ErrorKind::BadVersion).and("someone changed the node meanwhile"));
     }
-    Ok(zk.send(SetData::new(path, data).version(read.version)).await?)
+    zk.send(SetData::new(path, data).version(read.version)).await.map_err(Failure::of_write)
 }

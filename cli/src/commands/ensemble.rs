@@ -11,10 +11,12 @@ use serde_json::json;
 
 use crate::{
     arguments::hexadecimal,
+    cluster,
     context::Context,
-    failure::{Exit, Result},
+    failure::{Exit, Failure, Result},
     input::{self, Lines},
     output::{self, stat_json, stat_lines},
+    terminal::{Confirmation, confirm},
 };
 
 /// Print the ensemble's members
@@ -51,12 +53,14 @@ impl Config {
         let clients = hosts.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
         let members: Vec<_> = config.members.iter().map(ToString::to_string).collect();
         let text = if self.client { format!("{version} {clients}") } else { config.to_string() };
+        let cluster = cx.open_client().map(cluster::name);
         let object = || {
             json!({
                 "version": version,
                 "members": members,
                 "other": config.other_lines,
                 "connect": clients,
+                "cluster": cluster,
                 "stat": stat_json(stat),
             })
         };
@@ -88,6 +92,8 @@ pub struct Reconfig {
     /// Also print the stat of /zookeeper/config
     #[arg(short, long)]
     stat: bool,
+    #[command(flatten)]
+    confirmation: Confirmation,
 }
 
 impl Reconfig {
@@ -97,11 +103,21 @@ impl Reconfig {
             let content = input::read(cx, file, zk.config().limits.request_size).await?;
             self.members = members_in(&content).map_err(|failure| failure.at(input::name(file)))?;
         }
+        if self.confirmation.is_needed() && !(self.remove.is_empty() && self.members.is_empty()) {
+            let cluster = cluster::name(&zk);
+            let question = match self.members.is_empty() {
+                true => format!("Remove the members {:?} from {cluster}?", self.remove),
+                false => format!("Replace all members of {cluster} by {}?", self.members.join(", ")),
+            };
+            confirm(cx, question).await?;
+        }
         let request = match self.members.is_empty() {
             true => messages::Reconfig::change(self.add, self.remove),
             false => messages::Reconfig::replace(self.members),
         };
-        let (config, stat) = zk.send(request.version(self.version.unwrap_or(-1))).await?;
+        let (config, stat) =
+            zk.send(request.version(self.version.unwrap_or(-1))).await.map_err(Failure::of_write)?;
+        cx.name_cluster(&zk, "changed the members");
         Config { client: false, watch: false, stat: self.stat }.show(cx, &config, &stat)
     }
 }

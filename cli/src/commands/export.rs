@@ -33,6 +33,7 @@ pub struct Export {
 impl Export {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (root, zk) = (cx.path(&self.path)?, cx.client().await?);
+        cx.catch_up(&zk).await?;
         let mut meter = Meter::over("exporting", &zk, &root).await;
         let Some(file) = self.file.filter(|file| !input::is_standard(file)) else {
             if cx.out.is_terminal() {
@@ -94,7 +95,6 @@ async fn export(
     meter: Meter,
     mut put: impl FnMut(Line) -> Result,
 ) -> Result<Totals> {
-    tree::catch_up(zk).await?;
     let (mut nodes, mut totals) = (tree::walk(zk, root).with_data().with_acls(), Totals::default());
     let after = |error: Error, totals: Totals| {
         Failure::from(error).and(format!("stopped after {}", counted(totals.nodes, "node")))

@@ -12,7 +12,7 @@ use actix_zookeeper::{
 };
 use futures_util::stream;
 
-use super::bulk::{Job, Writing, advise_on_writing};
+use super::bulk::{Job, Verb, Writing};
 use crate::{
     context::Context,
     dump::Reader,
@@ -36,6 +36,9 @@ pub struct Import {
     file: PathBuf,
     #[command(flatten)]
     writing: Writing,
+    /// Also restore nodes whose ACL matches nobody
+    #[arg(long)]
+    force: bool,
     /// The node that takes the place of the exported one
     path: String,
 }
@@ -48,21 +51,25 @@ impl Import {
             return Err(Exit::Usage.because("pipe an export in, or name its file with -f"));
         }
         let zk = cx.interruptible_client().await?;
-        let destination = Destination::new(&zk, &root);
+        let destination = Destination::new(&zk, &root, self.force);
         let checker = destination.clone();
         let checked = cx.signals.interrupt(input::in_background(move || check(source, &checker))).await;
-        let (checked, count) =
+        let checked =
             checked.map_err(|failure| failure.at(input::name(&self.file)).and("nothing was imported"))?;
 
-        let nodes = destination
-            .nodes(checked)
-            .map(|node| node.map_err(|failure| Error::not_sent(ErrorKind::Input).with_source(failure)));
-        let Writing { overwrite, parents, dry_run } = self.writing;
-        let job =
-            Job::new(cx, Meter::new(if dry_run { "checking" } else { "importing" }, Some(count)), dry_run);
-        let import = tree::write(&zk, stream::iter(nodes)).overwrite(overwrite).create_parents(parents);
-        let done = job.complete(&zk, import.dry_run(dry_run).on_progress(job.observer())).await;
-        job.summarize(cx, done.map_err(advise_on_writing)?, ["imported", "import"], &root)
+        let Writing { overwrite, parents, .. } = self.writing;
+        let import = async |is_dry| {
+            let nodes = destination.clone().nodes(checked.reopen()?);
+            let nodes = nodes
+                .map(|node| node.map_err(|failure| Error::not_sent(ErrorKind::Input).with_source(failure)));
+            cx.signals.interrupt(cx.catch_up(&zk)).await?;
+            let meter = Meter::new(if is_dry { "checking" } else { "importing" }, Some(checked.nodes));
+            let job = Job::new(cx, meter, is_dry);
+            let import = tree::write(&zk, stream::iter(nodes)).overwrite(overwrite).create_parents(parents);
+            job.complete(&zk, import.dry_run(is_dry).on_progress(job.observer())).await
+        };
+        let done = self.writing.run(cx, &zk, &root, import).await?;
+        self.writing.summarize(cx, &zk, &root, Verb { plain: "import", past: "imported" }, done)
     }
 }
 
@@ -72,12 +79,18 @@ struct Destination {
     root: String,
     chroot_size: usize,
     request_size: usize,
+    allows_unreachable: bool,
 }
 
 impl Destination {
-    fn new(zk: &Client, root: &str) -> Self {
+    fn new(zk: &Client, root: &str, allows_unreachable: bool) -> Self {
         let chroot_size = zk.root().trim_end_matches('/').len();
-        Self { root: root.to_owned(), chroot_size, request_size: zk.config().limits.request_size }
+        Self {
+            root: root.to_owned(),
+            chroot_size,
+            request_size: zk.config().limits.request_size,
+            allows_unreachable,
+        }
     }
 
     /// The nodes of an export, with their new paths.
@@ -96,16 +109,35 @@ impl Destination {
                 Exit::Usage.because(format!("{path:?}: {}", ErrorKind::RequestTooLarge { size, limit }))
             );
         }
+        // One entry that matches nobody is restored as the server held it. A node with no other is beyond repair.
+        let faults: Option<Vec<_>> = node.acl.iter().flatten().map(|entry| entry.validate().err()).collect();
+        if let Some([fault, ..]) = faults.as_deref().filter(|_| !self.allows_unreachable) {
+            return Err(Exit::Usage.because(format!("{path:?}: {fault}; --force restores it all the same")));
+        }
         Ok(Node { path, ..node })
     }
 }
 
-/// Reads the whole export. Returns a file to read it from again, and the number of its nodes.
-fn check(mut source: File, destination: &Destination) -> Result<(File, u64)> {
+/// An export without faults, in a file that can be read again.
+struct Checked {
+    file: File,
+    start: u64,
+    nodes: u64,
+}
+
+impl Checked {
+    fn reopen(&self) -> Result<File> {
+        let mut file = self.file.try_clone().map_err(input::unreadable)?;
+        file.seek(SeekFrom::Start(self.start)).map_err(input::unreadable)?;
+        Ok(file)
+    }
+}
+
+fn check(mut source: File, destination: &Destination) -> Result<Checked> {
     let count = |source: &mut dyn Read| {
         destination.clone().nodes(source).try_fold(0, |count, node| node.map(|_| count + 1))
     };
-    let (mut again, start, nodes) = if source.metadata().map_err(input::unreadable)?.is_file() {
+    let (file, start, nodes) = if source.metadata().map_err(input::unreadable)?.is_file() {
         let start = source.stream_position().map_err(input::unreadable)?;
         let nodes = count(&mut source)?;
         (source, start, nodes)
@@ -114,8 +146,7 @@ fn check(mut source: File, destination: &Destination) -> Result<(File, u64)> {
         let nodes = count(&mut Tee { source, copy: &copy })?;
         (copy, 0, nodes)
     };
-    again.seek(SeekFrom::Start(start)).map_err(input::unreadable)?;
-    Ok((again, nodes))
+    Ok(Checked { file, start, nodes })
 }
 
 /// Keeps what a pipe gives only once.

@@ -12,6 +12,7 @@ use crate::{
     context::Context,
     failure::{Result, stat_of},
     output::{stat_json, stat_lines},
+    zkcli::TrailingWatch,
 };
 
 /// List a node's children, a name a line
@@ -29,10 +30,13 @@ pub struct Ls {
     recursive: bool,
     #[arg(default_value = ".", hide_default_value = true)]
     path: String,
+    #[command(flatten)]
+    trailing: TrailingWatch,
 }
 
 impl Ls {
-    pub async fn run(self, cx: &mut Context) -> Result {
+    pub async fn run(mut self, cx: &mut Context) -> Result {
+        self.watch |= self.trailing.is_given();
         let (path, zk) = (cx.path(&self.path)?, cx.client().await?);
         if self.recursive {
             return self.list_subtree(cx, &zk, &path).await;

@@ -17,11 +17,13 @@ mod lock;
 mod quota;
 mod read;
 mod session;
+mod slips;
 mod survey;
 mod watch;
 mod write;
 
 use crate::{
+    cluster,
     context::{Context, Mode},
     failure::Result,
 };
@@ -71,6 +73,7 @@ commands! {
     #[command(name = "setAcl", alias = "setacl")]
     SetAcl(acl::SetAcl),
     AddAuth(auth::AddAuth),
+    Digest(auth::Digest),
     WhoAmI(auth::WhoAmI),
     #[command(name = "getEphemerals")]
     GetEphemerals(list::GetEphemerals),
@@ -111,7 +114,11 @@ impl Command {
             | Self::SetAcl(_) => self.run(cx).await,
             _ => signals.interrupt(self.run(cx)).await,
         };
-        result.and(cx.out.flush())?;
+        let result = result.and(cx.out.flush());
+        match cx.open_client() {
+            Some(zk) if result.is_err() => signals.interrupt(cluster::blame_chroot(zk, result)).await?,
+            _ => result?,
+        }
         if cx.mode == Mode::Single && !cx.watches.is_empty() {
             signals.interrupt(watch::await_first_event(cx)).await?;
         }

@@ -8,12 +8,12 @@ use actix_zookeeper::{
     path,
     tree::{self, Parents, create_with_parents},
 };
-use futures_util::TryStreamExt;
+use futures_util::{TryFutureExt, TryStreamExt, future::try_join_all};
 use serde_json::{Value, json};
 
 use crate::{
     context::Context,
-    failure::{Exit, Result, stat_of},
+    failure::{Exit, Failure, Result, stat_of},
     paths,
 };
 
@@ -101,7 +101,10 @@ impl Quota {
 
     async fn update(&self, (mut limits, version): (Figures, i32), changes: [Option<i64>; 4]) -> Result {
         limits.0.extend(KEYS.iter().zip(changes).filter_map(|(key, limit)| Some((key.to_string(), limit?))));
-        self.zk.send(SetData::new(self.node(LIMITS), limits.to_string()).version(version)).await?;
+        self.zk
+            .send(SetData::new(self.node(LIMITS), limits.to_string()).version(version))
+            .await
+            .map_err(Failure::of_write)?;
         Ok(())
     }
 
@@ -117,11 +120,11 @@ impl Quota {
 
     /// The server counts a node towards one quota only.
     async fn refuse_nesting(&self) -> Result {
-        let mut others = Vec::new();
-        for ancestor in std::iter::successors(path::parent(&self.path), |path| path::parent(path)) {
-            let limits = path::join(&paths::below(ROOT, ancestor), LIMITS);
-            others.extend(self.zk.exists(&limits).await?.map(|_| limits));
-        }
+        let (zk, ancestors) =
+            (self.zk.batched(), std::iter::successors(path::parent(&self.path), |path| path::parent(path)));
+        let above = ancestors.map(|ancestor| path::join(&paths::below(ROOT, ancestor), LIMITS));
+        let above = above.map(|limits| zk.exists(&limits).map_ok(|stat| stat.map(|_| limits)));
+        let mut others: Vec<_> = try_join_all(above).await?.into_iter().flatten().collect();
         if self.zk.exists(&self.home).await?.is_some() {
             let below: Vec<_> = tree::walk(&self.zk, &self.home).with_system_nodes().try_collect().await?;
             others.extend(below.into_iter().map(|node| node.path).filter(|node| path::name(node) == LIMITS));
@@ -134,7 +137,7 @@ impl Quota {
     async fn create(&self) -> Result {
         self.refuse_nesting().await?;
         let limits = Create::new(self.node(LIMITS), Figures::default().to_string());
-        create_with_parents(&self.zk, limits, Parents::Persistent).await?;
+        create_with_parents(&self.zk, limits, Parents::Persistent).await.map_err(Failure::of_write)?;
         Ok(())
     }
 
@@ -143,12 +146,12 @@ impl Quota {
         for name in [LIMITS, USAGE] {
             nodes.extend(self.zk.exists(self.node(name)).await?.map(|_| Delete::new(self.node(name))));
         }
-        self.zk.send(Multi::from_iter(nodes)).await?;
+        self.zk.send(Multi::from_iter(nodes)).await.map_err(Failure::of_write)?;
         let branch = std::iter::successors(Some(self.home.as_str()), |path| path::parent(path));
         for node in branch.take_while(|node| *node != ROOT) {
             match self.zk.delete(node).await {
                 Err(error) if error.kind() == ErrorKind::NotEmpty => break,
-                deleted => deleted?,
+                deleted => deleted.map_err(Failure::of_write)?,
             }
         }
         Ok(())
@@ -180,6 +183,8 @@ pub struct SetQuota {
 impl SetQuota {
     pub async fn run(self, cx: &mut Context) -> Result {
         let quota = Quota::of(cx, cx.target(&self.path)?).await?;
+        // A quota that was just set through another server must count as one.
+        quota.zk.quorum_sync().await?;
         stat_of(&quota.path, quota.zk.exists(&quota.path).await?)?;
         if self.hard_nodes.or(self.hard_bytes).is_some() {
             quota.require_hard_limits().await?;
@@ -189,12 +194,16 @@ impl SetQuota {
         }
         if quota.read(USAGE).await?.is_none() {
             // Creating it makes the server count what is there.
-            quota.zk.create(quota.node(USAGE), "count=0,bytes=0").await?;
+            quota.zk.create(quota.node(USAGE), "count=0,bytes=0").await.map_err(Failure::of_write)?;
         }
         quota
             .update(quota.existing(LIMITS).await?, [self.nodes, self.bytes, self.hard_nodes, self.hard_bytes])
             .await?;
-        cx.out.done(json!({ "path": quota.path }))
+        cx.report_change(
+            &quota.zk,
+            &format!("set the quota of {}", quota.path),
+            json!({ "path": quota.path }),
+        )
     }
 }
 
@@ -251,6 +260,10 @@ impl DelQuota {
             [false, false, false, false] => quota.delete().await?,
             chosen => quota.update(limits, chosen.map(|is_chosen| is_chosen.then_some(NONE))).await?,
         }
-        cx.out.done(json!({ "path": quota.path }))
+        cx.report_change(
+            &quota.zk,
+            &format!("removed limits of {}", quota.path),
+            json!({ "path": quota.path }),
+        )
     }
 }

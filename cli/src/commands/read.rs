@@ -8,6 +8,7 @@ use crate::{
     context::{Context, Mode},
     failure::{Result, stat_of},
     output::{Data, hex_dump, stat_json, stat_lines},
+    zkcli::TrailingWatch,
 };
 
 /// Print a node's data; a pipe or file gets the exact bytes
@@ -27,12 +28,14 @@ pub struct Get {
     #[arg(short = 'x', long, conflicts_with = "base64")]
     hex: bool,
     path: String,
+    #[command(flatten)]
+    trailing: TrailingWatch,
 }
 
 impl Get {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (path, zk) = (cx.path(&self.path)?, cx.client().await?);
-        if self.watch {
+        if self.watch || self.trailing.is_given() {
             // A watched read cannot tell null from empty, so the data comes from the read after it.
             cx.watches.kept(zk.send(GetData::new(&path).watch()).await?);
         }
@@ -64,18 +67,17 @@ pub struct Stat {
     #[arg(short, long)]
     watch: bool,
     path: String,
+    #[command(flatten)]
+    trailing: TrailingWatch,
 }
 
 impl Stat {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (path, zk) = (cx.path(&self.path)?, cx.client().await?);
-        let request = Exists::new(&path);
-        let stat = if self.watch {
-            cx.watches.kept(zk.send(request.watch()).await?)
-        } else {
-            zk.send(request).await?
-        };
-        if stat.is_none() && self.watch && cx.mode == Mode::Single {
+        let (request, watch) = (Exists::new(&path), self.watch || self.trailing.is_given());
+        let stat =
+            if watch { cx.watches.kept(zk.send(request.watch()).await?) } else { zk.send(request).await? };
+        if stat.is_none() && watch && cx.mode == Mode::Single {
             // The result is the event that says it was created.
             return Ok(());
         }
@@ -83,7 +85,7 @@ impl Stat {
     }
 }
 
-/// Make the connected server catch up with the leader
+/// Wait until the connected server has every earlier write
 #[derive(clap::Args)]
 pub struct Sync {
     #[arg(default_value = "/")]
@@ -93,7 +95,7 @@ pub struct Sync {
 impl Sync {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (path, zk) = (cx.path(&self.path)?, cx.client().await?);
-        zk.sync(&path).await?;
+        zk.quorum_sync().await?;
         cx.out.done(json!({ "path": path }))
     }
 }

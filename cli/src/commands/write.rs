@@ -3,19 +3,22 @@
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, time::Duration};
 
 use actix_zookeeper::{
-    Client, ErrorKind,
+    Bytes, Client, ErrorKind,
     messages::{self, SetData},
     path,
     tree::{Parents, create_with_parents},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::acl::parse_acl;
+use super::{acl::parse_acl, slips};
 use crate::{
+    cluster,
     context::{Context, Mode},
     failure::{Exit, Failure, Result},
-    input, output,
+    input,
+    output::{self, stat_json, stat_lines},
 };
+use serde_json::json;
 
 #[derive(clap::Args)]
 struct Content {
@@ -69,6 +72,9 @@ pub struct Create {
     /// Create missing parents too, as persistent nodes with the default ACL
     #[arg(short, long)]
     parents: bool,
+    /// Accept a blank file, and data that looks like an ACL
+    #[arg(long)]
+    force: bool,
     path: String,
     #[command(flatten)]
     content: Content,
@@ -91,7 +97,17 @@ impl Create {
         };
         let acl = self.acl.or(self.named_acl).as_deref().map(parse_acl).transpose()?;
         let zk = cx.client().await?;
-        let mut create = match self.content.read(cx, &zk).await? {
+        let is_from_file = self.content.file.is_some();
+        let data = self.content.read(cx, &zk).await?;
+        match &data {
+            _ if self.force => {}
+            Some(data) if is_from_file && slips::is_blank(data) => {
+                return Err(slips::refuse(&path, "the input is blank"));
+            }
+            Some(data) if !is_from_file && acl.is_none() => slips::check_is_no_acl(&path, data)?,
+            _ => {}
+        }
+        let mut create = match data {
             Some(data) => messages::Create::new(path, data),
             None => messages::Create::null(path),
         };
@@ -111,10 +127,14 @@ impl Create {
             create = create.container();
         }
         let created = if self.parents {
-            create_with_parents(&zk, create, Parents::Persistent).await?
+            create_with_parents(&zk, create, Parents::Persistent).await.map_err(Failure::of_write)?
         } else {
-            let advise = |error| Failure::from(error).advise(ErrorKind::NoNode, "-p creates parents");
-            zk.send(create).await.map_err(advise)?
+            match zk.send(create).await.map_err(Failure::of_write) {
+                Err(failure) if failure.is(ErrorKind::NoNode) && !cluster::is_chroot_missing(&zk).await => {
+                    return Err(failure.and("-p creates parents"));
+                }
+                created => created?,
+            }
         };
         if self.ephemeral && cx.mode == Mode::Single && cx.out.is_terminal() {
             output::note("an ephemeral node ends with this command; the shell keeps its session");
@@ -128,7 +148,8 @@ impl Create {
 #[command(
     after_help = "Examples:\n  zkctl set -v 4 /app/mode active\n  gzip < big.json | zkctl set /app/big -f -"
 )]
-#[command(group = clap::ArgGroup::new("source").args(["data", "file"]).required(true))]
+// A required group of the two would be shown before PATH in the usage line.
+#[command(mut_arg("data", |data| data.required_unless_present("file")))]
 pub struct Set {
     /// Print the node's new stat
     #[arg(short, long)]
@@ -136,6 +157,9 @@ pub struct Set {
     /// Only if the node's dataVersion is N
     #[arg(short, long, value_name = "N", default_value_t = -1, hide_default_value = true, allow_negative_numbers = true)]
     version: i32,
+    /// Allow blank data, and data that is no JSON document in place of one
+    #[arg(long)]
+    force: bool,
     path: String,
     #[command(flatten)]
     content: Content,
@@ -145,7 +169,22 @@ impl Set {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (path, zk) = (cx.target(&self.path)?, cx.client().await?);
         let data = self.content.read(cx, &zk).await?.unwrap_or_default();
-        let stat = zk.send(SetData::new(&path, data).version(self.version)).await?;
-        if self.stat || cx.out.json { cx.out.stat(&path, &stat) } else { Ok(()) }
+        if !self.force && !slips::is_json_document(&data) {
+            slips::check_replacement(&path, present_data(&zk, &path).await?.as_deref(), &data)?;
+        }
+        let stat =
+            zk.send(SetData::new(&path, data).version(self.version)).await.map_err(Failure::of_write)?;
+        cx.report_change(&zk, &format!("set {path}"), json!({ "path": path, "stat": stat_json(&stat) }))?;
+        if self.stat && !cx.out.json { cx.out.lines(stat_lines(&stat)) } else { Ok(()) }
+    }
+}
+
+/// `None` if the node's ACL lets us write but not read.
+async fn present_data(zk: &Client, path: &str) -> Result<Option<Bytes>> {
+    // The write goes to the leader, so a lagging server must not judge it. If the sync fails, so will the write.
+    let (_, read) = tokio::join!(zk.sync(path), zk.get(path));
+    match read {
+        Err(error) if error.kind() == ErrorKind::NoAuth => Ok(None),
+        read => Ok(Some(read?.0)),
     }
 }

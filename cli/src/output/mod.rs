@@ -114,7 +114,7 @@ impl Output {
         // The failure at hand matters more than one of the output.
         let _ = self.flush();
         report(self.json, &failure);
-        failure.exit.quietly()
+        Failure { message: String::new(), ..failure }
     }
 
     fn line(&mut self, line: impl Display) -> Result {

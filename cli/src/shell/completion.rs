@@ -9,8 +9,8 @@ use tokio::runtime::Handle;
 use super::words;
 use crate::{context::Context, output::for_terminal, paths};
 
-/// The keyboard is dead while the server is asked.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// Short, because the shell takes no keys while it waits for the server.
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Completion {
     grammar: clap::Command,
@@ -21,7 +21,7 @@ pub struct Completion {
 
 impl Completion {
     pub fn new(cx: &Context, grammar: &clap::Command) -> Self {
-        let zk = cx.open_client().map(|zk| zk.with_timeout(PATIENCE));
+        let zk = cx.open_client().map(|zk| zk.with_timeout(TIMEOUT));
         Self { grammar: grammar.clone(), zk, directory: cx.directory.clone(), runtime: Handle::current() }
     }
 
@@ -76,7 +76,7 @@ impl Completer for Completion {
         let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
         let offers = match texts[..] {
             [typed] | ["help", typed] => self.commands(typed),
-            [] | ["addauth", ..] => Vec::new(),
+            [] | ["addauth" | "digest", ..] => Vec::new(),
             [.., "-f" | "--file" | "--to-config", _] => {
                 return FilenameCompleter::new().complete_path(line, cursor);
             }

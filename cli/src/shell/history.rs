@@ -50,6 +50,7 @@ pub fn without_secrets<'a>(grammar: &clap::Command, line: &'a str) -> &'a str {
     let name = command_name(line);
     let is_harmless = match grammar.find_subcommand(name).map(clap::Command::get_name) {
         Some("addauth") => false,
+        Some("digest") => !line.contains(':') && line.split_whitespace().count() <= 2,
         Some("create" | "setAcl") => !has_secret_acl(line),
         Some(_) => true,
         None => !line.contains(':') && !line.to_lowercase().contains("auth"),

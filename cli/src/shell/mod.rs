@@ -10,10 +10,11 @@ use clap::{CommandFactory, FromArgMatches};
 
 pub use self::{history::History, interactive::interact, script::run_script};
 use crate::{
-    arguments::{Line, with_double_dashes},
+    arguments::Line,
     commands::Command,
     context::{Context, Mode},
     failure::{Exit, Result},
+    zkcli,
 };
 
 /// Runs lines.
@@ -42,7 +43,7 @@ impl Interpreter {
             parsed => {
                 self.remember(cx, text);
                 if parsed.is_err() && cx.mode == Mode::Script {
-                    leave_old_place(cx, text).await;
+                    forget_place(cx, text).await;
                 }
                 parsed?
             }
@@ -64,7 +65,7 @@ impl Interpreter {
 
     /// `None` if the line asked for help, which is then printed.
     fn parse(&mut self, cx: &mut Context, text: &str) -> Result<Option<Line>> {
-        let matches = self.grammar.try_get_matches_from_mut(with_double_dashes(words::split(text)?));
+        let matches = self.grammar.try_get_matches_from_mut(zkcli::translate_command(words::split(text)?));
         let error = match matches.and_then(|mut matches| Line::from_arg_matches_mut(&mut matches)) {
             Ok(line) => return Ok(Some(line)),
             Err(error) => error,
@@ -86,7 +87,7 @@ impl Interpreter {
 }
 
 /// The lines after a faulty `cd` or `connect` are meant for another node or cluster than the present one.
-async fn leave_old_place(cx: &mut Context, faulty: &str) {
+async fn forget_place(cx: &mut Context, faulty: &str) {
     match history::command_name(faulty) {
         "cd" => cx.enter(None),
         "connect" => cx.close(None).await,

@@ -12,9 +12,10 @@ use crate::{
 };
 
 const LONGEST_LINE: usize = 4 << 20;
+const STOPPED: &str = "the script stops here";
 
-/// Runs every line, and fails as the first line did that failed.
-pub async fn run_script(cx: &mut Context) -> Result {
+/// Runs the lines up to the first that fails, or all of them with `keep_going`. It fails as that line did.
+pub async fn run_script(cx: &mut Context, keep_going: bool) -> Result {
     // A line holds at most one node, whose data may be base64.
     let longest = LONGEST_LINE.max(cx.settings.load()?.limits.request_size.saturating_mul(2));
     let (mut interpreter, mut lines) = (Interpreter::new(), read_lines(longest));
@@ -33,11 +34,17 @@ pub async fn run_script(cx: &mut Context) -> Result {
             }
         };
         let place = format!("line {number}");
-        let line = line.map_err(|failure| failure.at(&place).and("the script stops here"))?;
+        let line = line.map_err(|failure| failure.at(&place).and(STOPPED))?;
         match interpreter.run(cx, &line).await.map_err(|failure| failure.at(&place)) {
             Ok(()) => {}
             Err(failure) if matches!(failure.exit, Exit::Signal(_)) => return Err(failure),
-            Err(failure) => outcome = outcome.and(Err(cx.out.report(failure))),
+            Err(failure) if keep_going => outcome = outcome.and(Err(cx.out.report(failure))),
+            // Later lines may count on this one: after a failed `cp`, a `deleteall` would delete the only copy.
+            Err(failure) if failure.message.is_empty() => {
+                let status = failure.status();
+                return Err(failure.and(format!("{place}: ended with status {status}")).and(STOPPED));
+            }
+            Err(failure) => return Err(failure.and(STOPPED)),
         }
     }
     outcome

@@ -17,18 +17,59 @@ fn diagnosis(place: &Place, options: &str) -> Value {
 }
 
 #[test]
-fn flags_beat_variables_which_beat_the_file() {
+fn a_variable_never_redirects_a_file_on_the_command_line() {
     let [file, variable, flag] = ["file", "variable", "flag"].map(|name| {
         let place = Place::new();
         place.ok(&format!("set / {name}"));
         place
     });
-    variable.write("zk.toml", format!("servers = '{}'\narbiter = 'caller'", file.servers));
-    let mut alone = variable.command("--config zk.toml get /");
-    assert_eq!(Running::start(alone.env_remove("ZK__SERVERS")).finish().ok(), "file");
-    assert_eq!(variable.ok("--config zk.toml get /"), "variable");
+    let content = format!("servers = '{}'\narbiter = 'caller'\nconnect_timeout = '60s'", file.servers);
+    variable.write("zk.toml", content);
+    variable.write("serverless.toml", "arbiter = 'caller'");
+    let run = |arguments, name, value| Running::start(variable.command(arguments).env(name, value)).finish();
+    assert_eq!(run("--config zk.toml get /", "ZK__SERVERS", file.servers.as_str()).ok(), "file");
+    // The other cluster's settings stay away too.
+    let pinned = run("--config zk.toml create /a", "ZK__DEFAULT_ACL", "world:anyone:r");
+    pinned.fails(0, "zk.toml names other servers than ZK__SERVERS");
+    assert_eq!(file.ok("getAcl /a"), "world:anyone:cdrwa\n");
+
+    assert_eq!(run("get /", "ZKCTL_CONFIG", "zk.toml").ok(), "variable");
+    assert_eq!(variable.ok("--config serverless.toml get /"), "variable");
     assert_eq!(variable.ok(&format!("--config zk.toml --server {} get /", flag.servers)), "flag");
-    assert_eq!(variable.ok(&format!("-server {} -timeout 30000 get /", flag.servers)), "flag");
+}
+
+#[test]
+fn a_missing_chroot_is_named_with_the_command_that_creates_it() {
+    let outer = Place::new();
+    outer.ok("create /a");
+    let place = Place::at(format!("{}/my shop", outer.servers));
+    let mut advice = String::new();
+    for command in ["create -p /a/b", "create /a", "ls /", "ls -R /", "set /a x", "export /", "diff /a /b"] {
+        let ended = place.run(command);
+        assert!(!ended.errors.contains("-p creates"), "{ended:?}");
+        advice = ended.errors.split_once("my shop\", run: zkctl").expect(command).1.to_owned();
+    }
+    let mut copy = outer.command("cp -p /a /a --to-server");
+    Running::start(copy.arg(&place.servers)).finish().fails(1, &advice);
+
+    Running::start(place.program("sh").args(["-c", &format!("$ZKCTL {advice}")])).finish().ok();
+    place.ok("create -p /a/b");
+}
+
+#[test]
+fn a_write_without_an_answer_has_a_status_of_its_own() {
+    let (place, proxy) = (Place::new(), Proxy::start(Server::shared().address()).unwrap());
+    let server = format!("--server {}{}", proxy.connect_string(), place.root);
+    for (command, opcode) in [
+        ("create /a", opcode::CREATE),
+        ("set /a x", opcode::SET_DATA),
+        ("setAcl /a world:anyone:ra", opcode::SET_ACL),
+        ("delete /a", opcode::DELETE),
+    ] {
+        let _trap = proxy.once(move |frame| frame.reply_to == Some(opcode), Verdict::CutBefore);
+        place.run(&format!("{server} {command}")).fails(4, "");
+    }
+    assert_eq!(place.ok("ls /"), "");
 }
 
 #[test]
@@ -36,7 +77,10 @@ fn a_refused_connection_names_its_cause() {
     let port = Port::reserve().unwrap();
     let place = Place::at(port.address().to_string());
     assert_eq!(place.run("--timeout 1s ls /").fails(3, "refused"), "");
-    assert_eq!(place.feed("--timeout 1s", "ls /\nversion\nls /").errors.matches("refused").count(), 2);
+    assert_eq!(
+        place.feed("--timeout 1s --keep-going", "ls /\nversion\nls /").errors.matches("refused").count(),
+        2
+    );
     assert_eq!(diagnosis(&place, ""), "tcp");
 }
 
@@ -78,6 +122,15 @@ fn doctor_tells_role_and_version() {
     );
     assert!(report["failed"].is_null() && report["round_trip_ms"].is_number());
     assert_eq!(diagnosis(&Place::at(Server::shared().connect_string() + "/no-such-root"), ""), "read");
+}
+
+#[test]
+fn doctor_tells_two_servers_from_two_ways_to_one() {
+    let (server, proxy) = (Server::shared(), Proxy::start(Server::shared().address()).unwrap());
+    Place::at(format!("{},{}", server.connect_string(), proxy.connect_string())).ok("doctor");
+    let other = Server::start().unwrap();
+    let report = Place::at(format!("{},{}", server.connect_string(), other.connect_string())).run("doctor");
+    assert!(report.fails(3, "1 of 2").contains(&format!("another cluster than {}", server.connect_string())));
 }
 
 #[test]
@@ -130,6 +183,14 @@ fn the_ensemble_is_shown_and_changed() {
         (ensemble.leader().unwrap(), ensemble.followers().unwrap()[0].member_id().unwrap());
     let place = Place::at(leader.connect_string());
     let before = place.json("config");
+    assert_eq!(
+        place.ok(&format!("--server {} doctor", ensemble.connect_string())).matches("cluster    ok").count(),
+        3
+    );
+    let stranger = Server::shared().connect_string();
+    let mixed = place.run(&format!("--json --server {stranger},{} doctor", ensemble.connect_string()));
+    let reports = mixed.fails(3, "1 of 4 servers");
+    assert!(reports.lines().next().unwrap().contains("belongs to another cluster"), "{reports}");
     assert!(place.ok("config -c").contains(&leader.connect_string()));
     place.run(&format!("reconfig -remove {leaving}")).fails(1, "does not allow");
 
@@ -157,6 +218,10 @@ fn a_server_without_a_quorum_is_used_only_when_asked_for() {
     assert_eq!(place.ok("--read-only get /a"), "kept");
     assert!(place.ok("--read-only export /a").contains("\"kept\""));
     assert_eq!(place.ok("--read-only diff /a /a"), "");
+    place.write("service.toml", "allow_read_only = true");
+    for command in ["export /a", "diff /a /a"] {
+        assert_eq!(place.run(&format!("--config service.toml {command}")).fails(3, "may be stale"), "");
+    }
     place.run("--read-only deleteall /a").fails(1, "read-only");
     place.run("--read-only lock --no-wait /l -- true").fails(1, "a lock needs a server with a quorum");
     place.run("--read-only lock --wait 50ms /l -- true").fails(1, "with a quorum; gave up waiting");

@@ -28,9 +28,9 @@ fn planted() -> Place {
 fn the_format_is_fixed_and_comes_back_unchanged() {
     assert_eq!(planted().ok("export /t"), EXPORT);
     let windows = format!("\u{feff}{}\r\n", EXPORT.replace('\n', " \r\n"));
-    for export in [EXPORT, &windows, EXPORT.trim_end()] {
+    for export in [EXPORT, &windows, &EXPORT.replace('\n', "\r"), EXPORT.trim_end()] {
         let place = Place::new();
-        assert_eq!(place.feed("import /t", export).ok(), "imported 4 nodes\n");
+        assert_eq!(place.feed("import /t", export).ok(), place.summary("imported 4 nodes"));
         assert_eq!(place.ok("export /t"), EXPORT);
     }
 }
@@ -43,7 +43,7 @@ fn a_file_is_private_and_ephemeral_nodes_are_counted() {
     assert_eq!(place.ok("export /t -f out"), "exported 4 nodes, 1 ephemeral left out\n");
     assert_eq!(place.read("out"), EXPORT.replace("\"ephemeral\":0", "\"ephemeral\":1"));
     assert_eq!(place.directory.path().join("out").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(place.ok("import -p /deep/er -f out"), "imported 4 nodes\n");
+    assert_eq!(place.ok("import -p /deep/er -f out"), place.summary("imported 4 nodes"));
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn what_cannot_be_read_in_full_fails_the_export_and_spares_the_file() {
 #[test]
 fn an_interrupted_export_leaves_no_file() {
     let (place, proxy) = (planted(), Proxy::start(Server::shared().address()).unwrap());
-    let trap = proxy.once(|frame| frame.reply_to == Some(opcode::SYNC), Verdict::Hold);
+    let trap = proxy.once(|frame| frame.reply_to == Some(opcode::GET_ACL), Verdict::Hold);
     let export = place.start(&format!("--server {}{} export /t -f out", proxy.connect_string(), place.root));
     trap.wait().unwrap();
     let files = || place.directory.path().read_dir().unwrap().count();
@@ -88,6 +88,7 @@ fn a_faulty_export_writes_nothing() {
         (EXPORT.repeat(2), "more after the end marker"),
         (EXPORT.replace("\"version\":1", "\"version\":2"), "format version 2"),
         (EXPORT.replace("ip:10.0.0.0/8", "digest:bob:x"), "matches nobody"),
+        (EXPORT.replace("world:anyone:r\"]", "digest:ann:hunter2:r\"]"), "--force restores it"),
         (EXPORT.replace(",\"acl\":[\"world:anyone:r\"]", ""), "needs `path`, `acl`"),
         (EXPORT.replace("\"data\":\"\",", ""), "either `data` or `data_base64`"),
         (EXPORT.replace("/text", "/../text"), "'..'"),
@@ -106,11 +107,11 @@ fn a_faulty_export_writes_nothing() {
 fn an_import_overwrites_only_when_told_to() {
     let place = Place::new();
     place.write("in", EXPORT);
-    assert_eq!(place.ok("import /t -f in --dry-run"), "would import 4 nodes\n");
+    assert_eq!(place.ok("import /t -f in --dry-run"), place.summary("would import 4 nodes"));
     place.script("create /t mine\ncreate /t/other");
     place.run("import /t -f in").fails(1, "already exists; 0 nodes done");
     assert_eq!(place.script("get /t\nls /t"), "mine\nother\n");
-    assert_eq!(place.ok("import /t -f in --overwrite"), "imported 4 nodes, 1 there before\n");
+    assert_eq!(place.ok("import /t -f in --overwrite"), place.summary("imported 4 nodes, 1 there before"));
     assert_eq!(place.ok("ls /t"), "binary\nother\ntext\n");
 }
 

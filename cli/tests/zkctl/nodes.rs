@@ -45,6 +45,9 @@ fn failures_have_their_own_statuses_and_leave_the_output_empty() {
         ("create -t 0 /ttl", 2, "a TTL must be"),
         ("set -b /a !", 2, "not base64"),
         ("setAcl /a digest:bob:x:r", 2, "matches nobody"),
+        ("setAcl /a world:anyone:", 2, "allows nobody anything"),
+        ("cp /a/ /b", 2, "must not end with '/'"),
+        ("export /a -f nowhere/file", 2, "cannot write"),
         ("setquota -n 1 /a", 2, "without a chroot"),
         ("--timeout 0s ls /", 2, "between 1 ms"),
         ("--config nowhere.toml ls /", 2, "nowhere.toml"),
@@ -93,20 +96,21 @@ fn edit_saves_without_the_editors_newline() {
     assert_eq!(edit(&place, "echo >> \"$1\"").fails(0, "nothing changed"), "");
     edit(&place, "echo ' new' >> \"$1\"").ok();
     assert_eq!(place.ok("get /a.json"), "old new");
+    assert_eq!(edit(&place, r"printf '\r\n' >> $1").fails(0, "nothing changed"), "");
     assert_eq!(place.directory.path().read_dir().unwrap().count(), 1, "a draft is left");
 }
 
 #[test]
 fn edit_keeps_the_text_that_it_cannot_save() {
-    for (meanwhile, cause) in [
-        ("$ZKCTL delete /a.json; $ZKCTL create /a.json theirs", "someone changed the node"),
-        ("$ZKCTL set /a.json theirs", "someone changed the node"),
-        ("$ZKCTL set /a.json theirs; exit 1", "the editor failed"),
+    for (meanwhile, status, cause) in [
+        ("$ZKCTL delete /a.json; $ZKCTL create /a.json theirs", 1, "someone changed the node"),
+        ("$ZKCTL set /a.json theirs", 1, "someone changed the node"),
+        ("$ZKCTL set /a.json theirs; exit 1", 2, "the editor failed"),
     ] {
         let place = Place::new();
         place.ok("create /a.json old");
         let ended = edit(&place, &format!("echo mine > \"$1\"; {meanwhile}"));
-        ended.fails(1, cause);
+        ended.fails(status, cause);
         assert_eq!(place.read(ended.errors.split_once("is kept in ").unwrap().1.trim()), "mine\n");
         assert_eq!(place.ok("get /a.json"), "theirs");
     }

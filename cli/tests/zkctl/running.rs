@@ -101,6 +101,16 @@ impl Place {
         self.feed("", lines).ok()
     }
 
+    /// Runs every line, even after a failure.
+    pub fn attempt(&self, lines: impl AsRef<[u8]>) -> Ended {
+        self.feed("--keep-going", lines)
+    }
+
+    /// The last line of a job that changed this place.
+    pub fn summary(&self, counts: &str) -> String {
+        format!("{counts} on {}\n", self.servers)
+    }
+
     /// A script that has run these lines and waits for more, so that its session lives.
     pub fn session(&self, lines: &str) -> Running {
         let mut running = self.start("");

@@ -10,11 +10,44 @@ fn untimed(output: &str) -> Vec<&str> {
 }
 
 #[test]
-fn a_script_has_one_session_and_goes_on_after_a_failure() {
+fn a_script_stops_at_its_first_failure() {
+    let place = Place::new();
+    place.script("create /source only\ncreate /taken");
+    for (line, status, cause) in [
+        ("cp /source /taken", 1, "already exists"),
+        ("cpp /source /copy", 2, "unrecognized subcommand"),
+        ("export /source -f nowhere/backup", 2, "cannot write"),
+        ("diff /source /taken", 1, "line 1: ended with status 1"),
+        ("lock /lock -- false", 1, "line 1: ended with status 1"),
+    ] {
+        let ended = place.feed("", format!("{line}\ndeleteall /source"));
+        ended.fails(status, cause);
+        ended.fails(status, "the script stops here");
+    }
+    assert_eq!(place.ok("get /source"), "only");
+}
+
+#[test]
+fn a_script_runs_with_any_line_ends() {
+    for end in ["\n", "\r\n", "\r"] {
+        let script = ["# comment", "create /a b", "", "get /a", "get /missing", ""].join(end);
+        assert_eq!(Place::new().feed("", script).fails(1, "line 5: "), "/a\nb", "{end:?}");
+    }
+}
+
+#[test]
+fn a_no_break_space_is_text_only_between_quotes() {
+    let place = Place::new();
+    place.feed("", "create /a\u{a0}data").fails(2, "U+00A0");
+    assert_eq!(place.script("create /b 'x\u{a0}y'\nget /b\nls /"), "/b\nx\u{a0}y\nb\n");
+}
+
+#[test]
+fn a_script_has_one_session_and_can_go_on_after_a_failure() {
     let place = Place::new();
     let script = "\u{feff}# comment\r\ncreate -e /e {\"k\":\"v\"}\r\n\r\nget /missing\r\nnonsense\r\nget /e\r\n\
                   getEphemerals\r\nquit\r\ncreate /never\r\n";
-    let ended = place.feed("", script);
+    let ended = place.attempt(script);
     assert_eq!(ended.fails(1, "line 4: get \"/missing\""), "/e\n{\"k\":\"v\"}\n/e\n");
     ended.fails(1, "line 5: unrecognized subcommand");
     assert_eq!(place.ok("ls /"), "");
@@ -24,15 +57,15 @@ fn a_script_has_one_session_and_goes_on_after_a_failure() {
 fn relative_paths_are_refused_after_a_failed_cd() {
     let place = Place::new();
     let script = "create -p /a/b\ncd /a\ncreate 'c d'\nls ..\ncd typo\ndeleteall b\ncd /a\nls";
-    assert_eq!(place.feed("", script).fails(1, "the last cd failed"), "/a/b\n/a/c d\na\nb\nc d\n");
+    assert_eq!(place.attempt(script).fails(1, "the last cd failed"), "/a/b\n/a/c d\na\nb\nc d\n");
 }
 
 #[test]
 fn a_faulty_cd_or_connect_does_not_leave_the_script_where_it_was() {
     let place = Place::new();
     place.ok("create /a");
-    for faulty in ["cd /my app", "cd '/app", "connect other:port", "connect one two"] {
-        place.feed("", format!("{faulty}\ndeleteall a")).fails(2, "line 2: ");
+    for faulty in ["cd", "cd /a/", "cd /my app", "cd '/app", "connect other:port", "connect one two"] {
+        place.attempt(format!("{faulty}\ndeleteall a")).fails(2, "line 2: ");
         assert_eq!(place.ok("ls /"), "a\n", "{faulty}");
     }
 }
@@ -64,8 +97,8 @@ fn events_follow_the_command_that_caused_them() {
 fn credentials_reach_neither_the_history_nor_an_error() {
     let script = "addauth digest bob:hunter2\naddauth digest bob hunter2\naddAuth digest bob:hunter2\n\
                   adauth digest bob:hunter2\naddauth bob:hunter2\n--json addauth digest bob:hunter2\n\
-                  whoami\nredo 6\nredo 0\nhistory";
-    let ended = Place::new().feed("", script);
+                  whoami\nredo 6\nredo 0\ndigest bob hunter2\ndigest bob:hunter2\nhistory";
+    let ended = Place::new().attempt(script);
     assert!(!(ended.text() + &ended.errors).contains("hunter2"), "{ended:?}");
     assert_eq!(ended.text().matches("digest: bob").count(), 2);
     assert!(ended.text().contains("0 - addauth\n") && ended.text().contains("7 - whoami\n"));
@@ -76,7 +109,7 @@ fn a_password_in_an_acl_reaches_neither_the_history_nor_an_error() {
     let script = "addauth digest bob:hunter2\ncreate /a x auth:bob:hunter2:cdrwa\n\
                   setAcl /a world:anyone:r,digest:bob:hunter2:cdrwa\nsetAcl /a extra auth:bob:hunter2:cdrwa\n\
                   setAcl /a auth::cdrwa\nhistory";
-    let ended = Place::new().feed("", script);
+    let ended = Place::new().attempt(script);
     assert!(!(ended.text() + &ended.errors).contains("hunter2"), "{ended:?}");
     assert!(ended.text().ends_with("3 - setAcl\n4 - setAcl /a auth::cdrwa\n5 - history\n"), "{ended:?}");
     assert!(ended.errors.contains("line 4: wrong arguments"), "{ended:?}");
@@ -87,7 +120,7 @@ fn close_and_connect_change_the_session() {
     let (place, other) = (Place::new(), Place::new());
     let script =
         format!("create -e /e\nclose\nls /\nconnect\nls /\nconnect {}\ncreate /there", other.servers);
-    assert_eq!(place.feed("", script).fails(3, "line 3: the session is closed"), "/e\n/there\n");
+    assert_eq!(place.attempt(script).fails(3, "line 3: the session is closed"), "/e\n/there\n");
     assert_eq!(other.ok("ls /"), "there\n");
 }
 

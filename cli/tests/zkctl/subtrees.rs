@@ -1,8 +1,8 @@
 //! Commands on whole subtrees.
 
-use actix_zookeeper_testkit::{Proxy, Server, Verdict, opcode};
+use actix_zookeeper_testkit::{Ensemble, Mode, Proxy, Verdict, opcode};
 
-use crate::running::Place;
+use crate::running::{Place, until};
 
 fn planted() -> Place {
     let place = Place::new();
@@ -53,9 +53,9 @@ fn an_unreadable_node_is_reported_and_the_walk_goes_on() {
 fn a_copy_is_the_same_until_it_is_changed() {
     let (place, other) = (planted(), Place::new());
     let there = format!("--to-server {}", other.servers);
-    assert_eq!(place.ok(&format!("cp --dry-run /t /u {there}")), "would copy 6 nodes\n");
+    assert_eq!(place.ok(&format!("cp --dry-run /t /u {there}")), other.summary("would copy 6 nodes"));
     assert_eq!(other.ok("ls /"), "");
-    assert_eq!(place.ok(&format!("cp /t /u {there}")), "copied 6 nodes\n");
+    assert_eq!(place.ok(&format!("cp /t /u {there}")), other.summary("copied 6 nodes"));
     assert_eq!(place.ok(&format!("diff /t /u {there}")), "");
 
     other.script("delete /u/a/y\nset /u/c ''\nsetAcl /u/a-b world:anyone:ra\ncreate /u/a/z");
@@ -71,32 +71,61 @@ fn a_copy_is_the_same_until_it_is_changed() {
 #[test]
 fn deleteall_counts_what_it_deletes() {
     let place = planted();
-    assert_eq!(place.ok("deleteall --dry-run /t"), "would delete 6 nodes\n");
-    assert_eq!(place.ok("deleteall /t/a"), "deleted 3 nodes\n");
+    let _owner = place.session("create -e /t/e 123");
+    assert_eq!(
+        place.ok("deleteall --dry-run /t"),
+        place.summary("would delete 7 nodes (1 ephemeral, 19 B of data)")
+    );
+    let counts = place.json("deleteall --dry-run /t");
+    assert_eq!([&counts["nodes"], &counts["ephemeral"], &counts["bytes"]], [7, 1, 19]);
+    assert_eq!(place.ok("deleteall /t/a"), place.summary("deleted 3 nodes"));
     place.run("deleteall /t/a").fails(1, "does not exist");
     place.ok("deleteall --force /");
     assert_eq!(place.ok("ls /"), "");
 }
 
 #[test]
-fn a_lagging_server_catches_up_before_work_on_a_whole_subtree() {
-    let (place, proxy) = (planted(), Proxy::start(Server::shared().address()).unwrap());
-    for (late, (command, sign)) in [
-        ("cp /t /u", "copied 7 nodes"),
-        ("diff /t /u", "- /late1"),
-        ("export /t", "/late2"),
-        ("setAcl -R /t world:anyone:cdra", "changed 10 nodes"),
-        ("deleteall /t", "deleted 11 nodes"),
-    ]
-    .into_iter()
-    .enumerate()
-    {
-        let trap = proxy.once(|frame| frame.reply_to == Some(opcode::SYNC), Verdict::Hold);
-        let running = place.start(&format!("--server {}{} {command}", proxy.connect_string(), place.root));
-        trap.wait().unwrap();
-        place.ok(&format!("create /t/late{late}"));
-        proxy.release();
-        let ended = running.finish();
+fn diff_has_status_1_only_for_a_difference() {
+    let place = planted();
+    place.script("create /unreadable x world:anyone:a\ncreate /other");
+    assert_eq!(place.run("diff /t/c /t/a-b").fails(1, ""), "~ / (data)\n");
+    place.run("diff /t /missing").fails(2, "does not exist");
+    place.run("diff /unreadable /other").fails(2, "does not allow");
+}
+
+#[test]
+fn a_deposed_leader_hides_no_write() {
+    let ensemble = Ensemble::start(3).unwrap();
+    let (deposed, followers) = (ensemble.leader().unwrap(), ensemble.followers().unwrap());
+    let proxy = Proxy::start(deposed.address()).unwrap();
+    let others = Place::at(followers.iter().map(|it| it.connect_string()).collect::<Vec<_>>().join(","));
+    others.script("create -p /t/a old\ncp /t /before");
+    let commands = [
+        ("export /t", r#""data":"new""#),
+        ("cp /t /copy\nget /copy/a", "new"),
+        ("diff /before /t", "~ /a (data)"),
+        ("deleteall --dry-run /t", "would delete 3 nodes"),
+        ("sync\nget /t/a", "new"),
+    ];
+    let first = Place::at(proxy.connect_string());
+    let scripts = commands.map(|_| first.session("sync"));
+
+    deposed.pause().unwrap();
+    until(|| followers.iter().any(|it| it.mode() == Some(Mode::Leader)), || "a new leader".into());
+    others.script("set /t/a new\ncreate /t/b");
+    // The requests lie in the old leader's sockets when it wakes, so it handles them before it learns its fate.
+    let scripts = scripts.into_iter().zip(commands).map(|(mut script, (command, _))| {
+        let sent =
+            proxy.once(|frame| frame.reply_to.is_none() && frame.opcode != Some(opcode::PING), Verdict::Pass);
+        script.send(format!("{command}\n"));
+        sent.wait().unwrap();
+        script
+    });
+    let scripts: Vec<_> = scripts.collect();
+    deposed.resume().unwrap();
+
+    for (script, (command, sign)) in scripts.into_iter().zip(commands) {
+        let ended = script.finish();
         assert!(ended.text().contains(sign), "{command}: {ended:?}");
     }
 }

@@ -27,6 +27,11 @@ set -v 0 ROOT/versions refused
 delete -v 0 ROOT/versions
 create ROOT/deleted
 delete -v 0 ROOT/deleted
+create ROOT/older
+delete ROOT/older 0
+get ROOT/json true
+ls ROOT/json true
+stat ROOT/json true
 create ROOT/tree
 create ROOT/tree/a
 create ROOT/tree/a/b
@@ -63,7 +68,7 @@ fn commands_have_the_effects_of_zkcli() {
     zkcli.args(["-server", &place.servers]).env("CLIENT_JVMFLAGS", "-XX:TieredStopAtLevel=1");
     let mut zkcli = Running::start(&mut zkcli);
     zkcli.send(SCRIPT.replace("ROOT", "/theirs"));
-    let ours = place.feed("", SCRIPT.replace("ROOT", "/ours"));
+    let ours = place.attempt(SCRIPT.replace("ROOT", "/ours"));
     assert_eq!(ours.errors.lines().count(), 7, "{}", ours.errors);
     assert!(ours.text().contains("nodes: 3 used, soft limit 5, hard limit 7\n"), "{}", ours.text());
     zkcli.finish();
@@ -79,4 +84,19 @@ fn commands_have_the_effects_of_zkcli() {
     }
     let limits = |root| place.ok(&format!("get /zookeeper/quota/{root}/tree/zookeeper_limits"));
     assert_eq!(limits("ours"), limits("theirs"));
+}
+
+#[test]
+fn the_options_of_zkcli_are_taken_or_refused_with_the_cause() {
+    let (place, other) = (Place::new(), Place::new());
+    other.ok("create /there");
+    for options in [
+        "-server SERVERS -waitforconnection",
+        "-waitforconnection -r -timeout 30000 -server SERVERS",
+        "--timeout 1m -server SERVERS --read-only",
+    ] {
+        assert_eq!(place.ok(&format!("{} ls /", options.replace("SERVERS", &other.servers))), "there\n");
+    }
+    place.run("-client-configuration client.properties ls /").fails(2, "name it with --config");
+    place.run("get /my app").fails(2, "takes one path");
 }
