@@ -110,7 +110,7 @@ mod tests {
     #[test]
     fn every_example_in_the_help_is_accepted() {
         let (grammar, example) =
-            (Arguments::command(), Regex::new(r"(?m)^  (?:.*[|(] ?)?(zkctl .*?)(?:  | [|<>]|\)|$)").unwrap());
+            (Arguments::command(), Regex::new(r"(?m)^  (?:.*[|(] ?)?(zkctl.*?)(?:  | [|<>]|\)|$)").unwrap());
         let helps = grammar.get_subcommands().chain([&grammar]).filter_map(clap::Command::get_after_help);
         let helps = helps.map(ToString::to_string).collect::<Vec<_>>().join("\n");
         let examples: Vec<_> = example.captures_iter(&helps).map(|found| found[1].to_owned()).collect();

@@ -12,6 +12,12 @@ use crate::{
     failure::{Doing, Exit, Failure, Result},
 };
 
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub fn without_mark(content: &[u8]) -> &[u8] {
+    content.strip_prefix(BYTE_ORDER_MARK).unwrap_or(content)
+}
+
 pub fn is_standard(file: &Path) -> bool {
     file == Path::new("-")
 }

@@ -89,8 +89,8 @@ impl Digest {
         let file = self.file.as_deref().unwrap_or("-".as_ref());
         let content = input::read(cx, file, Limits::default().request_size).await?;
         let fault = |why| Exit::Usage.because(why).at(input::name(file));
-        let text = str::from_utf8(&content).map_err(|_| fault("is not UTF-8 text"))?;
-        let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        let text = str::from_utf8(input::without_mark(&content)).map_err(|_| fault("is not UTF-8 text"))?;
+        let password = text.trim_end_matches(['\r', '\n']);
         if password.contains(['\r', '\n']) {
             Err(fault("has more than one line"))
         } else {

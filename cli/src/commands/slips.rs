@@ -3,10 +3,13 @@
 use actix_zookeeper::Acl;
 use serde::de::IgnoredAny;
 
-use crate::failure::{Exit, Failure, Result};
+use crate::{
+    failure::{Exit, Failure, Result},
+    input::{BYTE_ORDER_MARK, without_mark},
+};
 
 pub fn is_blank(data: &[u8]) -> bool {
-    data.trim_ascii().is_empty()
+    without_mark(data).trim_ascii().is_empty()
 }
 
 /// Whether `data` is a JSON object or array. Lone values do not count, since `8080` is rarely meant as JSON.
@@ -20,17 +23,17 @@ pub fn check_replacement(path: &str, old: Option<&[u8]>, new: &[u8]) -> Result {
         return Err(refuse(path, "the new data is blank"));
     }
     let old = old.unwrap_or_default();
-    if is_json_document(without_mark(old))
-        && !is_json_document(if has_mark(old) { without_mark(new) } else { new })
-    {
-        let fault = match serde_json::from_slice::<IgnoredAny>(new) {
-            _ if has_mark(new) && !has_mark(old) => "starts with a byte order mark".into(),
-            Ok(_) => "is a lone value, not an object or array".into(),
-            Err(error) => format!("is not JSON ({error})"),
-        };
-        return Err(refuse(path, &format!("it holds a JSON document, and the new data {fault}")));
+    // The readers of a document that starts with a byte order mark evidently accept one.
+    let new = if old.starts_with(BYTE_ORDER_MARK) { without_mark(new) } else { new };
+    if !is_json_document(without_mark(old)) || is_json_document(new) {
+        return Ok(());
     }
-    Ok(())
+    let fault = match serde_json::from_slice::<IgnoredAny>(new) {
+        _ if new.starts_with(BYTE_ORDER_MARK) => "starts with a byte order mark".into(),
+        Ok(_) => "is a lone value, not an object or array".into(),
+        Err(error) => format!("is not JSON ({error})"),
+    };
+    Err(refuse(path, &format!("it holds a JSON document, and the new data {fault}")))
 }
 
 /// Refuses data that is an ACL: with its DATA left out, `create PATH ACL` would make a node that is open to all.
@@ -49,14 +52,4 @@ pub fn check_is_no_acl(path: &str, data: &[u8]) -> Result {
 
 pub fn refuse(path: &str, why: &str) -> Failure {
     Exit::Usage.because(format!("{path:?} was not written: {why}; add --force if that is meant"))
-}
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-fn has_mark(data: &[u8]) -> bool {
-    data.starts_with(BYTE_ORDER_MARK)
-}
-
-fn without_mark(data: &[u8]) -> &[u8] {
-    data.strip_prefix(BYTE_ORDER_MARK).unwrap_or(data)
 }

@@ -43,8 +43,9 @@ impl Content {
         };
         if self.base64 {
             data.retain(|byte| !byte.is_ascii_whitespace());
-            data =
-                BASE64_STANDARD.decode(data).map_err(|error| Exit::Usage.because(error).at("not base64"))?;
+            data = BASE64_STANDARD
+                .decode(input::without_mark(&data))
+                .map_err(|error| Exit::Usage.because(error).at("not base64"))?;
         }
         Ok(Some(data))
     }

@@ -13,6 +13,7 @@ fn data_stays_exact() {
     assert_eq!(place.run("get /bytes").bytes, bytes);
 
     place.script("create /null\ncreate /empty ''\ncreate /text -5\ncreate -b /binary /wA=");
+    place.feed("set -b /text -f -", "\u{feff}LT\r\nU=\r\n").ok();
     assert_eq!(place.ok("get /text"), "-5");
     assert_eq!(place.ok("get /null"), "");
     assert_eq!(place.json("get /null").get("data"), Some(&Value::Null));

@@ -5,9 +5,10 @@ use crate::running::{Place, Running};
 const DOCUMENT: &str = r#"{"limit":5}"#;
 
 /// New data for a node that holds [`DOCUMENT`], and why it is refused.
-const ACCIDENTS: [(&str, &str); 7] = [
+const ACCIDENTS: [(&str, &str); 8] = [
     ("", "is blank"),
     (" \r\n", "is blank"),
+    ("\u{feff}\r\n", "is blank"),
     ("null\n", "a lone value"),
     (r#"{"limit":"#, "is not JSON (EOF"),
     ("{}\n{}\n", "is not JSON (trailing"),
