@@ -27,7 +27,7 @@ fn the_shell_blocks_work_one_after_another() {
     let lines = readme.chain(manual).collect::<Vec<_>>().join("\n").replace("zk1,zk2,zk3", &place.servers);
     let mut bash = place.program("bash");
     bash.args(["-eo", "pipefail", "-c", &format!("PATH=${{ZKCTL%/*}}:$PATH\n{lines}")]);
-    // The variable would beat the servers of new.toml.
+    // Only a file that --config names overrides the variable.
     let ended = Running::start(bash.env_remove("ZK__SERVERS").env("ZKCTL_CONFIG", "old.toml")).finish();
     assert_eq!(ended.status, 0, "{}", ended.errors);
 
