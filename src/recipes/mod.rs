@@ -25,6 +25,7 @@ mod read_write_lock;
 mod retry;
 mod semaphore;
 mod shared_node;
+mod snapshot;
 mod task;
 
 pub use barrier::Barrier;
@@ -45,3 +46,4 @@ pub use observe::Observed;
 pub use persistent_node::{NodeState, PersistentNode, PersistentNodeBuilder};
 pub use read_write_lock::{ReadWriteLock, WriteGuard};
 pub use semaphore::Semaphore;
+pub use snapshot::Snapshot;

@@ -2,6 +2,7 @@
 
 mod instance;
 mod json;
+mod pool;
 mod service;
 mod uri_spec;
 

@@ -1,71 +1,83 @@
 //! The instances of one service, served from a cache.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures_util::{Stream, StreamExt, stream::ReadyChunks};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::{ServiceInstance, json};
+use super::{ServiceInstance, pool::Pool};
 use crate::{
     Result,
-    recipes::{Cache, CacheEvents, CacheState, CachedNode},
+    recipes::{Cache, CacheEvents, CacheState, Snapshot},
 };
 
-/// Events that are answered with one view.
+/// How many of the cache's events are answered with one view.
 const EVENTS_AT_ONCE: usize = 1024;
 
-/// The instances of one service, kept up to date by a [`Cache`]. Reading takes no round trip. Clones share all.
+/// The instances of one service, kept up to date by a [`Cache`]. Reading takes no round trip.
 ///
-/// A node that does not hold an instance's JSON is [left out](Self::left_out), with a warning in the log.
+/// Clones share their turns and their reported failures. A node that does not hold an instance's JSON is
+/// [left out](Self::left_out), with a warning in the log.
 #[derive(Clone, Debug)]
 pub struct Service {
     cache: Cache,
-    parsed: Arc<Mutex<Parsed>>,
-}
-
-#[derive(Debug, Default)]
-struct Parsed {
-    revision: u64,
-    by_path: HashMap<String, (CachedNode, Result<Arc<ServiceInstance>, String>)>,
-    all: Arc<[Arc<ServiceInstance>]>,
-    available: Vec<Arc<ServiceInstance>>,
-    turn: usize,
+    pool: Arc<Mutex<Pool>>,
+    failure_timeout: Duration,
 }
 
 impl Service {
     pub(super) fn new(cache: Cache) -> Self {
-        // Programs that start together would otherwise all begin with the same instance.
-        let parsed = Parsed { turn: fastrand::usize(..), ..Parsed::default() };
-        Self { cache, parsed: Arc::new(Mutex::new(parsed)) }
+        Self { cache, pool: Arc::new(Mutex::new(Pool::new([]))), failure_timeout: Duration::from_secs(10) }
     }
 
-    /// All instances, also those that are not [available](ServiceInstance::is_available), sorted by their nodes' names.
-    pub fn instances(&self) -> Arc<[Arc<ServiceInstance>]> {
-        self.parsed.lock().refreshed(&self.cache).all.clone()
+    /// Leaves out the instance with this id, such as the caller's own.
+    ///
+    /// The result has turns and reported failures of its own, and earlier clones still have the instance.
+    #[must_use]
+    pub fn without(self, id: impl Into<String>) -> Self {
+        let pool = Pool::new(self.pool.lock().excluded().cloned().chain([id.into()]));
+        Self { pool: Arc::new(Mutex::new(pool)), ..self }
+    }
+
+    /// How long an instance is passed over after [`report_failure`](Self::report_failure). The default is 10 seconds.
+    #[must_use]
+    pub fn failure_timeout(self, failure_timeout: Duration) -> Self {
+        Self { failure_timeout, ..self }
+    }
+
+    /// All instances, sorted by their nodes' names, including those that [`pick`](Self::pick) passes over.
+    pub fn instances(&self) -> Snapshot<Arc<[Arc<ServiceInstance>]>> {
+        // The state comes first, so that instances from before a reload are never called current.
+        Snapshot { state: self.state(), value: self.pool().instances() }
     }
 
     /// The next of the [available](ServiceInstance::is_available) instances, which take turns.
+    ///
+    /// It passes over those that have [failed](Self::report_failure), unless all have. While the [state](Self::state)
+    /// is not current it picks among the last known, so that an outage of ZooKeeper does not stop the service's calls.
     pub fn pick(&self) -> Option<Arc<ServiceInstance>> {
-        let mut parsed = self.parsed.lock();
-        let Parsed { available, turn, .. } = parsed.refreshed(&self.cache);
-        *turn = turn.wrapping_add(1);
-        available.get(turn.checked_rem(available.len())?).cloned()
+        self.pool().pick()
     }
 
-    /// The paths of the nodes that are not among the [instances](Self::instances), each with the reason.
+    /// Reports that a call to `instance` failed, so that [`pick`](Self::pick) passes over it for a while.
+    ///
+    /// That ends after the [`failure_timeout`](Self::failure_timeout), or when the instance's registration changes.
+    /// Nothing is written to ZooKeeper.
+    pub fn report_failure(&self, instance: &ServiceInstance) {
+        self.pool().pass_over(instance, self.failure_timeout);
+    }
+
+    /// The paths of the nodes that hold no usable instance, each with the reason.
     pub fn left_out(&self) -> BTreeMap<String, String> {
-        let mut parsed = self.parsed.lock();
-        let nodes = parsed.refreshed(&self.cache).by_path.iter();
-        let unusable =
-            nodes.filter_map(|(path, (_, instance))| Some((path.clone(), instance.clone().err()?)));
         let unreadable =
             self.cache.unreadable().into_iter().map(|path| (path, "it cannot be read".to_owned()));
-        unusable.chain(unreadable).collect()
+        self.pool().unusable().chain(unreadable).collect()
     }
 
     /// Whether it is following the server. While it is not, it serves the instances that it last knew.
@@ -86,37 +98,12 @@ impl Service {
             last: None,
         }
     }
-}
 
-impl Parsed {
-    fn refreshed(&mut self, cache: &Cache) -> &mut Self {
-        let revision = cache.revision();
-        if std::mem::replace(&mut self.revision, revision) != revision {
-            let mut known = std::mem::take(&mut self.by_path);
-            let mut all = Vec::new();
-            for node in cache.children_of(cache.path()) {
-                let instance = match known.remove(&node.path) {
-                    Some((old, instance)) if old.data == node.data => instance,
-                    _ => parse(&node),
-                };
-                all.extend(instance.iter().cloned());
-                self.by_path.insert(node.path.clone(), (node, instance));
-            }
-            self.available = all.iter().filter(|instance| instance.is_available()).cloned().collect();
-            self.all = all.into();
-        }
-        self
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        let mut pool = self.pool.lock();
+        pool.refresh(&self.cache);
+        pool
     }
-}
-
-fn parse(node: &CachedNode) -> Result<Arc<ServiceInstance>, String> {
-    let checked = |instance: ServiceInstance| match instance.check_uri() {
-        Ok(()) => Ok(Arc::new(instance)),
-        Err(fault) => Err(format!("{:?}: {fault}", node.path)),
-    };
-    let parsed =
-        json::parse(&node.data).map_err(|error| format!("{:?}: {error}", node.path)).and_then(checked);
-    parsed.inspect_err(|error| tracing::warn!(%error, "an instance is left out"))
 }
 
 /// An item of [`ServiceChanges`].
@@ -147,8 +134,8 @@ impl Stream for ServiceChanges {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<ServiceView>> {
         while std::task::ready!(self.events.poll_next_unpin(cx)).is_some() {
-            // The state first, so that instances from before a reload are never called current.
-            let view = ServiceView { state: self.service.state(), instances: self.service.instances() };
+            let Snapshot { value: instances, state } = self.service.instances();
+            let view = ServiceView { instances, state };
             if self.last.replace(view.clone()).is_none_or(|last| last != view) {
                 return Poll::Ready(Some(view));
             }

@@ -1,0 +1,52 @@
+use std::ops::Deref;
+
+use super::CacheState;
+
+/// A value that was read from a cache, and whether the cache was following the server at that moment.
+///
+/// It dereferences to the value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot<T> {
+    pub(super) value: T,
+    pub(super) state: CacheState,
+}
+
+impl<T> Snapshot<T> {
+    /// Whether the value lacked only the changes that were on their way. If not, it may be of any age.
+    pub fn is_current(&self) -> bool {
+        self.state == CacheState::Current
+    }
+
+    /// The state that the cache was in.
+    pub fn state(&self) -> &CacheState {
+        &self.state
+    }
+
+    /// The value, current or not.
+    pub fn into_inner(self) -> T {
+        self.value
+    }
+}
+
+impl<T> Deref for Snapshot<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: PartialEq> PartialEq<T> for Snapshot<T> {
+    fn eq(&self, value: &T) -> bool {
+        self.value == *value
+    }
+}
+
+impl<T: IntoIterator> IntoIterator for Snapshot<T> {
+    type Item = T::Item;
+    type IntoIter = T::IntoIter;
+
+    fn into_iter(self) -> T::IntoIter {
+        self.value.into_iter()
+    }
+}
