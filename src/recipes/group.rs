@@ -1,60 +1,99 @@
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Cache, CacheState, Changes, Observed, PersistentNode,
+    Cache, CacheState, Changes, NodeState, Observed, PersistentNode, PersistentNodeBuilder, Snapshot,
     changes::Publisher,
     error::{check_name, closed},
     task::{Task, with_timeout},
 };
-use crate::{Client, Result, path};
+use crate::{Client, Result, SessionState, messages::IntoData, path};
+
+const JOIN: &str = "join group";
 
 /// The payload of each member of a [`Group`], by id.
 pub type Members = BTreeMap<String, Bytes>;
 
 /// The live members at a path, which shares its nodes with Curator's `GroupMember`. It needs ZooKeeper 3.6.
 ///
-/// One can join it, or only look on. It lists exactly the nodes that exist, so a member that is cut off goes missing
-/// from its own list too.
+/// A program can join the group, or only follow it.
 #[derive(Clone, Debug)]
 pub struct Group {
     zk: Client,
     cache: Cache,
+    /// The state of each member that joined through this group or a clone, by id.
+    joined: Arc<Mutex<BTreeMap<String, watch::Receiver<NodeState>>>>,
 }
 
 impl Group {
     /// Starts to follow the group at `path`, which need not exist, and waits for its members.
     pub async fn open(zk: &Client, path: impl Into<String>) -> Result<Self> {
-        Ok(Self { zk: zk.clone(), cache: Cache::children(zk, path).await? })
+        Ok(Self { zk: zk.clone(), cache: Cache::children(zk, path).await?, joined: Arc::default() })
     }
 
-    /// Is a member, in this session and the following, until the returned node is closed or dropped.
+    /// Adds a member, which stays in this session and the following until the returned node is closed or dropped.
     ///
     /// If another member has this `id` until `timeout`, it fails as [`Occupied`](crate::ErrorKind::Occupied).
     pub async fn join(
         &self,
-        id: &str,
-        payload: impl AsRef<[u8]>,
+        id: impl AsRef<str>,
+        payload: impl IntoData,
         timeout: Duration,
     ) -> Result<PersistentNode> {
+        self.start(self.member(id.as_ref(), payload)?, timeout).await
+    }
+
+    /// Like [`join`](Self::join), and takes the place of a member with this `id` at once.
+    ///
+    /// A program that restarts after a crash then need not wait for its last session to expire. If the other member
+    /// is alive after all, its node turns [`Occupied`](NodeState::Occupied) until ours is gone.
+    pub async fn join_replacing(
+        &self,
+        id: impl AsRef<str>,
+        payload: impl IntoData,
+        timeout: Duration,
+    ) -> Result<PersistentNode> {
+        self.start(self.member(id.as_ref(), payload)?.replace(), timeout).await
+    }
+
+    fn member(&self, id: &str, payload: impl IntoData) -> Result<PersistentNodeBuilder> {
+        check_name(JOIN, self.cache.path(), "id", id)?;
+        Ok(PersistentNode::builder(&self.zk, path::join(self.cache.path(), id), payload))
+    }
+
+    async fn start(&self, member: PersistentNodeBuilder, timeout: Duration) -> Result<PersistentNode> {
         let (cache, started) = (self.cache.clone(), Instant::now());
-        check_name("join group", cache.path(), "id", id)?;
-        let node =
-            PersistentNode::builder(&self.zk, path::join(cache.path(), id), payload).start(timeout).await?;
+        let node = member.start_as(JOIN, timeout).await?;
         let left = timeout.saturating_sub(started.elapsed());
-        with_timeout(&self.zk, "join group", node.path(), left, async move { cache.sync().await }).await?;
+        with_timeout(&self.zk, JOIN, node.path(), left, async move { cache.sync().await }).await?;
+
+        let mut joined = self.joined.lock();
+        joined.retain(|_, state| *state.borrow() != NodeState::Closed);
+        joined.insert(path::name(node.path()).to_owned(), node.watch_state());
         Ok(node)
     }
 
-    /// The members as last heard of, without a round trip.
-    pub fn members(&self) -> Members {
+    /// The members as last heard of, without a round trip, and whether that list [is current](Snapshot::is_current).
+    ///
+    /// A member that is cut off goes missing from its own list, since the others may have dropped it already.
+    pub fn members(&self) -> Snapshot<Members> {
+        let state = self.cache.state();
         let nodes = self.cache.children_of(self.cache.path());
-        nodes.into_iter().map(|node| (node.name().to_owned(), node.data)).collect()
+        let mut members: Members =
+            nodes.into_iter().map(|node| (node.name().to_owned(), node.data)).collect();
+        if state != CacheState::Current {
+            let is_connected = self.zk.status().state == SessionState::Connected;
+            for (id, node) in &*self.joined.lock() {
+                if !(is_connected && matches!(*node.borrow(), NodeState::Present { .. })) {
+                    members.remove(id);
+                }
+            }
+        }
+        Snapshot { value: members, state }
     }
 
     /// The members now, and whenever one comes, goes or changes its payload.
@@ -65,8 +104,9 @@ impl Group {
             while events.next().await.is_some() {
                 // One list serves for a whole burst.
                 while let Some(Some(_)) = events.next().now_or_never() {}
-                match group.cache.state() {
-                    CacheState::Current => publisher.publish(Some(Observed::Current(group.members()))),
+                let Snapshot { value: members, state } = group.members();
+                match state {
+                    CacheState::Current => publisher.publish(Some(Observed::Current(members))),
                     CacheState::Stale => publisher.publish(Some(Observed::Disconnected)),
                     CacheState::Stopped(cause) => return publisher.finish(Some(Observed::Failed(cause))),
                 }

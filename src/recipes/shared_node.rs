@@ -3,13 +3,15 @@
 //! Repeating such a write after a lost reply could undo what someone did in between. So it is repeated only if the
 //! server shows that it was not applied. All of these go on across sessions, and have no deadline of their own.
 
+use bytes::Bytes;
+
 use super::{
     error::occupied,
     retry::{read_latest, retry_across_sessions},
 };
 use crate::{
-    Acl, Client, Error, ErrorKind, Outcome, Result, Stat,
-    messages::{Create, Delete, Multi, SetData},
+    Client, Error, ErrorKind, Outcome, Result, Stat,
+    messages::{Create, Delete, Multi, MultiResult, SetData},
     path,
     retry::Retry,
     tree::{Parents, create_with_parents},
@@ -20,7 +22,9 @@ pub(super) async fn ensure(zk: &Client, path: &str) -> Result<()> {
     let mut attempts = Attempts::new(zk);
     loop {
         let is_there = match look_with_parent(zk, path).await {
-            Ok((None, parent)) => attempts.create(zk, path, &[], parent).await?,
+            Ok((None, parent)) => {
+                attempts.create(zk, path, parent, async { zk.create(path, "").await.map(drop) }).await?
+            }
             Err(error) if error.kind() != ErrorKind::NoAuth => return Err(error),
             _ => true,
         };
@@ -31,17 +35,22 @@ pub(super) async fn ensure(zk: &Client, path: &str) -> Result<()> {
 }
 
 /// Creates the node or replaces its data. An ephemeral node is someone else's, and is left alone.
-pub(super) async fn put(zk: &Client, path: &str, data: &[u8]) -> Result<()> {
+///
+/// A write can name only a version. So the node starts at version 1, which tells it from any new node in its place.
+pub(super) async fn put(zk: &Client, path: &str, data: Bytes) -> Result<()> {
+    let create = || async {
+        create_with_version(zk, Multi::new(), path, |create| create, data.clone(), true).await.map(drop)
+    };
     let mut attempts = Attempts::new(zk);
     loop {
         let (node, parent) = look_with_parent(zk, path).await?;
         let is_done = match node {
-            None => attempts.create(zk, path, data, parent).await?,
+            None => attempts.create(zk, path, parent, create()).await?,
             Some(stat) if stat.is_ephemeral() && attempts.unanswered.is_none() => {
                 return Err(occupied("publish", path, stat.ephemeral_owner));
             }
-            Some(_) if attempts.unanswered.is_some() && holds(zk, path, data).await => true,
-            Some(stat) => attempts.make(Some(stat.mzxid), set_if_persistent(zk, path, data)).await?,
+            Some(_) if attempts.unanswered.is_some() && has_data(zk, path, &data).await => true,
+            Some(stat) => attempts.make(Some(stat.mzxid), update(zk, path, &data, stat.version)).await?,
         };
         if is_done {
             return Ok(());
@@ -51,7 +60,7 @@ pub(super) async fn put(zk: &Client, path: &str, data: &[u8]) -> Result<()> {
 
 /// Deletes the node that is there now, if any, and never one that follows it.
 pub(super) async fn remove(zk: &Client, path: &str) -> Result<()> {
-    let meant = match look(zk, path).await {
+    let mut meant = match look(zk, path).await {
         Ok(None) => return Ok(()),
         // It cannot be told from one that follows it, so it gets one attempt.
         Err(error) if error.kind() == ErrorKind::NoAuth => None,
@@ -59,13 +68,16 @@ pub(super) async fn remove(zk: &Client, path: &str) -> Result<()> {
     };
     let mut policy = Retry::forever(zk).across_sessions();
     loop {
-        match zk.delete(path).await {
+        let delete = Delete::new(path).version(meant.map_or(-1, |stat| stat.version));
+        match zk.send(delete).await {
+            Err(error) if error.kind() == ErrorKind::BadVersion => {}
             Err(error) if meant.is_some() && policy.allows(&error) => _ = policy.pause().await,
             Err(error) if error.kind() != ErrorKind::NoNode => return Err(error),
             _ => return Ok(()),
         }
-        if look(zk, path).await?.map(|stat| stat.czxid) != meant.map(|stat| stat.czxid) {
-            return Ok(());
+        match look(zk, path).await? {
+            Some(now) if meant.is_some_and(|stat| stat.czxid == now.czxid) => meant = Some(now),
+            _ => return Ok(()),
         }
     }
 }
@@ -102,8 +114,7 @@ impl Attempts {
         let Err(error) = write.await else { return Ok(true) };
         match error.kind() {
             // Someone came between the look and the write.
-            ErrorKind::NodeExists => {}
-            ErrorKind::NoChildrenForEphemerals if error.multi_index().is_some() => {}
+            ErrorKind::NodeExists | ErrorKind::BadVersion => {}
             ErrorKind::NoNode if last_change.is_some() => {}
             _ if !self.policy.allows(&error) => return Err(error),
             _ => self.unanswered = (error.outcome() == Outcome::Unknown).then_some((error, last_change)),
@@ -112,7 +123,13 @@ impl Attempts {
         Ok(false)
     }
 
-    async fn create(&mut self, zk: &Client, path: &str, data: &[u8], parent: Parent) -> Result<bool> {
+    async fn create(
+        &mut self,
+        zk: &Client,
+        path: &str,
+        parent: Parent,
+        create: impl Future<Output = Result<()>>,
+    ) -> Result<bool> {
         let directory = path::parent(path).unwrap_or("/");
         let last_change = match parent {
             Parent::Missing if directory != "/" && self.unanswered.is_none() => {
@@ -129,7 +146,7 @@ impl Attempts {
             Parent::Missing | Parent::Unreadable => None,
             Parent::Present { pzxid } => Some(pzxid),
         };
-        self.make(last_change, async { zk.create(path, data).await.map(drop) }).await
+        self.make(last_change, create).await
     }
 }
 
@@ -153,20 +170,37 @@ async fn look_with_parent(zk: &Client, path: &str) -> Result<(Option<Stat>, Pare
     .await
 }
 
-async fn holds(zk: &Client, path: &str, data: &[u8]) -> bool {
+async fn has_data(zk: &Client, path: &str, data: &[u8]) -> bool {
     retry_across_sessions(zk, || zk.get(path)).await.is_ok_and(|(held, _)| held == data)
 }
 
-/// A version cannot tell a node from an ephemeral one that has just replaced it, but only one of them can have a
-/// child. This child comes and goes within the transaction, so nobody can read it.
-async fn set_if_persistent(zk: &Client, path: &str, data: &[u8]) -> Result<()> {
-    let child = path::join(path, &uuid::Uuid::new_v4().to_string());
-    let test = Multi::new().and(Create::new(&child, "").acl([Acl::open()])).and(Delete::new(child));
-    match zk.send(test.and(SetData::new(path, data))).await {
-        // An ACL or a quota may allow new data, and no child.
-        Err(error) if matches!(error.kind(), ErrorKind::NoAuth | ErrorKind::QuotaExceeded) => {
-            zk.set(path, data).await.map(drop)
-        }
-        result => result.map(drop),
+async fn update(zk: &Client, path: &str, data: &Bytes, version: i32) -> Result<()> {
+    match zk.send(SetData::new(path, data.clone()).version(version)).await? {
+        stat if stat.is_ephemeral() => Err(occupied("publish", path, stat.ephemeral_owner)
+            .because("it took the published node's place with the same version, and was overwritten")
+            .with_outcome(Outcome::Unknown)),
+        _ => Ok(()),
     }
+}
+
+/// Sends `steps` and the creation of a node of some `kind` as one transaction. Returns the node's stat if it is told.
+///
+/// With `version_one`, the data is set in a step of its own, which gives the node version 1 if its ACL allows writes.
+pub(super) async fn create_with_version(
+    zk: &Client,
+    steps: Multi,
+    path: &str,
+    kind: fn(Create) -> Create,
+    data: Bytes,
+    version_one: bool,
+) -> Result<Option<Stat>> {
+    if version_one {
+        let steps = steps.clone().and(kind(Create::new(path, ""))).and(SetData::new(path, data.clone()));
+        match zk.send(steps).await.map(|mut results| results.pop()) {
+            Ok(Some(MultiResult::Set(stat))) => return Ok(Some(stat)),
+            Err(error) if error.kind() == ErrorKind::NoAuth => {}
+            other => return other.map(|_| None),
+        }
+    }
+    zk.send(steps.and(kind(Create::new(path, data)))).await.map(|_| None)
 }

@@ -2,12 +2,12 @@ use std::time::Duration;
 
 use actix_zookeeper::{
     ErrorKind,
-    recipes::{Changes, Group, Members, Observed},
+    recipes::{Changes, Group, Members, NodeState, Observed},
 };
 use actix_zookeeper_testkit::Server;
 
 use crate::{
-    common::{PATIENCE, expire, next, rig::Rig, sandbox, until},
+    common::{PATIENCE, expire, neighbour, next, rig::Rig, sandbox, until},
     support::until_item,
 };
 
@@ -59,4 +59,42 @@ async fn an_id_that_is_taken_or_is_no_name_is_refused() {
         );
     }
     assert_eq!(group.members(), members(&[("a", "first")]));
+}
+
+#[tokio::test]
+async fn a_member_that_is_cut_off_knows_that_its_list_is_stale() {
+    let rig = Rig::new().await;
+    let _b = Group::open(&rig.other, "/group").await.unwrap().join("b", "2", PATIENCE).await.unwrap();
+    let group = Group::open(&rig.zk, "/group").await.unwrap();
+    let _a = group.join("a", "1", PATIENCE).await.unwrap();
+    assert!(group.members().is_current());
+
+    rig.unplug();
+    until(async || !group.members().is_current()).await;
+    assert_eq!(group.members(), members(&[("b", "2")]));
+    rig.proxy.accept().unwrap();
+    until(async || group.members().is_current()).await;
+    assert_eq!(group.members(), members(&[("a", "1"), ("b", "2")]));
+    rig.zk.close().await.unwrap();
+    until(async || !group.members().is_current()).await;
+    assert_eq!(group.members(), members(&[("b", "2")]));
+}
+
+#[tokio::test]
+async fn a_restarted_member_replaces_its_namesake_without_waiting_for_its_session() {
+    let rig = Rig::new().await;
+    let old = Group::open(&rig.zk, "/group").await.unwrap().join("a", "old", PATIENCE).await.unwrap();
+    rig.unplug();
+    let restarted = neighbour(&rig.other).await;
+    let group = Group::open(&restarted, "/group").await.unwrap();
+    let _new = group.join_replacing("a", "new", PATIENCE).await.unwrap();
+    assert_eq!(group.members(), members(&[("a", "new")]));
+
+    // It was not dead after all. Neither it nor the end of its session disturbs the new member.
+    rig.proxy.accept().unwrap();
+    let occupied = NodeState::Occupied { owner: restarted.status().session_id.unwrap() };
+    until_item(&mut old.changes(), |state| *state == occupied).await;
+    let before = restarted.get("/group/a").await.unwrap();
+    rig.zk.close().await.unwrap();
+    assert_eq!(restarted.get("/group/a").await.unwrap(), before);
 }

@@ -53,13 +53,13 @@ async fn a_persistent_node_and_a_registration() {
     rig.zk.create("/db", "").await.unwrap();
     let node = PersistentNode::builder(&rig.zk, "/node", "").start(PATIENCE);
     let node = starts_with_one_create(&rig, node).await.unwrap();
-    costs(&rig, &[MULTI, EXISTS], &[DELETE], node.close()).await.unwrap();
+    costs(&rig, &[SYNC, EXISTS], &[DELETE], node.close()).await.unwrap();
     until_watches(&rig.zk, 0).await;
 
     let discovery = Discovery::new(&rig.zk, "/");
     let registration = discovery.register(ServiceInstance::new("db", "host", 1), PATIENCE);
     let registration = starts_with_one_create(&rig, registration).await.unwrap();
-    costs(&rig, &[MULTI, EXISTS], &[DELETE], registration.close()).await.unwrap();
+    costs(&rig, &[SYNC, EXISTS], &[DELETE], registration.close()).await.unwrap();
 }
 
 #[tokio::test]

@@ -101,35 +101,73 @@ async fn publishing_undoes_neither_a_later_removal_nor_a_later_update() {
 
 #[tokio::test]
 async fn publishing_spares_a_registration_that_takes_the_path_after_its_look() {
+    for (is_ours, is_removed_first) in [(true, false), (true, true), (false, false)] {
+        let rig = Rig::new().await;
+        rig.other.create("/db", "").await.unwrap();
+        if is_ours {
+            publish(&rig.other, 1).await.unwrap();
+        } else {
+            rig.other.create(INSTANCE, "{}").await.unwrap();
+        }
+        let trap = rig.proxy.once(write_request, Verdict::Hold);
+        let zk = rig.zk.clone();
+        let publishing = tokio::spawn(async move { publish(&zk, 2).await });
+        until(async || trap.has_sprung()).await;
+        if is_removed_first {
+            rig.other.delete(INSTANCE).await.unwrap();
+        }
+        let mut dynamic = instance(3);
+        dynamic.service_type = ServiceType::Dynamic;
+        let _registration = Discovery::new(&rig.other, "/").register(dynamic, PATIENCE).await.unwrap();
+        until(async || {
+            rig.proxy.release();
+            publishing.is_finished()
+        })
+        .await;
+        assert_eq!(port(&rig.other).await, Some(3));
+        assert!(matches!(publishing.await.unwrap().unwrap_err().kind(), ErrorKind::Occupied { .. }));
+    }
+}
+
+#[tokio::test]
+async fn a_removal_spares_a_registration_that_takes_the_path_after_its_look() {
     let rig = Rig::new().await;
     publish(&rig.other, 1).await.unwrap();
-    let trap = rig.proxy.once(write_request, Verdict::Hold);
-    let publishing = tokio::spawn({
-        let zk = rig.zk.clone();
-        async move { publish(&zk, 2).await }
-    });
+    let (trap, discovery) = (rig.proxy.once(write_request, Verdict::Hold), Discovery::new(&rig.zk, "/"));
+    let removing = tokio::spawn(async move { discovery.remove("db", "main").await });
     until(async || trap.has_sprung()).await;
     let mut dynamic = instance(3);
     dynamic.service_type = ServiceType::Dynamic;
     let _registration = Discovery::new(&rig.other, "/").register(dynamic, PATIENCE).await.unwrap();
+    let before = rig.other.exists(INSTANCE).await.unwrap();
     until(async || {
         rig.proxy.release();
-        publishing.is_finished()
+        removing.is_finished()
     })
     .await;
-    assert_eq!(port(&rig.other).await, Some(3));
-    assert!(
-        matches!(publishing.await.unwrap(), Err(error) if matches!(error.kind(), ErrorKind::Occupied { .. }))
-    );
+    removing.await.unwrap().unwrap();
+    assert_eq!(rig.other.exists(INSTANCE).await.unwrap(), before);
 }
 
 #[tokio::test]
-async fn an_instance_that_allows_no_children_can_be_updated() {
-    let rig = Rig::new().await;
-    publish(&rig.zk, 1).await.unwrap();
-    rig.zk.send(SetAcl::new(INSTANCE, [Acl::world(Perms::READ | Perms::WRITE)])).await.unwrap();
-    publish(&rig.zk, 2).await.unwrap();
-    assert_eq!(port(&rig.other).await, Some(2));
+async fn publishing_shows_watchers_no_other_node() {
+    let zk = sandbox().await;
+    publish(&zk, 1).await.unwrap();
+    let mut watch = zk.send(actix_zookeeper::messages::AddWatch::recursive("/db")).await.unwrap();
+    publish(&zk, 2).await.unwrap();
+    let events: Vec<_> = std::iter::from_fn(|| watch.next_ready()).collect();
+    assert_eq!((events.len(), zk.exists(INSTANCE).await.unwrap().unwrap().cversion), (1, 0), "{events:?}");
+}
+
+#[tokio::test]
+async fn publishing_needs_no_more_rights_than_a_create_or_a_write() {
+    let zk = sandbox().await;
+    zk.create("/db", "").await.unwrap();
+    publish(&zk.with_default_acl([Acl::world(Perms::READ | Perms::ADMIN)]), 1).await.unwrap();
+    assert_eq!(port(&zk).await, Some(1));
+    zk.send(SetAcl::new(INSTANCE, [Acl::world(Perms::READ | Perms::WRITE)])).await.unwrap();
+    publish(&zk, 2).await.unwrap();
+    assert_eq!(port(&zk).await, Some(2));
 }
 
 #[tokio::test]

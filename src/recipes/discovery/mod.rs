@@ -8,6 +8,8 @@ mod uri_spec;
 
 use std::time::Duration;
 
+use bytes::Bytes;
+
 pub use self::{
     instance::{ServiceInstance, ServiceType},
     service::{Service, ServiceChanges, ServiceView},
@@ -20,11 +22,11 @@ use super::{
     shared_node,
     task::with_handle_timeout,
 };
-use crate::{Client, Result, path, tree::catch_up};
+use crate::{Client, ErrorKind, Result, path, tree::catch_up};
 
 /// A directory of services, which holds each instance as JSON at `<path>/<name>/<id>`.
 ///
-/// Calls that take no timeout wait for at most `request_timeout`.
+/// A name may have several segments, like `shop/eu/orders`. Calls that take no timeout have the handle's.
 #[derive(Clone, Debug)]
 pub struct Discovery {
     zk: Client,
@@ -40,6 +42,7 @@ impl Discovery {
     /// Registers a [dynamic](ServiceType::Dynamic) instance for as long as the result is kept, also in new sessions.
     ///
     /// As in Curator, it replaces an instance of the same name and id, such as that of this program's last run.
+    /// If that one's [`Registration`] still lives, it turns [`Occupied`](NodeState::Occupied) until ours is gone.
     pub async fn register(&self, instance: ServiceInstance, timeout: Duration) -> Result<Registration> {
         let path = self.instance_path("register", &instance.name, &instance.id)?;
         if instance.service_type != ServiceType::Dynamic {
@@ -49,8 +52,8 @@ impl Discovery {
                 "only a dynamic instance can be registered; see `publish`",
             ));
         }
-        let node = PersistentNode::builder(&self.zk, &path, encode(&path, &instance)?);
-        Ok(Registration { node: node.replace().start(timeout).await?, instance })
+        let node = PersistentNode::builder(&self.zk, &path, encode("register", &path, &instance)?);
+        Ok(Registration { node: node.replace().start_as("register", timeout).await?, instance })
     }
 
     /// Adds or updates a [static](ServiceType::Static) or [permanent](ServiceType::Permanent) instance, which stays
@@ -63,23 +66,26 @@ impl Discovery {
         if !matches!(instance.service_type, ServiceType::Static | ServiceType::Permanent) {
             return Err(invalid("publish", &path, "only a static or permanent instance can be published"));
         }
-        let data = encode(&path, instance)?;
-        with_handle_timeout(&self.zk, "publish", &self.path, async move {
-            shared_node::put(&zk, &path, &data).await
+        let data = encode("publish", &path, instance)?;
+        with_handle_timeout(&self.zk, "publish", &path.clone(), async move {
+            shared_node::put(&zk, &path, data).await
         })
         .await
     }
 
     /// Removes an instance, if it is there. One whose [`Registration`] lives comes back.
-    pub async fn remove(&self, name: &str, id: &str) -> Result<()> {
-        let (zk, path) = (self.zk.clone(), self.instance_path("remove instance", name, id)?);
-        with_handle_timeout(&self.zk, "remove instance", &self.path, async move {
+    pub async fn remove(&self, name: impl AsRef<str>, id: impl AsRef<str>) -> Result<()> {
+        let (zk, path) =
+            (self.zk.clone(), self.instance_path("remove instance", name.as_ref(), id.as_ref())?);
+        with_handle_timeout(&self.zk, "remove instance", &path.clone(), async move {
             shared_node::remove(&zk, &path).await
         })
         .await
     }
 
     /// The names of the services, sorted. A name can outlast its last instance.
+    ///
+    /// As in Curator, a name with several segments is listed by its first.
     pub async fn names(&self) -> Result<Vec<String>> {
         check_path("list services", &self.path)?;
         let Self { zk, path } = self.clone();
@@ -97,22 +103,33 @@ impl Discovery {
     }
 
     /// Loads the instances of a service, which need not have any yet, and keeps following them. Needs ZooKeeper 3.6.
-    pub async fn service(&self, name: &str) -> Result<Service> {
-        check_name("find service", &self.path, "service name", name)?;
-        Ok(Service::new(Cache::children(&self.zk, path::join(&self.path, name)).await?))
+    pub async fn service(&self, name: impl AsRef<str>) -> Result<Service> {
+        let directory = self.service_path("find service", name.as_ref())?;
+        Ok(Service::new(Cache::children(&self.zk, directory).await?))
+    }
+
+    /// Like Curator, it ignores a slash at either end of the name.
+    fn service_path(&self, operation: &'static str, name: &str) -> Result<String> {
+        let segments = name.trim_matches('/');
+        if segments.is_empty() {
+            return Err(invalid(operation, &self.path, format_args!("the service name {name:?} is empty")));
+        }
+        let directory = path::join(&self.path, segments);
+        check_path(operation, &self.path)?;
+        check_path(operation, &directory)?;
+        Ok(directory)
     }
 
     fn instance_path(&self, operation: &'static str, name: &str, id: &str) -> Result<String> {
-        check_name(operation, &self.path, "service name", name)?;
-        let directory = path::join(&self.path, name);
+        let directory = self.service_path(operation, name)?;
         check_name(operation, &directory, "instance id", id)?;
         Ok(path::join(&directory, id))
     }
 }
 
-fn encode(path: &str, instance: &ServiceInstance) -> Result<Vec<u8>> {
-    instance.check_uri().map_err(|fault| invalid("encode instance", path, fault))?;
-    serde_json::to_vec(instance).map_err(|error| invalid("encode instance", path, error))
+fn encode(operation: &'static str, path: &str, instance: &ServiceInstance) -> Result<Bytes> {
+    instance.check_uri().map_err(|fault| invalid(operation, path, fault))?;
+    serde_json::to_vec(instance).map(Bytes::from).map_err(|error| invalid(operation, path, error))
 }
 
 /// Keeps an instance registered. Dropping it removes the instance in the background.
@@ -124,7 +141,7 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// The instance as it was registered, or last updated with success.
+    /// The instance as it is registered, or will be as soon as that is possible.
     pub fn instance(&self) -> &ServiceInstance {
         &self.instance
     }
@@ -137,12 +154,17 @@ impl Registration {
         if (&new.name, &new.id, new.service_type) != (&old.name, &old.id, old.service_type) {
             return Err(invalid("update instance", path, "an instance's name, id and type cannot change"));
         }
-        self.node.set_data(encode(path, &new)?).await?;
-        self.instance = new;
-        Ok(())
+        let data = encode("update instance", path, &new)?;
+        // The node keeps the data unless it is refused, even if this future is dropped.
+        let old = std::mem::replace(&mut self.instance, new);
+        self.node.set_data(data).await.inspect_err(|error| {
+            if !matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::Occupied { .. }) {
+                self.instance = old;
+            }
+        })
     }
 
-    /// Where the instance's node stands now.
+    /// The state of the instance's node. It is registered only while that is [`Present`](NodeState::Present).
     pub fn state(&self) -> NodeState {
         self.node.state()
     }

@@ -1,69 +1,50 @@
 //! The task behind a [`PersistentNode`](super::PersistentNode).
 
-use std::{convert::Infallible, future::pending};
+use std::{convert::Infallible, future::pending, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{
-    StreamExt,
-    future::{OptionFuture, try_join},
+use futures_util::{StreamExt, future::OptionFuture};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::sleep,
 };
-use tokio::sync::{mpsc, oneshot};
 
-use super::{NodeState, PersistentNodeBuilder};
+use super::{
+    NodeState, PersistentNodeBuilder,
+    ownership::{Found, Ownership},
+    updates::{Update, Updates},
+};
 use crate::{
-    Client, Error, ErrorKind, Outcome, Result, SessionState, Stat, Watch,
-    messages::{Create, CreateWithStat, Delete, Exists, SaveSession, SetData},
+    Client, Error, ErrorKind, Result, SessionState, Stat, Watch,
+    messages::{Create, Delete, Multi, SetData},
     path,
     recipes::{
-        changes::Publisher,
-        monitor::BRIEF_HOLD,
-        owned_node::OwnedNode,
-        retry::{if_present, read_latest, until_quorum},
+        changes::Publisher, error::occupied, owned_node::OwnedNode, retry::until_quorum,
+        shared_node::create_with_version,
     },
-    retry::Retry,
+    retry::{Backoff, Retry},
     tree::create_with_parents,
-    watch::SessionEvents,
 };
 
-/// New data, and who waits for it to be written.
-#[derive(Debug)]
-pub(super) struct Update {
-    pub data: Bytes,
-    pub done: oneshot::Sender<Result<()>>,
-}
+/// A node that is closed sooner than this costs the server no watch. The first look finds what happened meanwhile.
+const WATCH_DELAY: Duration = Duration::from_millis(2);
 
-/// How to tell our node from another at the same path.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Own {
-    Nothing,
-    /// A create is unanswered, so a node that our session created after this zxid is ours.
-    Perhaps {
-        after: i64,
-    },
-    Created {
-        czxid: i64,
-    },
-}
-
-impl Own {
-    fn from_create(created: &Result<(String, Stat)>, after: i64) -> Self {
-        match created {
-            Ok((_, stat)) => Self::Created { czxid: stat.czxid },
-            Err(error) if error.outcome() == Outcome::Unknown => Self::Perhaps { after },
-            Err(_) => Self::Nothing,
-        }
-    }
-}
+/// Curator replaces a node with a delete and then a create. A freed path is left alone for this long, so that the
+/// create gets through.
+const TAKEOVER_GRACE: Duration = Duration::from_millis(500);
 
 pub(super) struct Keeper {
-    /// Follows the node: its path once it has a number, and the data that the server last took.
+    /// The options. The path gains its number, and the data is what the server last took.
     node: PersistentNodeBuilder,
-    session: Client,
-    own: Own,
+    ownership: Ownership,
+    updates: Updates,
     states: Publisher<NodeState>,
-    inbox: mpsc::UnboundedReceiver<Update>,
-    /// Oldest first. Only the newest is written.
-    unwritten: Vec<Update>,
+    /// Tells `start` the path, once the node has been created and its state is known.
+    started: Option<oneshot::Sender<String>>,
+    /// Whether the node has been created before, in any session. From then on it replaces no other.
+    has_existed: bool,
+    /// Whether the last look in this session found a node, ours or another.
+    was_taken: bool,
     /// Kept until the node is removed: it then fires, which saves the request that would remove it.
     watch: Option<Watch>,
 }
@@ -73,22 +54,31 @@ impl Keeper {
         node: PersistentNodeBuilder,
         states: Publisher<NodeState>,
         inbox: mpsc::UnboundedReceiver<Update>,
+        started: oneshot::Sender<String>,
     ) -> Self {
-        let session = node.zk.session();
-        Self { session, node, own: Own::Nothing, states, inbox, unwritten: Vec::new(), watch: None }
+        Self {
+            ownership: Ownership::new(&node.zk),
+            node,
+            updates: Updates::new(inbox),
+            states,
+            started: Some(started),
+            has_existed: false,
+            was_taken: false,
+            watch: None,
+        }
     }
 
+    /// Keeps the node until `dropped` ends or the node cannot be kept, and then removes it.
     pub async fn run(mut self, dropped: oneshot::Receiver<()>) -> Result<()> {
-        // Not cut short by a drop, since only its reply tells for certain whose node is there.
-        self.create_unseen().await;
         let last = tokio::select! {
             biased;
             _ = dropped => NodeState::Closed,
             error = self.keep() => NodeState::Failed(error),
         };
         self.states.finish(last);
-        match self.remove().await {
-            Err(error) if !self.session.status().is_final => {
+        self.started = None;
+        match self.ownership.remove(&self.node.path).await {
+            Err(error) if !self.ownership.session().status().is_final => {
                 tracing::warn!(%error, "a node stays until its session ends");
                 Err(error)
             }
@@ -96,203 +86,198 @@ impl Keeper {
         }
     }
 
-    /// The path is most likely free, so the first create goes without a look. Any failure is left to `reconcile`.
-    async fn create_unseen(&mut self) {
-        if self.node.sequential || self.session.status().state != SessionState::Connected {
-            return;
-        }
-        // If the reply is lost, the last zxid seen tells our node from one that the session had there before. Until
-        // a call is answered, that of a resumed session may be older than its nodes.
-        if let Ok((counters, saved)) = try_join(self.session.counters(), self.session.send(SaveSession)).await
-            && counters.calls_sent > counters.calls_in_flight as u64
-            && saved.last_zxid() > 0
-        {
-            self.own = Own::from_create(&self.session.send(self.creation()).await, saved.last_zxid());
-        }
-    }
-
     async fn keep(&mut self) -> Error {
-        let mut policy = Retry::forever(&self.node.zk).across_sessions();
+        let mut retry = Retry::forever(&self.node.zk).across_sessions();
         loop {
             let Err(error) = self.keep_in_session().await;
-            if error.kind() != ErrorKind::SessionExpired || !policy.allows(&error) {
+            if error.kind() != ErrorKind::SessionExpired || !retry.allows(&error) {
                 return error;
             }
             self.states.publish(NodeState::Pending);
-            policy.pause().await;
-            (self.session, self.own) = (self.node.zk.session(), Own::Nothing);
+            retry.pause().await;
+            (self.ownership, self.was_taken) = (Ownership::new(&self.node.zk), false);
         }
     }
 
     async fn keep_in_session(&mut self) -> Result<Infallible> {
-        let zk = &self.session.clone();
+        let zk = self.ownership.session().clone();
+        // The path is most likely free, so the first create does not wait for a look.
+        if !self.node.sequential && zk.status().state == SessionState::Connected {
+            self.create();
+        }
         let mut events = zk.events().await?;
         if self.node.sequential {
-            until_quorum(zk, &mut events, || ()).await?;
-            self.take_number().await?;
+            until_quorum(&zk, &mut events, || ()).await?;
+            self.create_sequential(&zk).await?;
         }
-        if let Own::Created { czxid } = self.own {
-            until_quorum(zk, &mut events, || ()).await?;
-            self.announce(czxid);
-            // The look that follows finds whatever happens meanwhile.
-            self.rest(tokio::time::sleep(BRIEF_HOLD), &mut events).await;
-        }
-        let mut policy = Retry::forever(zk);
+        let (policy, mut backoff, mut last_refusal) = (Retry::forever(&zk), Backoff::default(), None);
         loop {
-            until_quorum(zk, &mut events, || self.states.publish(NodeState::Pending)).await?;
+            until_quorum(&zk, &mut events, || self.states.publish(NodeState::Pending)).await?;
             // A read waits out an outage, which must be announced meanwhile.
             let step = tokio::select! {
                 biased;
                 _ = events.next() => continue,
-                step = self.reconcile() => step,
+                step = self.step(&mut backoff) => step,
             };
-            self.watch = match step {
-                Ok(Some(watch)) => Some(watch),
-                Ok(None) => continue,
-                Err(error) if policy.allows(&error) => {
-                    policy.pause().await;
-                    continue;
+            let Err(error) = step else { continue };
+            if !policy.allows(&error) {
+                let is_over = matches!(error.kind(), ErrorKind::SessionExpired | ErrorKind::Closed);
+                if is_over || zk.status().is_final || self.started.is_some() {
+                    return Err(error);
                 }
-                Err(error) => return Err(error),
-            };
-            policy = Retry::forever(zk);
-            self.rest(pending(), &mut events).await;
+                if last_refusal.replace(error.kind()) != Some(error.kind()) {
+                    tracing::warn!(%error, "a node cannot be kept for now");
+                }
+                self.states.publish(NodeState::Refused(error));
+            }
+            sleep(backoff.next_pause()).await;
         }
     }
 
-    /// Waits until it is time to look at the node.
-    async fn rest(&mut self, at_most: impl Future<Output = ()>, events: &mut SessionEvents) {
+    /// Looks at the path, and then makes one write or waits for a change. It can be dropped at any point.
+    async fn step(&mut self, backoff: &mut Backoff) -> Result<()> {
+        self.finish_create().await?;
+        let (found, watch) = self.ownership.look(&self.node.path).await?;
+        self.watch = Some(watch);
+        self.updates.collect();
+        match found {
+            Found::Nothing if std::mem::take(&mut self.was_taken) => self.yield_to_takeover().await,
+            Found::Nothing => self.create(),
+            Found::Foreign(stat) if self.node.replace && !self.has_existed => self.take_over(&stat),
+            Found::Foreign(Stat { ephemeral_owner: owner, .. }) => {
+                backoff.reset();
+                self.announce(NodeState::Occupied { owner });
+                self.updates.postpone(|| occupied("set node data", &self.node.path, owner));
+                self.wait(pending()).await;
+            }
+            Found::Ours(stat) => {
+                self.announce_present(stat.czxid);
+                match self.updates.newest() {
+                    Some(data) => self.write(data.clone(), stat.version).await?,
+                    None => {
+                        backoff.reset();
+                        self.wait(pending()).await;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the watch, for new data or for `timer`.
+    async fn wait(&mut self, timer: impl Future<Output = ()>) {
         tokio::select! {
-            () = at_most => {}
+            biased;
             Some(_) = OptionFuture::from(self.watch.as_mut().map(Watch::next)) => {}
-            _ = events.next() => {}
-            Some(update) = self.inbox.recv() => self.unwritten.push(update),
+            Some(()) = self.updates.receive() => {}
+            () = timer => {}
         }
         self.watch = None;
     }
 
-    fn announce(&mut self, czxid: i64) {
-        (self.own, self.node.replace) = (Own::Created { czxid }, false);
-        self.states.publish(NodeState::Present { path: self.node.path.clone(), czxid });
+    async fn yield_to_takeover(&mut self) {
+        self.states.publish(NodeState::Pending);
+        if self.has_existed
+            && let Some(watch) = &mut self.watch
+        {
+            let _ = tokio::time::timeout(TAKEOVER_GRACE, watch.next()).await;
+        }
     }
 
-    async fn take_number(&mut self) -> Result<()> {
+    fn announce_present(&mut self, czxid: i64) {
+        self.has_existed = true;
+        self.announce(NodeState::Present { path: self.node.path.clone(), czxid });
+    }
+
+    /// Publishes whose node is at the path.
+    fn announce(&mut self, state: NodeState) {
+        self.was_taken = true;
+        self.states.publish(state);
+        if let Some(started) = self.started.take_if(|_| self.has_existed) {
+            let _ = started.send(self.node.path.clone());
+        }
+    }
+
+    /// The data that a new node gets.
+    fn data(&self) -> Bytes {
+        self.updates.newest().unwrap_or(&self.node.data).clone()
+    }
+
+    fn create(&mut self) {
+        let (zk, parents) = (self.ownership.session().clone(), self.node.parents);
+        let create = Create::new(&self.node.path, self.data()).ephemeral().with_stat();
+        self.ownership.begin_create(self.data(), async move {
+            create_with_parents(&zk, create, parents).await.map(|(_, stat)| Some(stat))
+        });
+    }
+
+    fn take_over(&mut self, old: &Stat) {
+        let zk = self.ownership.session().clone();
+        self.ownership
+            .begin_create(self.data(), replace(zk, self.node.path.clone(), self.data(), old.version));
+    }
+
+    async fn create_sequential(&mut self, zk: &Client) -> Result<()> {
         let PersistentNodeBuilder { path, data, parents, .. } = &self.node;
         let directory = path::parent(path).unwrap_or("/");
-        let mut own =
-            OwnedNode::sequential(&self.session, directory, path::name(path), data, *parents).await?;
+        let mut own = OwnedNode::sequential(zk, directory, path::name(path), data, *parents).await?;
         own.node.forget();
         (self.node.path, self.node.sequential) = (own.node.path.clone(), false);
-        self.own = Own::Created { czxid: own.stat.czxid };
+        self.ownership.adopt(&own.stat);
+        self.announce_present(own.stat.czxid);
         Ok(())
     }
 
-    /// Takes one step towards the node as it should be. Returns a watch once there is nothing more to do.
-    async fn reconcile(&mut self) -> Result<Option<Watch>> {
-        let (zk, path) = (self.session.clone(), self.node.path.clone());
-        if let Own::Perhaps { .. } = self.own {
-            zk.sync(&path).await?;
-        }
-        let (stat, watch) = zk.send(Exists::new(&path).watch()).await?;
-        self.unwritten.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()));
-        // Those that are both outdated and given up on would pile up for as long as the path is occupied.
-        let newest = self.unwritten.pop();
-        self.unwritten.retain(|update| !update.done.is_closed());
-        self.unwritten.extend(newest);
-
-        match stat {
-            None => self.create().await?,
-            Some(stat) if self.is_own(&stat) => {
-                self.announce(stat.czxid);
-                let Some(update) = self.unwritten.last() else { return Ok(Some(watch)) };
-                let written = zk.send(SetData::new(path, &update.data).version(stat.version)).await;
-                self.settle(written.map(drop))?;
-            }
-            Some(stat) if self.node.replace => match zk.send(Delete::new(path).version(stat.version)).await {
-                Err(error) if !is_race(&error) => return Err(error),
-                _ => {}
-            },
-            Some(stat) => {
-                self.own = Own::Nothing;
-                self.states.publish(NodeState::Occupied { owner: stat.ephemeral_owner });
-                return Ok(Some(watch));
-            }
-        }
-        Ok(None)
-    }
-
-    fn creation(&self) -> CreateWithStat {
-        let data = self.unwritten.last().map_or(&self.node.data, |update| &update.data);
-        Create::new(&self.node.path, data).ephemeral().with_stat()
-    }
-
-    /// Follows a look that found no node.
-    async fn create(&mut self) -> Result<()> {
-        self.states.publish(NodeState::Pending);
-        self.own = Own::Perhaps { after: 0 };
-        let created = create_with_parents(&self.session, self.creation(), self.node.parents).await;
-        self.own = Own::from_create(&created, 0);
+    async fn finish_create(&mut self) -> Result<()> {
+        let Some(created) = self.ownership.finish_create().await else { return Ok(()) };
+        self.has_existed |= created.is_ok();
         match created {
-            // Unlike a lost race, it comes again: the handle's root is missing.
-            Err(error) if error.kind() == ErrorKind::NoNode => Err(error),
-            created => self.settle(created.map(drop)),
+            // Unlike a takeover that finds the path free, a create that misses the handle's root will do so again.
+            Err(error) if error.kind() == ErrorKind::NoNode && error.multi_index().is_none() => {
+                return Err(error);
+            }
+            // The parent's ACL is no reason to drop new data that was promised to be kept.
+            Err(error) if error.kind() == ErrorKind::NoAuth && !self.updates.is_awaited() => {
+                return Err(error);
+            }
+            created => self.settle(created)?,
         }
+        if let Some(czxid) = self.ownership.czxid() {
+            self.announce_present(czxid);
+            self.wait(sleep(WATCH_DELAY)).await;
+        }
+        Ok(())
     }
 
-    /// Tells those who wait how the write of the newest data went, once that is certain.
+    async fn write(&mut self, data: Bytes, version: i32) -> Result<()> {
+        let written =
+            self.ownership.session().send(SetData::new(&self.node.path, data).version(version)).await;
+        self.settle(written.map(drop))
+    }
+
+    /// Tells those who wait how the write of the newest data went, if that is certain.
     fn settle(&mut self, written: Result<()>) -> Result<()> {
-        match written {
-            Ok(()) => {
-                for Update { data, done } in self.unwritten.drain(..) {
-                    self.node.data = data;
-                    let _ = done.send(Ok(()));
-                }
-                Ok(())
-            }
-            Err(error) if is_race(&error) => Ok(()),
-            Err(error)
-                if Retry::forever(&self.session).allows(&error)
-                    || error.kind() == ErrorKind::SessionExpired =>
-            {
-                Err(error)
-            }
-            // New data that is refused must not cost the node.
-            Err(error) => {
-                let refused = self.unwritten.pop().ok_or_else(|| error.clone())?;
-                let _ = refused.done.send(Err(error));
-                Ok(())
-            }
-        }
-    }
-
-    fn is_own(&self, stat: &Stat) -> bool {
-        match self.own {
-            Own::Nothing => false,
-            Own::Perhaps { after } => {
-                stat.czxid > after && Some(stat.ephemeral_owner) == self.session.status().session_id
-            }
-            Own::Created { czxid } => stat.czxid == czxid,
-        }
-    }
-
-    /// Looks before each attempt, since the path may be someone else's by then. A watch that has not fired is no
-    /// proof: its event may be held up.
-    async fn remove(&self) -> Result<()> {
-        if self.own == Own::Nothing {
+        let Err(error) = written else {
+            self.node.data = self.data();
+            self.updates.confirm();
             return Ok(());
-        }
-        let (zk, path) = (&self.session, &self.node.path);
-        let attempt = || async {
-            match read_latest(zk, || zk.exists(path)).await? {
-                Some(stat) if self.is_own(&stat) => zk.delete(path).await,
-                _ => Ok(()),
-            }
         };
-        if_present(zk, attempt).await.map(drop)
+        match error.kind() {
+            // Someone changed the node between the look and the write.
+            ErrorKind::NoNode | ErrorKind::NodeExists | ErrorKind::BadVersion => Ok(()),
+            _ if Retry::forever(&self.node.zk).across_sessions().allows(&error) => Err(error),
+            // New data that is refused must not cost the node.
+            _ => self.updates.refuse(error),
+        }
     }
 }
 
-/// Someone changed the node between our look and our write.
-fn is_race(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::NoNode | ErrorKind::NodeExists | ErrorKind::BadVersion)
+/// Puts our node in place of another in one transaction, so that the path is never free.
+///
+/// Ours gets another version than the old node has. A `set_data` or a `close` that the old owner has already sent
+/// names that version, and so cannot hit ours.
+async fn replace(zk: Client, path: String, data: Bytes, old_version: i32) -> Result<Option<Stat>> {
+    // A version above 0 never returns to 0, so an owner who keeps writing cannot hold the takeover up.
+    let delete = if old_version == 0 { Delete::new(&path).version(0) } else { Delete::new(&path) };
+    create_with_version(&zk, Multi::new().and(delete), &path, Create::ephemeral, data, old_version == 0).await
 }

@@ -1,6 +1,8 @@
 //! An ephemeral node that is put back whenever it goes.
 
 mod keeper;
+mod ownership;
+mod updates;
 
 use std::time::Duration;
 
@@ -11,16 +13,16 @@ use tokio::{
     task::JoinHandle,
 };
 
-use self::keeper::{Keeper, Update};
+use self::{keeper::Keeper, updates::Update};
 use super::{
     Changes,
     changes::Publisher,
     error::{check_path, closed, occupied},
     task::{with_handle_timeout, with_timeout},
 };
-use crate::{Client, Error, Result, tree::Parents};
+use crate::{Client, Error, Result, messages::IntoData, tree::Parents};
 
-/// Where a [`PersistentNode`] stands.
+/// The state of a [`PersistentNode`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NodeState {
@@ -33,12 +35,14 @@ pub enum NodeState {
     },
     /// It is missing or no server with a quorum is answering. It is put back as soon as that is possible.
     Pending,
-    /// Someone else's node has its path. Ours is created when that one goes.
+    /// Someone else's node has its path, perhaps by replacing ours. Ours is created when that one goes.
     Occupied {
         /// The session that owns it, or 0 if it is not ephemeral.
         owner: i64,
     },
-    /// It cannot be kept any longer. This is final.
+    /// The server refuses to create or show it, for example because of an ACL. It keeps trying.
+    Refused(Error),
+    /// Its client has stopped, or the session that it was pinned to has ended. This is final.
     Failed(Error),
     /// It was closed or dropped. This is final.
     Closed,
@@ -66,9 +70,10 @@ impl PersistentNodeBuilder {
         Self { sequential: true, ..self }
     }
 
-    /// Deletes a node that is in the way at the start, such as that of this program's last run.
+    /// Replaces a node that is in the way at the start, such as that of this program's last run, in one transaction.
     ///
-    /// One that gets in the way later is left alone, so two programs with the same path do not fight.
+    /// A node that gets in the way later is left alone. So of two programs with the same path the later one wins, and
+    /// the earlier one turns [`Occupied`](NodeState::Occupied).
     pub fn replace(self) -> Self {
         Self { replace: true, ..self }
     }
@@ -81,37 +86,34 @@ impl PersistentNodeBuilder {
     /// Creates the node. If someone else's is in the way until `timeout`, it fails as
     /// [`Occupied`](crate::ErrorKind::Occupied). If it fails or is dropped, no node of ours is left.
     pub async fn start(self, timeout: Duration) -> Result<PersistentNode> {
-        check_path("start node", &self.path)?;
+        self.start_as("start node", timeout).await
+    }
+
+    /// [`start`](Self::start), for a recipe whose errors name its own operation.
+    pub(super) async fn start_as(self, operation: &'static str, timeout: Duration) -> Result<PersistentNode> {
+        check_path(operation, &self.path)?;
         let (zk, path) = (self.zk.clone(), self.path.clone());
         let (publisher, states) = Publisher::new(NodeState::Pending, NodeState::Failed(closed()));
         let (updates, inbox) = mpsc::unbounded_channel();
         let (alive, dropped) = oneshot::channel();
-        let keeper = zk.spawn(Keeper::new(self, publisher, inbox).run(dropped));
+        let (started, created) = oneshot::channel();
+        let keeper = zk.spawn(Keeper::new(self, publisher, inbox, started).run(dropped));
 
-        let mut changes = states.clone();
-        let created = with_timeout(&zk, "start node", &path, timeout, async move {
-            loop {
-                match &*changes.borrow_and_update() {
-                    NodeState::Present { path, .. } => return Ok(path.clone()),
-                    NodeState::Failed(error) => return Err(error.clone()),
-                    _ => {}
-                }
-                changes.changed().await.map_err(|_| closed())?;
-            }
-        })
-        .await;
+        let created = async { created.await.map_err(|_| closed()) };
+        let created = with_timeout(&zk, operation, &path, timeout, created).await;
         let last = states.borrow().clone();
         match (created, last) {
             (Ok(path), _) => Ok(PersistentNode { zk, path, states, updates, alive, keeper }),
-            (Err(_), NodeState::Occupied { owner }) => Err(occupied("start node", &path, owner)),
-            (Err(error), _) => Err(error),
+            (Err(_), NodeState::Occupied { owner }) => Err(occupied(operation, &path, owner)),
+            (Err(_), NodeState::Failed(error)) | (Err(error), _) => Err(error.during(operation, Some(&path))),
         }
     }
 }
 
 /// An ephemeral node that is created again after a deletion and in each new session, like Curator's `PersistentNode`.
 ///
-/// It does not take over a node that someone else created. Dropping it deletes the node in the background.
+/// It waits for someone else's node to go, unless it is told to [`replace`](PersistentNodeBuilder::replace) it. Data
+/// that others write into the node stays. Dropping it deletes the node in the background.
 #[derive(Debug)]
 #[must_use = "dropping it deletes the node"]
 pub struct PersistentNode {
@@ -125,11 +127,11 @@ pub struct PersistentNode {
 
 impl PersistentNode {
     /// A node at `path` that holds `data`.
-    pub fn builder(zk: &Client, path: impl Into<String>, data: impl AsRef<[u8]>) -> PersistentNodeBuilder {
+    pub fn builder(zk: &Client, path: impl Into<String>, data: impl IntoData) -> PersistentNodeBuilder {
         PersistentNodeBuilder {
             zk: zk.clone(),
             path: path.into(),
-            data: Bytes::copy_from_slice(data.as_ref()),
+            data: data.into_data(),
             parents: Parents::Container,
             sequential: false,
             replace: false,
@@ -141,7 +143,7 @@ impl PersistentNode {
         &self.path
     }
 
-    /// Where the node stands now.
+    /// The node's state now.
     pub fn state(&self) -> NodeState {
         self.states.borrow().clone()
     }
@@ -151,14 +153,20 @@ impl PersistentNode {
         Changes::new(self.states.clone(), |state| matches!(state, NodeState::Failed(_) | NodeState::Closed))
     }
 
+    /// The state for as long as the node is kept, without keeping it.
+    pub(super) fn watch_state(&self) -> watch::Receiver<NodeState> {
+        self.states.clone()
+    }
+
     /// Replaces the data of the node and of its later incarnations, and waits until the server has it.
     ///
-    /// After `request_timeout` it stops waiting, and the data is still written when that becomes possible. Data that
-    /// the server refuses is dropped, and the node keeps what it had.
-    pub async fn set_data(&self, data: impl AsRef<[u8]>) -> Result<()> {
-        let (done, outcome) = oneshot::channel();
+    /// It fails as [`TimedOut`](crate::ErrorKind::TimedOut) after the handle's timeout, and at once as
+    /// [`Occupied`](crate::ErrorKind::Occupied) while someone else's node has the path. In both cases the data is kept,
+    /// and written when that becomes possible. Data that the server refuses is dropped.
+    pub async fn set_data(&self, data: impl IntoData) -> Result<()> {
+        let (caller, outcome) = oneshot::channel();
         // A keeper that has stopped drops the update, and its state says why.
-        let _ = self.updates.send(Update { data: Bytes::copy_from_slice(data.as_ref()), done });
+        let _ = self.updates.send(Update { data: data.into_data(), caller: Some(caller) });
         let states = self.states.clone();
         with_handle_timeout(&self.zk, "set node data", &self.path, async move {
             outcome.await.unwrap_or_else(|_| match &*states.borrow() {
@@ -171,7 +179,7 @@ impl PersistentNode {
 
     /// Deletes the node, and waits until it is gone or its session has ended.
     ///
-    /// After `request_timeout` it stops waiting, and the deletion goes on.
+    /// After the handle's timeout it stops waiting, and the deletion goes on.
     pub async fn close(self) -> Result<()> {
         let Self { zk, path, alive, keeper, .. } = self;
         drop(alive);
