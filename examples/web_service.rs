@@ -11,7 +11,15 @@
 
 use std::{error::Error, time::Duration};
 
-use actix_web::{App, HttpResponse, HttpServer, Responder, error::ErrorInternalServerError, web};
+use actix_web::{
+    App, HttpResponse, HttpServer, Responder,
+    error::ErrorInternalServerError,
+    rt::{
+        signal::unix::{SignalKind, signal},
+        time::sleep,
+    },
+    web,
+};
 use actix_zookeeper::{
     Client, ErrorKind,
     messages::Create,
@@ -21,6 +29,9 @@ use actix_zookeeper::{
 use serde::{Deserialize, Serialize};
 
 const SETTINGS: &str = "/greeter/settings";
+
+/// How long the service goes on serving once it has deregistered, so that its callers hear of that first.
+const DRAIN: Duration = Duration::from_millis(500);
 
 #[derive(Serialize, Deserialize)]
 #[serde(default)]
@@ -71,12 +82,22 @@ async fn serve(servers: &str, listen: &str) -> Result<(), Box<dyn Error>> {
 
     let address = *server.addrs().first().ok_or("no address to listen on")?;
     let instance = ServiceInstance::spring("greeter", address.ip().to_string(), address.port());
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let registration = discovery.register(instance, Duration::from_secs(30)).await?;
     println!("serving at {}", registration.instance().uri());
 
-    // It returns after Ctrl-C or SIGTERM.
-    server.run().await?;
-    registration.close().await?;
+    // The server stops listening only when this ends, so no caller is sent to a closed port.
+    let shutdown = async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        if let Err(error) = registration.close().await {
+            eprintln!("{error}");
+        }
+        sleep(DRAIN).await;
+    };
+    server.shutdown_signal(shutdown).run().await?;
     Ok(zk.close().await?)
 }
 

@@ -10,7 +10,7 @@ use std::{
     thread,
 };
 
-use actix_zookeeper_testkit::Server;
+use actix_zookeeper_testkit::{Proxy, Server, Verdict, opcode};
 use serde_json::Value;
 
 use crate::{
@@ -140,8 +140,9 @@ async fn workers_take_over_from_each_other() {
 
 #[tokio::test]
 async fn the_web_service_follows_its_settings_and_registers_itself() {
-    let servers = own_servers().await;
-    let service = Example::start("web_service", &[&servers, "127.0.0.1:0"]);
+    let (root, proxy) = (new_root().await, Proxy::start(Server::shared().address()).unwrap());
+    let servers = Server::shared().connect_string() + &root;
+    let service = Example::start("web_service", &[&(proxy.connect_string() + &root), "127.0.0.1:0"]);
     let address = service.line().unwrap().strip_prefix("serving at http://").unwrap().to_owned();
     let get = |path: &str| {
         let (mut stream, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
@@ -159,9 +160,16 @@ async fn the_web_service_follows_its_settings_and_registers_itself() {
     until(async || get("/peers") == format!(r#"["http://{address}"]"#)).await;
 
     let instance = format!("/services/greeter/{}", zk.children("/services/greeter").await.unwrap()[0]);
+    let deregistration = proxy.once(|frame| frame.opcode == Some(opcode::DELETE), Verdict::Hold);
     Command::new("sh").args(["-c", &format!("kill -TERM {}", service.process.id())]).status().unwrap();
+    until(async || deregistration.has_sprung()).await;
+    assert_eq!(get("/"), "Moin, world!\n", "it serves for as long as it is registered");
+    until(async || {
+        proxy.release();
+        zk.exists(&instance).await.unwrap().is_none()
+    })
+    .await;
     service.finish();
-    assert_eq!(zk.exists(instance).await.unwrap(), None);
 }
 
 #[test]
