@@ -8,6 +8,7 @@ mod common;
 mod printed;
 
 mod client;
+mod discovery;
 mod examples;
 mod kit;
 mod pages;
