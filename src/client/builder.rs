@@ -96,6 +96,18 @@ impl ClientBuilder {
         })?
     }
 
+    /// Starts the client on the current [`LocalSet`](tokio::task::LocalSet), without waiting for a server.
+    ///
+    /// It needs no actix system and starts no thread, so the client follows a test's paused clock. Any files that the
+    /// config names are read on this thread.
+    ///
+    /// # Panics
+    /// Outside a `LocalSet`.
+    pub fn start_local(mut self) -> Result<Client> {
+        self.config.arbiter = ArbiterChoice::Caller;
+        Ok(start_actors(self.into_setup()?, oneshot::channel().0))
+    }
+
     fn into_setup(self) -> Result<Setup> {
         let Self { config, transport, resolver, mechanism, resume } = self;
         config.validate()?;
