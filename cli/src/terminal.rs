@@ -62,12 +62,27 @@ pub async fn ask_for_password(prompt: &str) -> Result<Vec<u8>> {
 
 async fn ask(prompt: &str) -> Result<Vec<u8>> {
     io::stderr().write_all(for_terminal(prompt).as_bytes()).doing(ASKING)?;
+    let mut prompt = OpenLine { is_ended: false };
     // The thread only waits. One that read would outlive Ctrl-C and take the shell's next line.
     while !in_background(has_input).await? {}
     // A terminal gives one whole line to each read, and holds lines of at most this size.
     let mut line = [0; 4096];
     let length = read(io::stdin(), &mut line).doing(ASKING)?;
+    prompt.is_ended = line[..length].ends_with(b"\n");
     Ok(line[..length].strip_suffix(b"\n").unwrap_or(&line[..length]).to_vec())
+}
+
+/// Ends the line of a prompt if the user's Enter key has not, as after Ctrl-C or Ctrl-D.
+struct OpenLine {
+    is_ended: bool,
+}
+
+impl Drop for OpenLine {
+    fn drop(&mut self) {
+        if !self.is_ended {
+            let _ = writeln!(io::stderr());
+        }
+    }
 }
 
 /// Waits up to a second for a line.

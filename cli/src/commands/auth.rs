@@ -92,10 +92,15 @@ impl Digest {
         let text = str::from_utf8(input::without_mark(&content)).map_err(|_| fault("is not UTF-8 text"))?;
         let password = text.trim_end_matches(['\r', '\n']);
         if password.contains(['\r', '\n']) {
-            Err(fault("has more than one line"))
-        } else {
-            Ok(password.into())
+            return Err(fault("has more than one line"));
         }
+        // Nobody would notice a stray space until the ACL had locked them out.
+        if password.trim() != password {
+            return Err(fault(
+                "has a space at its start or end; remove it, or type the password on a terminal",
+            ));
+        }
+        Ok(password.into())
     }
 }
 

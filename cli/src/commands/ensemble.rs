@@ -106,7 +106,10 @@ impl Reconfig {
         if self.confirmation.is_needed() && !(self.remove.is_empty() && self.members.is_empty()) {
             let cluster = cluster::name(&zk);
             let question = match self.members.is_empty() {
-                true => format!("Remove the members {:?} from {cluster}?", self.remove),
+                true => {
+                    let members: Vec<_> = self.remove.iter().map(|id| format!("server.{id}")).collect();
+                    format!("Remove {} from {cluster}?", members.join(", "))
+                }
                 false => format!("Replace all members of {cluster} by {}?", self.members.join(", ")),
             };
             confirm(cx, question).await?;

@@ -33,7 +33,7 @@ fn what_cannot_be_undone_is_done_only_after_a_yes() {
         place.run("deleteall /t");
     }
     let mut terminal = open(&place, "reconfig -remove 3");
-    terminal.screen.expect(&format!("Remove the members [3] from {}?", place.servers));
+    terminal.screen.expect(&format!("Remove server.3 from {}?", place.servers));
     terminal.press("n\r", "not confirmed");
 }
 

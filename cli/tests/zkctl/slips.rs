@@ -72,6 +72,7 @@ fn a_password_in_place_of_its_hash_is_refused_and_digest_makes_the_hash() {
     assert_eq!(place.feed("digest ann", "\u{feff}hunter2\r\n").ok(), id);
     place.feed("digest ann", "\n").fails(2, "the password is empty");
     place.feed("digest ann", "ann\nhunter2\n").fails(2, "more than one line");
+    place.feed("digest ann", "hunter2 \n").fails(2, "has a space");
 
     place.ok(&format!("setAcl /c {}:cdrwa", id.trim()));
     place.run("get /c").fails(1, "does not allow");
