@@ -104,6 +104,16 @@ fn a_faulty_export_writes_nothing() {
 }
 
 #[test]
+fn an_entry_that_matches_nobody_is_restored_beside_another_or_by_force() {
+    let place = Place::new();
+    let beside = EXPORT.replace("ip:10.0.0.0/8", "digest:ann:hunter2");
+    place.feed("import /t", &beside).ok();
+    assert_eq!(place.ok("export /t"), beside);
+    place.feed("import --force /u", beside.replace("\"world:anyone:ra\",", "")).ok();
+    place.run("get /u/text").fails(1, "does not allow");
+}
+
+#[test]
 fn an_import_overwrites_only_when_told_to() {
     let place = Place::new();
     place.write("in", EXPORT);
