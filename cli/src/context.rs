@@ -120,14 +120,16 @@ impl Context {
     }
 
     /// Ends the session, waiting for the server as long as for any call unless `timeout` says otherwise.
-    pub async fn close(&mut self, timeout: Option<Duration>) {
+    ///
+    /// Returns false if the session's ephemeral nodes may still be there.
+    pub async fn close(&mut self, timeout: Option<Duration>) -> bool {
         self.watches.remove(|_| true);
         let closed =
             Session::Down(Exit::Unreachable.because("the session is closed; `connect` opens another"));
-        if let Session::Open(zk) = std::mem::replace(&mut self.session, closed) {
-            close_within(&zk, timeout.unwrap_or(zk.config().request_timeout)).await;
-            self.signals.protect(None);
-        }
+        let Session::Open(zk) = std::mem::replace(&mut self.session, closed) else { return true };
+        let has_ended = close_within(&zk, timeout.unwrap_or(zk.config().request_timeout)).await;
+        self.signals.protect(None);
+        has_ended
     }
 
     /// Waits until reads on `zk` show every earlier write. A server without a quorum cannot promise that.
@@ -202,7 +204,7 @@ pub async fn close(zk: &Client) {
     close_within(zk, zk.config().request_timeout).await;
 }
 
-async fn close_within(zk: &Client, timeout: Duration) {
+async fn close_within(zk: &Client, timeout: Duration) -> bool {
     let status = zk.status();
     let timeout = if status.state.is_connected() { timeout } else { OFFLINE_CLOSE_TIMEOUT };
     let is_closed = matches!(tokio::time::timeout(timeout, zk.close()).await, Ok(Ok(())));
@@ -211,4 +213,5 @@ async fn close_within(zk: &Client, timeout: Duration) {
             "no server confirmed the end of the session; its ephemeral nodes stay until it times out",
         );
     }
+    is_closed
 }

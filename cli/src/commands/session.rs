@@ -33,7 +33,9 @@ pub struct Close;
 
 impl Close {
     pub async fn run(self, cx: &mut Context) -> Result {
-        cx.close(None).await;
+        if !cx.close(None).await {
+            return Err(Exit::Unreachable.quietly());
+        }
         cx.out.done(json!({ "state": "closed" }))
     }
 }

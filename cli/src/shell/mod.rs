@@ -90,7 +90,7 @@ impl Interpreter {
 async fn forget_place(cx: &mut Context, faulty: &str) {
     match history::command_name(faulty) {
         "cd" => cx.enter(None),
-        "connect" => cx.close(None).await,
+        "connect" => _ = cx.close(None).await,
         _ => {}
     }
 }

@@ -1,8 +1,9 @@
 //! Commands piped in.
 
+use actix_zookeeper_testkit::{Proxy, Server, Verdict};
 use nix::sys::signal::Signal;
 
-use crate::running::{Place, Running, ZKCTL};
+use crate::running::{Place, Running, ZKCTL, until};
 
 /// Without the times at the start of event lines.
 fn untimed(output: &str) -> Vec<&str> {
@@ -122,6 +123,22 @@ fn close_and_connect_change_the_session() {
         format!("create -e /e\nclose\nls /\nconnect\nls /\nconnect {}\ncreate /there", other.servers);
     assert_eq!(place.attempt(script).fails(3, "line 3: the session is closed"), "/e\n/there\n");
     assert_eq!(other.ok("ls /"), "there\n");
+}
+
+#[test]
+fn a_close_that_no_server_confirms_is_a_failure() {
+    let (place, proxy) = (Place::new(), Proxy::start(Server::shared().address()).unwrap());
+    let cut_off = Place::at(proxy.connect_string() + &place.root);
+    let mut script = cut_off.start("");
+    script.send("create -e /e\n");
+    script.expect("/e");
+    let links = proxy.accepted_connections();
+    proxy.intercept(|_| Verdict::CutBefore);
+    proxy.cut();
+    until(|| proxy.accepted_connections() > links, || "an attempt to reconnect".into());
+    script.send("close\n");
+    script.finish().fails(3, "no server confirmed");
+    assert_eq!(place.ok("ls /"), "e\n");
 }
 
 #[test]
