@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use actix_zookeeper::{
-    Acl, Client, ErrorKind, Perms,
+    Acl, Client, ErrorKind, Perms, SessionState,
     messages::{Create, Delete, Multi, SetAcl},
     path,
     recipes::{Changes, NodeState, PersistentNode},
@@ -315,4 +315,26 @@ async fn the_first_request_of_a_client_can_be_the_create() {
     let _node = start(&rig.zk, "/node", "").await;
     let names_node = |frame: &&Frame| frame.opcode.is_some() && frame.contains("/node");
     assert_eq!(sent.frames().iter().find(names_node).unwrap().opcode, Some(opcode::CREATE2));
+}
+
+#[tokio::test]
+async fn a_node_that_may_not_be_read_is_deleted_on_close() {
+    let zk = sandbox().await.with_default_acl([Acl::world(Perms::WRITE)]);
+    start(&zk, "/node", "").await.close().await.unwrap();
+    assert!(zk.children("/").await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn it_is_not_present_once_the_client_knows_of_an_outage() {
+    let rig = Rig::new().await;
+    let node = start(&rig.zk, "/node", "").await;
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let (blocked, is_blocked) = tokio::sync::oneshot::channel();
+    // Keeps the keeper from its turn. The limit is for a client that runs its connection on the same thread.
+    rig.zk.spawn(async move { blocked.send(()).map(|()| released.recv_timeout(Duration::from_secs(1))) });
+    is_blocked.await.unwrap();
+    rig.unplug();
+    until(async || rig.zk.status().state != SessionState::Connected).await;
+    assert_eq!(node.state(), NodeState::Pending);
+    drop(release);
 }

@@ -57,7 +57,8 @@ impl Discovery {
     }
 
     /// Adds or updates a [static](ServiceType::Static) or [permanent](ServiceType::Permanent) instance, which stays
-    /// until it is [removed](Self::remove). It fails as [`Occupied`](crate::ErrorKind::Occupied) if a dynamic one has its id.
+    /// until it is [removed](Self::remove). It fails as [`Occupied`](crate::ErrorKind::Occupied) if a dynamic one has
+    /// its id.
     ///
     /// If a reply is lost, and someone else may have written after it, their change stays and the error's
     /// [outcome](crate::Error::outcome) is `Unknown`.

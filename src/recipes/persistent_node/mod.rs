@@ -20,7 +20,7 @@ use super::{
     error::{check_path, closed, occupied},
     task::{with_handle_timeout, with_timeout},
 };
-use crate::{Client, Error, Result, messages::IntoData, tree::Parents};
+use crate::{Client, Error, Result, SessionState, messages::IntoData, tree::Parents};
 
 /// The state of a [`PersistentNode`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -145,7 +145,13 @@ impl PersistentNode {
 
     /// The node's state now.
     pub fn state(&self) -> NodeState {
-        self.states.borrow().clone()
+        match self.states.borrow().clone() {
+            // The keeper may not have had its turn since the link was lost.
+            NodeState::Present { .. } if self.zk.status().state != SessionState::Connected => {
+                NodeState::Pending
+            }
+            state => state,
+        }
     }
 
     /// The state now and whenever it changes.

@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 
 use crate::{
     Client, Error, ErrorKind, Outcome, Result, Stat, Watch,
-    messages::{Delete, Exists},
+    messages::{Delete, Exists, GetEphemerals},
     retry::Retry,
 };
 
@@ -134,12 +134,19 @@ impl Ownership {
         // A plain sync is enough: a deposed leader may show our node for too long, but cannot apply the delete.
         let (synced, found) = (self.session.sync(path), self.session.exists(path));
         synced.await?;
-        match found.await? {
-            Some(stat) if stat.czxid == czxid => {
-                self.session.send(Delete::new(path).version(stat.version)).await
+        let delete = match found.await {
+            Ok(stat) => {
+                stat.filter(|stat| stat.czxid == czxid).map(|stat| Delete::new(path).version(stat.version))
             }
-            _ => Ok(()),
-        }
+            // A node that may not be read is still listed among its session's.
+            Err(error) if error.kind() == ErrorKind::NoAuth => {
+                let owned = self.session.send(GetEphemerals::new(path)).await?;
+                owned.iter().any(|owned| owned == path).then(|| Delete::new(path))
+            }
+            Err(error) => return Err(error),
+        };
+        let Some(delete) = delete else { return Ok(()) };
+        self.session.send(delete).await
     }
 
     /// Finds out whether an unconfirmed create made the node: it is ours if it has our session and our data.
