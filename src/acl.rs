@@ -10,6 +10,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha1::{Digest, Sha1};
 
+use crate::{Error, ErrorKind};
+
 bitflags::bitflags! {
     /// What an [`Acl`] entry allows. As text it is some of the letters `cdrwa`.
     ///
@@ -77,6 +79,12 @@ pub enum ParseAclError {
     /// No client can ever have the entry's id. The text says how such an id is written.
     #[error("an ACL entry matches nobody: {0}")]
     MatchesNobody(&'static str),
+}
+
+impl From<ParseAclError> for Error {
+    fn from(error: ParseAclError) -> Self {
+        Self::not_sent(ErrorKind::InvalidAcl).with_source(error)
+    }
 }
 
 /// One entry of a node's access control list: who may do what. Children do not inherit it.

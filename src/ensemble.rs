@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fmt, net::IpAddr, str::FromStr};
 
-use crate::config::Host;
+use crate::{Error, ErrorKind, Result, config::Host};
 
 /// The node that holds the configuration. It is never below a chroot.
 pub const CONFIG_PATH: &str = "/zookeeper/config";
@@ -55,31 +55,23 @@ pub enum Role {
     Observer,
 }
 
-/// A line that is not ensemble configuration.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot read {line:?} as ensemble configuration: expected {expected}")]
-pub struct ParseError {
-    line: String,
-    expected: &'static str,
-}
-
-impl ParseError {
-    fn new(line: &str, expected: &'static str) -> Self {
-        Self { line: line.chars().take(200).collect(), expected }
-    }
+fn malformed(line: &str, expected: &str) -> Error {
+    let line: String = line.chars().take(200).collect();
+    Error::not_sent(ErrorKind::InvalidData)
+        .because(format!("cannot read {line:?} as ensemble configuration: expected {expected}"))
 }
 
 impl EnsembleConfig {
-    /// Reads the data of `/zookeeper/config`.
-    pub fn parse(data: &[u8]) -> Result<Self, ParseError> {
-        let text = str::from_utf8(data)
-            .map_err(|_| ParseError::new(&String::from_utf8_lossy(data), "UTF-8 text"))?;
+    /// Reads the data of `/zookeeper/config`. Anything else fails as [`ErrorKind::InvalidData`].
+    pub fn parse(data: &[u8]) -> Result<Self> {
+        let text =
+            str::from_utf8(data).map_err(|_| malformed(&String::from_utf8_lossy(data), "UTF-8 text"))?;
         let mut config = Self::default();
         let is_padding = |character: char| character.is_whitespace() || character == '\u{feff}';
         for line in text.lines().map(|line| line.trim_matches(is_padding)).filter(|line| !line.is_empty()) {
             if let Some(version) = line.strip_prefix("version=") {
-                let version = u64::from_str_radix(version, 16)
-                    .map_err(|_| ParseError::new(line, "a hexadecimal version"))?;
+                let version =
+                    u64::from_str_radix(version, 16).map_err(|_| malformed(line, "a hexadecimal version"))?;
                 config.version = version.cast_signed();
             } else if line.starts_with("server.") {
                 config.members.push(line.parse()?);
@@ -161,11 +153,10 @@ impl Role {
 }
 
 impl FromStr for Member {
-    type Err = ParseError;
+    type Err = Error;
 
-    fn from_str(line: &str) -> Result<Self, ParseError> {
-        Self::parse(line)
-            .ok_or_else(|| ParseError::new(line, "server.ID=host:port:port[:role][;[host:]port]"))
+    fn from_str(line: &str) -> Result<Self> {
+        Self::parse(line).ok_or_else(|| malformed(line, "server.ID=host:port:port[:role][;[host:]port]"))
     }
 }
 

@@ -12,6 +12,7 @@ mod error;
 mod host_provider;
 pub mod messages;
 pub mod path;
+#[cfg(feature = "recipes")]
 pub mod recipes;
 pub mod retry;
 pub mod sasl;

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use secrecy::{ExposeSecret, SecretSlice};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{ConfigError, Limits, Secret, values};
 use crate::ErrorKind;
@@ -37,9 +37,12 @@ impl AuthConfig {
     }
 
     fn read_as(&self, key: &str) -> Result<SecretSlice<u8>, ConfigError> {
+        if self.scheme != "digest" {
+            return self.credential.read_bytes(key);
+        }
         let credential = self.credential.read_non_empty(key)?;
         // The server would accept it, and then show the whole of it as the user's name.
-        if self.scheme == "digest" && !credential.expose_secret().contains(&b':') {
+        if !credential.expose_secret().contains(&b':') {
             return Err(ConfigError::new(key, "a digest credential is written user:password"));
         }
         Ok(credential)
@@ -64,6 +67,13 @@ impl AuthConfig {
             ));
         }
         Ok(())
+    }
+}
+
+impl Serialize for AuthConfig {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let file = values::path_value(self.credential.path());
+        values::write_table([("scheme", self.scheme.as_str().into()), ("credential_file", file)], serializer)
     }
 }
 

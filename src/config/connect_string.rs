@@ -4,13 +4,13 @@ use std::{
     str::FromStr,
 };
 
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{ConfigError, values};
 use crate::path;
 
 const DEFAULT_PORT: u16 = 2181;
-const MOST_HOSTS: usize = 1000;
+const MAX_HOSTS: usize = 1000;
 
 fn invalid(cause: impl fmt::Display) -> ConfigError {
     ConfigError::new("servers", cause)
@@ -100,8 +100,8 @@ impl ConnectString {
         if self.hosts.is_empty() {
             return Err(invalid("no server is named; write something like \"zk1:2181,zk2:2181\""));
         }
-        if self.hosts.len() > MOST_HOSTS {
-            return Err(invalid(format_args!("more than {MOST_HOSTS} servers are named")));
+        if self.hosts.len() > MAX_HOSTS {
+            return Err(invalid(format_args!("more than {MAX_HOSTS} servers are named")));
         }
         if let Some(host) = self.hosts.iter().find(|host| !host.is_well_formed()) {
             return Err(malformed(&host.to_string()));
@@ -169,5 +169,11 @@ impl<'de> Deserialize<'de> for ConnectString {
         let entries = values::texts(deserializer)?;
         Self::from_entries(entries.iter().map(String::as_str))
             .map_err(|error| de::Error::custom(error.cause()))
+    }
+}
+
+impl Serialize for ConnectString {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }

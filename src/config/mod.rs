@@ -3,19 +3,21 @@
 mod auth;
 mod connect_string;
 mod error;
-pub(crate) mod file;
+mod file;
 mod limits;
 mod load;
-mod nesting;
-mod overrides;
+mod reader;
 mod sasl;
 mod secret;
 mod tls;
+#[cfg(feature = "tls")]
+mod tls_transport;
 mod values;
+mod variables;
 
 use std::{path::Path, str::FromStr, sync::Arc, time::Duration};
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub use self::{
     auth::AuthConfig,
@@ -35,8 +37,11 @@ use crate::{
 
 /// Every setting of a client. The fields are named as the keys of a config file are.
 ///
-/// It comes from [`Config::load`], from [`Config::from_env`], from a connect string, or as a field of your own
-/// serde type. `Debug` shows no secret.
+/// It comes from [`Config::load`], from [`Config::load_section`], [`Config::from_env`] or a connect string.
+///
+/// `Debug` shows no secret. `Serialize` writes the keys of a config file, but leaves out passwords and
+/// credentials and masks `digest` hashes. The paths of secrets' files are written. `Deserialize` reads the keys
+/// and does nothing else: it applies no variables and checks no files.
 ///
 /// ```
 /// use std::time::Duration;
@@ -47,20 +52,23 @@ use crate::{
 /// config.sasl = Some(SaslConfig::digest_md5("app", Secret::file("/run/secrets/zookeeper")));
 /// # Ok::<(), actix_zookeeper::ConfigError>(())
 /// ```
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
     /// The ensemble, and an optional chroot. Default: `localhost:2181`.
     pub servers: ConnectString,
     /// The session timeout to ask for. Servers grant 2 to 20 of their ticks unless set otherwise. Default: 10 s.
-    #[serde(deserialize_with = "values::duration")]
+    #[serde(deserialize_with = "values::duration", serialize_with = "values::write_duration")]
     pub session_timeout: Duration,
     /// How long to try for the first session; `None` (`"never"`) is without end. Default: 15 s.
-    #[serde(deserialize_with = "values::duration_or_never")]
+    #[serde(
+        deserialize_with = "values::duration_or_never",
+        serialize_with = "values::write_duration_or_never"
+    )]
     pub connect_timeout: Option<Duration>,
     /// How long a call may take, waiting for a connection included. Default: 30 s.
-    #[serde(deserialize_with = "values::duration")]
+    #[serde(deserialize_with = "values::duration", serialize_with = "values::write_duration")]
     pub request_timeout: Duration,
     /// Whether to use a server that has lost its quorum, for reads that may be stale. Default: no.
     #[serde(deserialize_with = "values::flag")]
@@ -76,16 +84,16 @@ pub struct Config {
     /// Where the client's actors run. Default: on a thread of their own.
     pub arbiter: ArbiterChoice,
     /// The ACL of nodes that are created without one. Default: `world:anyone:cdrwa`.
-    #[serde(deserialize_with = "values::acl")]
+    #[serde(deserialize_with = "values::acl", serialize_with = "values::write_masked_acl")]
     pub default_acl: Vec<Acl>,
     /// Bounds on queues and sizes.
     #[serde(deserialize_with = "values::table")]
     pub limits: Limits,
     /// TLS for every connection. Default: plaintext.
-    #[serde(deserialize_with = "values::switch")]
+    #[serde(deserialize_with = "values::switch", skip_serializing_if = "Option::is_none")]
     pub tls: Option<TlsConfig>,
     /// SASL for every connection. Default: none.
-    #[serde(deserialize_with = "values::switch")]
+    #[serde(deserialize_with = "values::switch", skip_serializing_if = "Option::is_none")]
     pub sasl: Option<SaslConfig>,
     /// Credentials to add on every connection. Default: none.
     #[serde(deserialize_with = "values::tables")]
@@ -93,7 +101,8 @@ pub struct Config {
 }
 
 /// What a client does when its session has expired.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum OnExpiry {
     /// `"new-session"`: announce the expiry, end waiting calls and watches, and open a new session.
     #[default]
@@ -109,7 +118,8 @@ impl<'de> Deserialize<'de> for OnExpiry {
 }
 
 /// Where a client's actors run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum ArbiterChoice {
     /// `"own"`: on a thread of their own, so that a blocked application cannot stop the pings.
     #[default]
@@ -147,7 +157,7 @@ impl Config {
 
     /// Makes every relative path start from `directory`.
     ///
-    /// [`Config::load`] does this. Call it yourself when `Config` is part of your own file.
+    /// [`Config::load`] does this. Call it yourself after deserializing a `Config` in another way.
     pub fn resolve_paths(&mut self, directory: impl AsRef<Path>) {
         let tls = self.tls.iter_mut().flat_map(TlsConfig::paths_mut);
         let sasl = self.sasl.as_mut().and_then(SaslConfig::path_mut);
@@ -157,9 +167,9 @@ impl Config {
         }
     }
 
-    /// Refuses values that are out of range or contradict each other, and secrets that cannot be read.
+    /// Refuses values that are out of range or contradict each other, and files that cannot be used.
     ///
-    /// Loading and connecting both do this, and both go on to check the TLS files.
+    /// It reads those files, so it blocks. Loading and connecting both call it.
     pub fn validate(&self) -> Result<(), ConfigError> {
         self.servers.validate()?;
         validate_timeout("session_timeout", self.session_timeout)?;
@@ -171,7 +181,7 @@ impl Config {
         let acl = self.default_acl.iter().try_for_each(Acl::validate);
         acl.map_err(|cause| ConfigError::new("default_acl", cause))?;
         self.limits.validate()?;
-        self.tls.as_ref().map_or(Ok(()), TlsConfig::validate)?;
+        self.transport()?;
         self.mechanism()?;
         self.auth.iter().enumerate().try_for_each(|(index, auth)| auth.validate(index, &self.limits))
     }

@@ -1,6 +1,6 @@
 use std::{fmt, path::PathBuf, sync::Arc};
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{ConfigError, Secret, values};
 use crate::sasl::{DigestMd5, Mechanism};
@@ -57,10 +57,7 @@ impl SaslConfig {
             #[cfg(feature = "gssapi")]
             Self::Gssapi(config) => Ok(Arc::new(crate::sasl::Gssapi::new(config)?)),
             #[cfg(not(feature = "gssapi"))]
-            Self::Gssapi(_) => Err(ConfigError::new(
-                "sasl.mechanism",
-                "\"gssapi\" needs a build of actix-zookeeper with the `gssapi` feature",
-            )),
+            Self::Gssapi(_) => Err(ConfigError::needs_feature("sasl.mechanism", "gssapi")),
             Self::Custom(mechanism) => Ok(mechanism.clone()),
         }
     }
@@ -75,6 +72,26 @@ impl fmt::Debug for SaslConfig {
             Self::Gssapi(gssapi) => f.debug_tuple("Gssapi").field(gssapi).finish(),
             Self::Custom(_) => f.debug_tuple("Custom").finish_non_exhaustive(),
         }
+    }
+}
+
+impl Serialize for SaslConfig {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let entries = match self {
+            Self::DigestMd5 { username, password } => vec![
+                ("mechanism", "digest-md5".into()),
+                ("username", username.as_str().into()),
+                ("password_file", values::path_value(password.path())),
+            ],
+            Self::Gssapi(GssapiConfig { principal, keytab_file, service_principal }) => vec![
+                ("mechanism", "gssapi".into()),
+                ("principal", principal.as_deref().into()),
+                ("keytab_file", values::path_value(keytab_file.as_deref())),
+                ("service_principal", service_principal.as_deref().into()),
+            ],
+            Self::Custom(_) => vec![("mechanism", "custom".into())],
+        };
+        values::write_table(entries, serializer)
     }
 }
 

@@ -1,14 +1,9 @@
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::{Deserialize, Deserializer};
 
-use super::{ConfigError, file::read_bounded, values};
-
-const MAX_FILE_MIB: u64 = 1;
+use super::{ConfigError, file, values};
 
 /// A password or credential, or the file that holds it. `Debug` does not show it.
 ///
@@ -39,6 +34,13 @@ impl Secret {
         }
     }
 
+    pub(super) fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Text(_) => None,
+            Self::File(path) => Some(path),
+        }
+    }
+
     pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
         match self {
             Self::Text(_) => None,
@@ -47,23 +49,36 @@ impl Secret {
     }
 
     /// The secret as it is now, which may be empty. It blocks. An error names `key`, with `_file` added.
-    pub(crate) fn read(&self, key: &str) -> Result<SecretSlice<u8>, ConfigError> {
+    pub(crate) fn read(&self, key: &str) -> Result<SecretString, ConfigError> {
         match self {
-            Self::Text(text) => Ok(text.expose_secret().as_bytes().to_vec().into()),
-            Self::File(path) => read_file(path).map_err(|cause| {
-                ConfigError::new(
-                    format!("{key}_file"),
-                    format_args!("cannot read {}: {cause}", path.display()),
-                )
-            }),
+            Self::Text(text) => Ok(text.clone()),
+            Self::File(path) => match file::read_text(path) {
+                Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).into()),
+                Err(cause) => Err(ConfigError::unreadable(format!("{key}_file"), path, cause)),
+            },
         }
     }
 
     /// As [`read`](Self::read), but an empty secret is an error: it is an unset variable or a half-written file.
     pub(crate) fn read_non_empty(&self, key: &str) -> Result<SecretSlice<u8>, ConfigError> {
-        let secret = self.read(key)?;
+        self.non_empty(key, self.read(key)?.expose_secret().as_bytes())
+    }
+
+    /// As [`read_non_empty`](Self::read_non_empty), for a plug-in's credential, whose file need not be text.
+    pub(super) fn read_bytes(&self, key: &str) -> Result<SecretSlice<u8>, ConfigError> {
+        let Self::File(path) = self else { return self.read_non_empty(key) };
+        let content =
+            file::read(path).map_err(|cause| ConfigError::unreadable(format!("{key}_file"), path, cause))?;
+        let mut secret = &content[..];
+        while let [line @ .., b'\r' | b'\n'] = secret {
+            secret = line;
+        }
+        self.non_empty(key, secret)
+    }
+
+    fn non_empty(&self, key: &str, secret: &[u8]) -> Result<SecretSlice<u8>, ConfigError> {
         match self {
-            _ if !secret.expose_secret().is_empty() => Ok(secret),
+            _ if !secret.is_empty() => Ok(secret.to_vec().into()),
             Self::Text(_) => Err(ConfigError::new(key, "must not be empty")),
             Self::File(path) => {
                 Err(ConfigError::new(format!("{key}_file"), format_args!("{} is empty", path.display())))
@@ -72,16 +87,14 @@ impl Secret {
     }
 }
 
-fn read_file(path: &Path) -> io::Result<SecretSlice<u8>> {
-    let content = read_bounded(path, MAX_FILE_MIB)?;
-    if content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff") {
-        return Err(io::Error::other("it is saved as UTF-16; save it as UTF-8"));
+/// Two secrets are equal if they are the same text, or name the same path. It is not a constant-time check.
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Text(ours), Self::Text(theirs)) => ours.expose_secret() == theirs.expose_secret(),
+            _ => self.path() == other.path(),
+        }
     }
-    let mut secret = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
-    while let [line @ .., b'\r' | b'\n'] = secret {
-        secret = line;
-    }
-    Ok(secret.to_vec().into())
 }
 
 impl From<SecretString> for Secret {

@@ -1,17 +1,16 @@
-use std::{fmt, io, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
-use parking_lot::Mutex;
-use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{ConfigError, Secret, values};
-use crate::transports::{
-    Identity, Password, Roots, Tls, TlsError, TlsOptions, TlsVersion, Transport, rustls::ClientConfig,
-};
+#[cfg(feature = "tls")]
+use crate::transports::rustls::ClientConfig;
+use crate::transports::{TlsVersion, Transport};
 
 /// The `[tls]` table. With it every connection uses TLS, and the server's certificate is always verified.
 ///
-/// The files are read again for every connection, so they can be renewed while the client runs.
+/// The files are read again for every connection, so they can be renewed while the client runs. A build
+/// without the `tls` feature refuses the table, and one without `key-stores` refuses PKCS#12 stores.
 ///
 /// ```
 /// use actix_zookeeper::{Config, config::{Secret, TlsConfig}};
@@ -54,22 +53,13 @@ pub struct TlsConfig {
     /// The oldest version to accept: `"1.2"`, the default, or `"1.3"`.
     pub min_version: TlsVersion,
     /// Your own rustls settings, in place of everything here but `server_name`. Only in code.
+    #[cfg(feature = "tls")]
     pub client_config: Option<Arc<ClientConfig>>,
-    loaded: Loaded,
+    #[cfg(feature = "tls")]
+    pub(super) cache: super::tls_transport::Cache,
 }
 
-/// The transport made last, with the settings that it was made from.
-///
-/// Clones share it, so that loading a config and connecting any number of clients decrypts a store once.
-#[derive(Clone, Default)]
-struct Loaded(Arc<Mutex<Option<(SecretString, Tls)>>>);
-
-impl fmt::Debug for Loaded {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
-    }
-}
-
+#[cfg(feature = "tls")]
 impl From<ClientConfig> for TlsConfig {
     fn from(config: ClientConfig) -> Self {
         Self { client_config: Some(Arc::new(config)), ..Self::default() }
@@ -92,116 +82,41 @@ impl TlsConfig {
         files.into_iter().flatten().chain(&mut self.crl_files).chain(password_files)
     }
 
-    /// Refuses contradictions and passwords that cannot be read, without opening any certificate.
-    pub(super) fn validate(&self) -> Result<(), ConfigError> {
-        let ca = ("ca_file", self.ca_file.is_some());
-        let trust_store = ("trust_store_file", self.trust_store_file.is_some());
-        let cert = ("cert_file", self.cert_file.is_some());
-        let key_store = ("key_store_file", self.key_store_file.is_some());
-        let own = ("client_config", self.client_config.is_some());
-        let lists = ("crl_files", !self.crl_files.is_empty());
-        let version = ("min_version", self.min_version != TlsVersion::default());
-        let refuse = |key, cause| Err(ConfigError::new(format!("tls.{key}"), cause));
-
-        let replaced_by_own = [ca, trust_store, cert, key_store, lists, version].map(|key| (key, own));
-        for pair in [(trust_store, ca), (key_store, cert)].into_iter().chain(replaced_by_own) {
-            if let ((key, true), (other, true)) = pair {
-                return refuse(key, format!("give this or `{other}`, not both"));
-            }
-        }
-        for pair in [
-            (("trust_store_password", self.trust_store_password.is_some()), trust_store),
-            (("key_file", self.key_file.is_some()), cert),
-            (("key_password", self.key_password.is_some()), cert),
-            (("key_store_password", self.key_store_password.is_some()), key_store),
-            (("key_alias", self.key_alias.is_some()), key_store),
-        ] {
-            if let ((key, true), (needed, false)) = pair {
-                return refuse(key, format!("needs `{needed}`"));
-            }
-        }
-        let mut passwords = self.passwords().into_iter();
-        passwords.try_for_each(|(key, secret)| {
-            secret.map_or(Ok(()), |secret| read_password(key, secret).map(drop))
-        })
-    }
-
-    /// Reads and checks the files, blocking. Loading calls it too, to refuse bad ones early.
+    /// Checks the settings and reads the files, blocking.
     pub(super) fn transport(&self) -> Result<Arc<dyn Transport>, ConfigError> {
-        let mut tls = match &self.client_config {
-            Some(config) => Tls::from_client_config(config.clone()),
-            None => self.transport_from_files(),
-        };
-        if let Some(name) = &self.server_name {
-            tls = tls.with_server_name(name.trim()).map_err(describe)?;
-        }
-        tls.load().map_err(describe)?;
-        Ok(Arc::new(tls))
-    }
-
-    fn transport_from_files(&self) -> Tls {
-        // The fields are public, and may have changed since the last call. `Debug` covers all but passwords.
-        let texts = self.passwords().map(|(_, secret)| match secret {
-            Some(Secret::Text(text)) => text.expose_secret(),
-            _ => "",
-        });
-        let settings = SecretString::from(format!("{self:?}{texts:?}"));
-        let mut loaded = self.loaded.0.lock();
-        loaded.take_if(|(last, _)| last.expose_secret() != settings.expose_secret());
-        loaded.get_or_insert_with(|| (settings, Tls::new(self.options()))).1.clone()
-    }
-
-    fn passwords(&self) -> [(&'static str, Option<&Secret>); 3] {
-        [
-            ("tls.trust_store_password", self.trust_store_password.as_ref()),
-            ("tls.key_password", self.key_password.as_ref()),
-            ("tls.key_store_password", self.key_store_password.as_ref()),
-        ]
-    }
-
-    fn options(&self) -> TlsOptions {
-        let [trust_store_password, key_password, key_store_password] =
-            self.passwords().map(|(key, secret)| {
-                let secret = secret?.clone();
-                Some(Password::from_fn(move || read_password(key, &secret).map_err(io::Error::other)))
-            });
-        let mut options = TlsOptions::default();
-        options.roots = match (self.ca_file.clone(), self.trust_store_file.clone()) {
-            (Some(path), _) => Roots::CaFile(path),
-            (None, Some(path)) => Roots::TrustStore { path, password: trust_store_password },
-            (None, None) => Roots::System,
-        };
-        options.identity = match (self.cert_file.clone(), self.key_store_file.clone()) {
-            (Some(cert_file), _) => {
-                Some(Identity::Files { cert_file, key_file: self.key_file.clone(), key_password })
-            }
-            (None, Some(path)) => {
-                Some(Identity::KeyStore { path, password: key_store_password, alias: self.key_alias.clone() })
-            }
-            (None, None) => None,
-        };
-        options.crl_files = self.crl_files.clone();
-        options.min_version = self.min_version;
-        options
+        #[cfg(feature = "tls")]
+        return Ok(Arc::new(super::tls_transport::load(self)?));
+        #[cfg(not(feature = "tls"))]
+        Err(ConfigError::needs_feature("tls", "tls"))
     }
 }
 
-fn read_password(key: &str, secret: &Secret) -> Result<SecretString, ConfigError> {
-    let bytes = secret.read(key)?;
-    let text = str::from_utf8(bytes.expose_secret());
-    text.map(Into::into).map_err(|_| ConfigError::new(format!("{key}_file"), "is not UTF-8 text"))
-}
-
-fn describe(error: TlsError) -> ConfigError {
-    match &error {
-        TlsError::File { setting, path, problem } => {
-            ConfigError::new(format!("tls.{setting}"), format_args!("{path:?} {problem}"))
-        }
-        TlsError::KeyMismatch { key_file, cert_file } if key_file != cert_file => {
-            ConfigError::new("tls.key_file", error)
-        }
-        TlsError::InvalidServerName { .. } => ConfigError::new("tls.server_name", error),
-        _ => ConfigError::new("tls", error),
+impl Serialize for TlsConfig {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let file = |path: &Option<PathBuf>| values::path_value(path.as_deref());
+        let secret_file =
+            |secret: &Option<Secret>| values::path_value(secret.as_ref().and_then(Secret::path));
+        let entries = [
+            ("ca_file", file(&self.ca_file)),
+            ("trust_store_file", file(&self.trust_store_file)),
+            ("trust_store_password_file", secret_file(&self.trust_store_password)),
+            ("cert_file", file(&self.cert_file)),
+            ("key_file", file(&self.key_file)),
+            ("key_password_file", secret_file(&self.key_password)),
+            ("key_store_file", file(&self.key_store_file)),
+            ("key_store_password_file", secret_file(&self.key_store_password)),
+            ("key_alias", self.key_alias.as_deref().into()),
+            ("crl_files", self.crl_files.iter().map(|path| path.to_string_lossy()).collect()),
+            ("server_name", self.server_name.as_deref().into()),
+            (
+                "min_version",
+                VERSIONS.iter().find(|(_, known)| *known == self.min_version).map(|(name, _)| *name).into(),
+            ),
+            // Loading refuses this key, so the table is never mistaken for one that trusts the system's roots.
+            #[cfg(feature = "tls")]
+            ("client_config", self.client_config.as_ref().map(|_| "custom").into()),
+        ];
+        values::write_table(entries, serializer)
     }
 }
 
@@ -240,8 +155,10 @@ struct Keys {
     min_version: TlsVersion,
 }
 
+const VERSIONS: [(&str, TlsVersion); 2] = [("1.2", TlsVersion::V1_2), ("1.3", TlsVersion::V1_3)];
+
 fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TlsVersion, D::Error> {
-    values::choice(deserializer, &[("1.2", TlsVersion::V1_2), ("1.3", TlsVersion::V1_3)])
+    values::choice(deserializer, &VERSIONS)
         .map_err(|error| serde::de::Error::custom(format_args!("{error}, in quotes")))
 }
 
@@ -270,7 +187,10 @@ impl TryFrom<Keys> for TlsConfig {
             crl_files: keys.crl_files.into_iter().map(PathBuf::from).collect(),
             server_name: keys.server_name,
             min_version: keys.min_version,
-            ..Self::default()
+            #[cfg(feature = "tls")]
+            client_config: None,
+            #[cfg(feature = "tls")]
+            cache: Default::default(),
         })
     }
 }

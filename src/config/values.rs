@@ -1,4 +1,4 @@
-//! How single values are read, whichever format they come from.
+//! How single values are read and written, whichever the format.
 //!
 //! serde's own messages quote the value that they refuse, which may be a misplaced secret, and the `config`
 //! crate converts between types too freely. These readers do neither.
@@ -6,7 +6,7 @@
 use std::{fmt, marker::PhantomData, time::Duration};
 
 use serde::{
-    Deserialize, Deserializer,
+    Deserialize, Deserializer, Serializer,
     de::{
         Error, IntoDeserializer, MapAccess, SeqAccess, Visitor,
         value::{MapAccessDeserializer, MapDeserializer},
@@ -216,4 +216,35 @@ pub(super) fn switch<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         Shape::Text(text) if parse_flag(&text) == Some(true) => empty().map(Some),
         _ => Err(D::Error::custom("must be a table of keys and values to be on, or be left out to be off")),
     }
+}
+
+pub(super) fn write_duration<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&humantime::format_duration(*duration))
+}
+
+pub(super) fn write_duration_or_never<S: Serializer>(
+    duration: &Option<Duration>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    match duration {
+        Some(duration) => write_duration(duration, serializer),
+        None => serializer.serialize_str("never"),
+    }
+}
+
+/// Writes `x` for each `digest` hash, as a server does. Loading refuses that, so it is never used by mistake.
+pub(super) fn write_masked_acl<S: Serializer>(acl: &[Acl], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(acl.iter().map(|entry| Acl::new(&entry.scheme, entry.masked_id("x"), entry.perms)))
+}
+
+/// Writes a table of the entries that have a value. A config file has no way to write `None`.
+pub(super) fn write_table<S: Serializer>(
+    entries: impl IntoIterator<Item = (&'static str, serde_json::Value)>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(entries.into_iter().filter(|(_, value)| !value.is_null()).collect::<Vec<_>>())
+}
+
+pub(super) fn path_value(path: Option<&std::path::Path>) -> serde_json::Value {
+    path.map(std::path::Path::to_string_lossy).into()
 }

@@ -8,9 +8,8 @@ use crate::{
 
 fn decode_config(reply: &mut Decoder<'_>) -> Result<(EnsembleConfig, Stat)> {
     let (text, stat) = (reply.buffer()?.unwrap_or_default(), reply.stat()?);
-    let config = EnsembleConfig::parse(text).map_err(|fault| {
-        Error::new(ErrorKind::DataInconsistency, Outcome::Unknown).because(fault.to_string())
-    })?;
+    let config = EnsembleConfig::parse(text)
+        .map_err(|fault| Error::new(ErrorKind::DataInconsistency, Outcome::Unknown).with_source(fault))?;
     Ok((config, stat))
 }
 

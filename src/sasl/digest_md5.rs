@@ -41,7 +41,7 @@ impl Mechanism for DigestMd5 {
             Secret::File(_) => blocking(read).await?,
         };
         let mut random = [0; 24];
-        getrandom::getrandom(&mut random)
+        getrandom::fill(&mut random)
             .map_err(|cause| SaslError::Unavailable(format!("no random numbers: {cause}")))?;
         let login = Login {
             username: self.username.clone(),

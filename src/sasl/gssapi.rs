@@ -17,7 +17,7 @@ use crate::{ConfigError, config::GssapiConfig, transports::Endpoint};
 
 const NO_SECURITY_LAYER: u8 = 1;
 
-/// The process has one ticket cache, which a login rewrites. Taking turns also keeps attempts from piling up
+/// The process has one ticket cache, which a login rewrites. The lock also keeps attempts from piling up
 /// on threads while a KDC is silent.
 static TICKET_CACHE: Mutex<()> = Mutex::const_new(());
 
@@ -90,9 +90,9 @@ pub(super) fn other_cache_owner(principal: &str) -> Option<String> {
 impl Mechanism for Gssapi {
     async fn start(&self, server: &Endpoint) -> Result<(Box<dyn Exchange>, Vec<u8>), SaslError> {
         let (this, host) = (self.clone(), server.host.clone());
-        let turn = TICKET_CACHE.lock().await;
+        let guard = TICKET_CACHE.lock().await;
         let (login, token) = blocking(move || {
-            let _turn = turn;
+            let _guard = guard;
             match &this.keytab {
                 Some(keytab) => keytab.logged_in(|| this.initiate(&host)),
                 None => this.initiate(&host),

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use sha1::{Digest, Sha1};
 
 use super::{SaslError, gssapi::other_cache_owner};
-use crate::{ConfigError, config::file::read_bounded};
+use crate::{ConfigError, transports::file::read_bounded};
 
 const MAX_FILE_MIB: u64 = 16;
 

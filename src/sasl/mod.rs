@@ -15,7 +15,7 @@ pub(crate) use digest_md5::DigestMd5;
 #[cfg(feature = "gssapi")]
 pub(crate) use gssapi::Gssapi;
 
-use crate::transports::Endpoint;
+use crate::{Error, ErrorKind, transports::Endpoint};
 
 /// A way to authenticate. Every connection gets an [`Exchange`] of its own.
 ///
@@ -59,7 +59,7 @@ impl std::fmt::Debug for Step {
 /// Why an exchange failed. The text is logged, so it must hold no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SaslError {
-    /// Trying again would not help. The client stops.
+    /// Trying again at once would not help. A client that has never logged in stops.
     #[error("{0}")]
     Refused(String),
     /// Something that is needed, such as the KDC or a secret's file, is missing for now. The client tries again
@@ -75,6 +75,16 @@ impl SaslError {
             "the server ended {mechanism} early and would leave the client unauthenticated: \
              it has no SASL set up, or it rejected the credentials and has allowSaslFailedClients on"
         ))
+    }
+}
+
+impl From<SaslError> for Error {
+    fn from(error: SaslError) -> Self {
+        let kind = match error {
+            SaslError::Refused(_) => ErrorKind::AuthFailed,
+            SaslError::Unavailable(_) => ErrorKind::ConnectionLoss,
+        };
+        Self::not_sent(kind).with_source(error)
     }
 }
 

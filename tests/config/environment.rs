@@ -84,7 +84,7 @@ fn list_entries_are_numbered() {
         .unwrap();
     assert_eq!(config.auth.iter().map(|auth| reveal(&auth.credential)).collect::<Vec<_>>(), ["a:new", "b:2"]);
     assert_eq!(from(&[variables[2], ("ZK__AUTH__0__SCHEME", "digest")]).unwrap().auth.len(), 1);
-    assert_refused(from(&variables[..2]), "", "from 0, with no gaps");
+    assert_refused(from(&variables[..2]), "auth", "from 0, with no gaps");
 }
 
 #[test]
@@ -106,6 +106,9 @@ fn an_error_names_the_variable_and_not_the_file() {
         ("ZK__SERVERS", "", "no server"),
         ("ZK__LIMITS__REPLY_SIZE", "0", "above zero"),
         ("ZK__TSL__CA_FILE", "ca.pem", "unknown key"),
+        ("ZK__AUTH__99999999999__SCHEME", "digest", "unknown key"),
+        ("ZK__AUTH[99999999999]", "digest", "unknown key"),
+        ("ZK__AUTH__1__SCHEME", "digest", "no gaps"),
         ("ZK__TLS_CA_FILE", "ca.pem", "unknown key"),
         ("ZK__TLS__CA_FILE", "missing.pem", "missing.pem"),
         ("ZK_TLS__CA_FILE", "ca.pem", "two underscores"),

@@ -2,13 +2,13 @@ use std::time::Duration;
 
 use actix_zookeeper::{
     Acl, Config, Perms,
-    config::{ArbiterChoice, OnExpiry},
+    config::{ArbiterChoice, Loader, OnExpiry},
 };
 use actix_zookeeper_testkit::Authority;
 
-use crate::{Directory, load, reveal, sasl_password};
+use crate::{Directory, assert_refused, load, reveal, sasl_password};
 
-const TOML: &str = r#"
+pub const TOML: &str = r#"
 servers = ["a", "b:2/app"]
 session_timeout = "1m 30s"
 connect_timeout = "never"
@@ -63,7 +63,7 @@ const JSON: &str = r#"{
   "auth": [{"scheme": "digest", "credential_file": "secret"}]
 }"#;
 
-fn with_files() -> Directory {
+pub fn with_files() -> Directory {
     let directory = Directory::new();
     directory.write("secret", "app:password\n");
     directory.write("ca.pem", std::fs::read(Authority::new().unwrap().ca_file()).unwrap());
@@ -134,6 +134,45 @@ fn an_empty_tls_table_is_never_off() {
         match load(name, text) {
             Ok(config) => assert!(config.tls.is_some(), "{text}"),
             Err(error) => assert!(error.cause().contains("system"), "{error}"),
+        }
+    }
+}
+
+#[test]
+fn a_section_gets_the_same_variables_paths_and_checks_as_a_file() {
+    let directory = with_files();
+    let section = |name: &str, text: &str, key: &str| {
+        let loader = Loader::new().file(directory.write(name, text)).section(key);
+        loader.variables([("ZK__SERVERS", "zk1/app")]).load()
+    };
+    for (name, text) in [
+        ("app.toml", "listen = 80\n[stores.zk.tls]\nca_file = 'ca.pem'"),
+        ("app.json", r#"{"listen": [null], "stores": {"zk": {"tls": {"ca_file": "ca.pem"}}}}"#),
+        ("app.yaml", "404: [~]\nbase: &tls {ca_file: ca.pem}\nstores:\n  zk:\n    tls: *tls"),
+    ] {
+        let config = section(name, text, "stores.zk").unwrap();
+        assert_eq!(config.servers.to_string(), "zk1:2181/app");
+        assert_eq!(config.tls.unwrap().ca_file.unwrap(), directory.0.path().join("ca.pem"));
+        assert_refused(section(name, &text.replace("ca.pem", "gone"), "stores.zk"), "tls.ca_file", "gone");
+        assert_refused(section(name, &text.replace("tls", "tsl"), "stores.zk"), "tsl", "unknown key");
+        assert_refused(section(name, text, "zk"), "", "has no table `zk`");
+    }
+    let file = directory.write("app.toml", "[zookeeper]\nsession_timeout = '7s'");
+    assert_eq!(Config::load_section(file, "zookeeper").unwrap().session_timeout, Duration::from_secs(7));
+}
+
+#[test]
+fn a_yaml_password_is_kept_as_written_or_refused() {
+    let with = |password| {
+        load("zk.yaml", format!("sasl:\n  mechanism: digest-md5\n  username: a\n  password: {password}"))
+    };
+    for password in ["no", "on", "y", "a#b", "12:30"] {
+        assert_eq!(sasl_password(&with(password).unwrap()), password);
+    }
+    for password in ["0123", "1_000", "0x1F", "1e3", "1.50", ".inf", "True", "~", "1234567890123456789012345"]
+    {
+        if let Ok(config) = with(password) {
+            assert_eq!(sasl_password(&config), password);
         }
     }
 }

@@ -4,9 +4,11 @@ mod acl;
 mod connect_string;
 mod ensemble;
 mod environment;
+mod errors;
 mod example;
 mod files;
 mod refusals;
+mod serializing;
 
 use std::{fs, path::PathBuf};
 

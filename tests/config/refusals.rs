@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use actix_zookeeper::{
     Config,
-    config::{AuthConfig, Origin, SaslConfig},
+    config::{AuthConfig, Origin, SaslConfig, TlsConfig},
 };
 
 use crate::{Directory, assert_refused, load};
@@ -93,7 +93,10 @@ fn unreadable_files_say_why() {
     assert_refused(load("zk.toml", "\n\nservers = zk1"), "", "line 3");
     assert_refused(load("zk.yaml", "\n\nservers: a: b"), "", "line 3");
     assert_refused(load("zk.json", "{\n\n,}"), "", "line 3");
-    for (content, cause) in [(&b"\r\n"[..], "is empty"), (b"\xff\xfea\0", "UTF-16")] {
+    assert_refused(load("zk.yaml", "tls: {}\ntls: {}"), "", "same key twice, at line 2");
+    assert_refused(load("zk.yaml", "servers: a\n---\ntls: {}"), "", "more than one");
+    assert_refused(load("zk.json", "[]"), "", "must be a table");
+    for (content, cause) in [(&b"\r\n"[..], "is empty"), (b"\xff\xfea\0", "save it as UTF-8")] {
         let directory = Directory::new();
         directory.write("secret", content);
         assert_refused(
@@ -112,6 +115,10 @@ fn settings_made_in_code_are_checked_too() {
         config.validate().map(|()| config)
     };
     assert_refused(changed(|config| config.request_timeout = Duration::MAX), "request_timeout", "24 days");
+    let missing_authority = |config: &mut Config| {
+        config.tls.get_or_insert_with(TlsConfig::default).ca_file = Some("missing.pem".into());
+    };
+    assert_refused(changed(missing_authority), "tls.ca_file", "missing.pem");
     assert_refused(changed(|config| config.servers.hosts.clear()), "servers", "no server");
     assert_refused(changed(|config| config.servers.chroot = Some("app".into())), "servers", "start with '/'");
     assert_refused(

@@ -93,13 +93,12 @@ fn lists(levels: usize, inner: &str) -> String {
 
 #[test]
 fn nesting_of_toml() {
-    const CAUSE: &str = "nested more than 32 levels";
-    try_nesting("zk.toml", [32, 500_000], CAUSE, |levels| format!("servers = {}", lists(levels, "")));
+    try_nesting("zk.toml", [31, 500_000], "recurs", |levels| format!("servers = {}", lists(levels, "")));
 }
 
 #[test]
 fn nesting_of_dotted_keys_in_tables() {
-    try_nesting("zk.toml", [5, 75], "nested more than 32 levels", |count| {
+    try_nesting("zk.toml", [5, 79], "nested more than 32 levels", |count| {
         let table = format!("{{{}a = ", "a.".repeat(count));
         format!("servers = {}1{}", table.repeat(count), "}".repeat(count))
     });
@@ -107,14 +106,14 @@ fn nesting_of_dotted_keys_in_tables() {
 
 #[test]
 fn nesting_of_yaml_blocks() {
-    try_nesting("zk.yaml", [31, 500_000], "nested more than 32 levels", |levels| {
+    try_nesting("zk.yaml", [31, 500_000], "nested too deeply", |levels| {
         format!("servers:\n{}a", "- ".repeat(levels))
     });
 }
 
 #[test]
 fn nesting_of_json() {
-    try_nesting("zk.json", [126, 500_000], "recursion limit", |levels| {
+    try_nesting("zk.json", [31, 500_000], "recursion limit", |levels| {
         format!("{{\"servers\": {}}}", lists(levels, ""))
     });
 }
@@ -127,12 +126,19 @@ fn aliases(items: usize, copies: usize) -> String {
 
 #[test]
 fn nesting_through_yaml_aliases() {
-    try_nesting("zk.yaml", [30, 30_000], "nested more than 32 levels", |items| aliases(items, 1));
+    try_nesting("zk.yaml", [29, 30_000], "nested too deeply", |items| aliases(items, 1));
 }
 
 #[test]
 fn copies_through_yaml_aliases() {
-    try_nesting("zk.yaml", [11, 25], "aliases that stand for more than 1 MiB", |items| aliases(items, 3));
+    try_nesting("zk.yaml", [8, 25], "aliases that stand for too much", |items| aliases(items, 3));
+}
+
+#[test]
+fn long_text_through_yaml_aliases() {
+    try_nesting("zk.yaml", [2, 40_000], "aliases that stand for too much", |copies| {
+        format!("servers:\n- &a [{}]\n{}", "a".repeat(MIB / 2), "- *a\n".repeat(copies))
+    });
 }
 
 #[test]
@@ -151,7 +157,7 @@ fn keytab_size() {
 #[test]
 #[ignore = "slow, and tests/tls tries the refusal"]
 fn tls_file_size() {
-    try_loading([256 * MIB, 4096 * MIB], "larger than 256 MiB", |size| {
+    try_loading([256 * MIB, 4096 * MIB], "larger than the limit of 256 MiB", |size| {
         naming(AUTHORITIES, &fs::read(Authority::new().unwrap().ca_file()).unwrap(), size)
     });
 }

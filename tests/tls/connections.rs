@@ -4,14 +4,18 @@ use std::{io, net::SocketAddr, process::Command};
 
 use actix_zookeeper::{
     Acl, Client, Config, ErrorKind, Perms, Resolver,
-    messages::Create,
+    messages::{Create, WhoAmI},
     transports::{
         async_trait,
-        rustls::{ClientConfig, HandshakeKind, RootCertStore},
+        rustls::{ClientConfig, HandshakeKind, NamedGroup, RootCertStore},
     },
 };
 use actix_zookeeper_testkit::{Authority, CertificateRequest, Proxy};
 use futures_util::future::try_join_all;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
 
 use crate::{
     front::{self, Front, Route},
@@ -139,7 +143,7 @@ async fn a_proxy_can_pick_its_backend_by_the_configured_name() {
 }
 
 #[tokio::test]
-async fn a_tls_session_is_never_resumed() {
+async fn every_handshake_is_a_full_one_and_post_quantum_if_the_server_can() {
     let identity = AUTHORITY.server().unwrap();
     let front =
         Front::start([Route::new(None, identity.cert_pem(), identity.key_pem(), TLS_1_2.address())]).await;
@@ -147,7 +151,7 @@ async fn a_tls_session_is_never_resumed() {
     let site = Site::new();
     let zk = site.connect(proxy.address(), TRUST).await;
     reconnect(&zk, &proxy).await;
-    assert_eq!(*front.handshakes.lock().unwrap(), [HandshakeKind::Full; 2]);
+    assert_eq!(*front.handshakes.lock().unwrap(), [(HandshakeKind::Full, NamedGroup::X25519MLKEM768); 2]);
 }
 
 #[tokio::test]
@@ -176,4 +180,76 @@ async fn records_may_arrive_in_crumbs() {
     let proxy = Proxy::start(TLS_1_3.tls_address()).unwrap();
     proxy.split(3);
     assert_eq!(subject(&Site::new().connect(proxy.address(), MUTUAL).await).await, "CN=app");
+}
+
+#[tokio::test]
+async fn a_name_that_java_refuses_as_sni_is_still_verified() {
+    let (site, address) = (Site::new(), INTERNAL.server.tls_address());
+    for name in [COMPOSE_NAME, "Shop_ZooKeeper_1", "shop_zookeeper_1.", "zk.internal."] {
+        let by_host = Client::builder(site.config(name, TRUST)).resolver(Always(address));
+        assert_serves(&by_host.connect().await.unwrap()).await;
+        assert_serves(&site.connect(address, &format!("{TRUST}server_name = '{name}'")).await).await;
+    }
+    let other = site.config(address, &format!("{TRUST}server_name = 'shop_zookeeper_2'"));
+    assert_fails(other, &["not for the name"]).await;
+}
+
+#[tokio::test]
+async fn an_ipv6_address_is_verified_without_its_zone() {
+    let identity = AUTHORITY.issue(CertificateRequest::new("front").host("fe80::1")).unwrap();
+    let front =
+        Front::start([Route::new(None, identity.cert_pem(), identity.key_pem(), TLS_1_2.address())]).await;
+    let zk = Client::builder(Site::new().config("[fe80::1%eth0]", TRUST)).resolver(Always(front.address));
+    assert_serves(&zk.connect().await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn a_java_server_needs_no_second_hello() {
+    /// A ServerHello with a random that starts like this asks for another key share (RFC 8446, 4.1.3).
+    const HELLO_RETRY: [u8; 4] = [0xcf, 0x21, 0xad, 0x74];
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let site = Site::new();
+    let zk = Client::builder(site.config(listener.local_addr().unwrap(), MUTUAL)).start().await.unwrap();
+    let (mut client, _) = listener.accept().await.unwrap();
+    let mut header = [0; 5];
+    client.read_exact(&mut header).await.unwrap();
+    let mut hello = vec![0; u16::from_be_bytes([header[3], header[4]]).into()];
+    client.read_exact(&mut hello).await.unwrap();
+
+    let mut server = TcpStream::connect(TLS_1_3.tls_address()).await.unwrap();
+    server.write_all(&[&header[..], &hello].concat()).await.unwrap();
+    let mut answer = [0; 15];
+    server.read_exact(&mut answer).await.unwrap();
+    assert_eq!([answer[0], answer[5]], [22, 2], "it is not a ServerHello");
+    assert_ne!(answer[11..], HELLO_RETRY);
+    drop(zk);
+}
+
+#[tokio::test]
+async fn whoami_spells_a_subject_as_an_acl_needs_it_and_openssl_does_not() {
+    let site = Site::with_signer();
+    for (name, is_plain_ascii) in [
+        ("/L=Zürich/CN=app", false),
+        ("/CN=app/emailAddress=ann@example.com", false),
+        ("/serialNumber=7/CN=app", false),
+        (r#"/DC=com/O= a, "b"; <c> /OU=#d=e+UID=f/CN=g\\h"#, true),
+    ] {
+        site.write("name", name);
+        site.run(
+            "openssl req -new -utf8 -multivalue-rdn -key client.key -subj \"$(cat name)\" |
+                 openssl x509 -req -CA signer.pem -CAkey signer.key -out client.pem
+             openssl x509 -noout -subject -nameopt RFC2253 -in client.pem > printed",
+        );
+        let zk = site.connect(TLS_1_3.tls_address(), MUTUAL).await;
+        let create =
+            |id: &str| zk.send(Create::new("/named-", "").sequential().acl([Acl::x509(id, Perms::ALL)]));
+        let identities = zk.send(WhoAmI).await.unwrap();
+        let id = &identities.iter().find(|identity| identity.scheme == "x509").unwrap().user;
+        zk.get(create(id).await.unwrap_or_else(|error| panic!("{id}: {error}"))).await.unwrap();
+        if !is_plain_ascii {
+            let printed = site.read("printed");
+            let error = create(printed.trim().trim_start_matches("subject=")).await.unwrap_err();
+            assert!(error.to_string().contains("whoami"), "{printed}: {error}");
+        }
+    }
 }

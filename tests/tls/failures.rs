@@ -37,7 +37,8 @@ async fn expired_server() {
 #[tokio::test]
 async fn wrong_name() {
     let site = Site::new();
-    let parts = [r#"not for the name "127.0.0.1" but for ["zk.internal"]"#, "`server_name`"];
+    let parts =
+        [r#"not for the name "127.0.0.1" but for ["zk.internal", "shop_zookeeper_1"]"#, "`server_name`"];
     assert_fails(site.config(INTERNAL.server.tls_address(), TRUST), &parts).await;
     let parts = [r#"not for the name "zk.internal" but for ["localhost", "127.0.0.1"]"#];
     assert_fails(site.config(TLS_1_2.tls_address(), INTERNAL_NAME), &parts).await;

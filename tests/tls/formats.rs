@@ -19,8 +19,9 @@ async fn every_key_type_and_encoding() {
         "openssl genrsa -traditional -out rsa.key 2048
          openssl ecparam -genkey -name prime256v1 -out p256.key
          openssl ecparam -genkey -name secp384r1 -out p384.key
+         openssl ecparam -genkey -name secp521r1 -out p521.key
          openssl genpkey -algorithm ed25519 -out ed25519.key
-         for name in rsa p256 p384 ed25519; do
+         for name in rsa p256 p384 p521 ed25519; do
              openssl req -new -key $name.key -subj /CN=$name |
                  openssl x509 -req -CA signer.pem -CAkey signer.key -out $name.pem
          done
@@ -39,6 +40,7 @@ async fn every_key_type_and_encoding() {
         "p384.key",
         "p384.pkcs8-der",
         "p384.bare",
+        "p521.key",
         "ed25519.key",
     ] {
         let (name, _) = key.split_once('.').unwrap();
@@ -63,10 +65,11 @@ async fn encrypted_keys() {
     let site = Site::new();
     site.run(
         "encrypt='openssl pkcs8 -topk8 -in client.key -passout pass:sesame'
-         $encrypt -out aes.key; $encrypt -v2 des3 -out des.key; $encrypt -outform DER -out der.key",
+         $encrypt -out aes.key; $encrypt -v2 des3 -out des.key; $encrypt -outform DER -out der.key
+         $encrypt -v2 aes-128-cbc -v2prf hmacWithSHA1 -out sha1.key",
     );
     site.write("password", "sesame\r\n");
-    for key in ["aes.key", "des.key", "der.key"] {
+    for key in ["aes.key", "des.key", "der.key", "sha1.key"] {
         let tls = files("client.pem", key);
         assert_eq!(site.subject(&format!("{tls}key_password_file = 'password'")).await, "CN=app");
         site.assert_refused(&tls, "tls.key_file", "set `key_password`");
@@ -94,7 +97,10 @@ async fn keys_encrypted_in_old_ways_get_a_command_that_works() {
 async fn pem_as_people_save_it() {
     let site = Site::with_signer();
     let identity = AUTHORITY.intermediate().unwrap().client("saved").unwrap();
-    let manglings: [fn(&str) -> Vec<u8>; 6] = [
+    let manglings: [fn(&str) -> Vec<u8>; 9] = [
+        |pem| format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |pem| pem.replace('\n', " ").into(),
+        |pem| pem.replace("CERTIFICATE", "X509 CERTIFICATE").into(),
         |pem| pem.replace('\n', "\r\n").into(),
         |pem| format!("\u{feff}{pem}").into(),
         |pem| [b"0 s:/CN=caf\xe9\nBag Attributes\n", pem.as_bytes(), b"\nthe end\n"].concat(),
@@ -108,6 +114,38 @@ async fn pem_as_people_save_it() {
         site.write("both.pem", [mangle(identity.key_pem()), mangle(identity.cert_pem())].concat());
         assert_eq!(site.subject(&format!("{TRUST}cert_file = 'both.pem'")).await, "CN=saved");
     }
+}
+
+#[tokio::test]
+async fn openssls_trust_settings_are_followed() {
+    let site = Site::with_signer();
+    let tls = MUTUAL.replace("ca.pem", "bundle.pem");
+    let write_bundle = |settings: &str| {
+        site.run(&format!(
+            "openssl x509 -in ca.pem -trustout {settings} -out one.pem; cat signer.pem one.pem > bundle.pem"
+        ));
+    };
+    site.run("openssl x509 -in client.pem -addtrust clientAuth -out marked.pem; mv marked.pem client.pem");
+    for settings in
+        ["", "-setalias ours", "-addtrust serverAuth -addreject codeSigning", "-addtrust anyExtendedKeyUsage"]
+    {
+        write_bundle(settings);
+        assert_eq!(site.subject(&tls).await, "CN=app", "{settings}");
+    }
+    for settings in ["-addreject serverAuth", "-addtrust emailProtection"] {
+        write_bundle(settings);
+        assert_fails(site.config(TLS_1_3.tls_address(), &tls), &["unknown issuer"]).await;
+        site.assert_refused("ca_file = 'one.pem'", "tls.ca_file", "not trusted for servers");
+    }
+}
+
+#[tokio::test]
+async fn a_pkcs7_bundle_gets_a_command_that_works() {
+    let site = Site::with_signer();
+    site.run("openssl crl2pkcs7 -nocrl -certfile ca.pem | cat - signer.pem > bundle.pem");
+    let message = site.assert_refused("ca_file = 'bundle.pem'", "tls.ca_file", "PKCS#7");
+    site.run(command_in(&message, "openssl"));
+    assert_eq!(site.subject(&MUTUAL.replace("ca.pem", "converted.pem")).await, "CN=app");
 }
 
 #[test]
@@ -124,22 +162,24 @@ fn unusable_files_are_refused_when_loading() {
             .flat_map(|(_, line)| [line, "\n"])
             .collect::<String>(),
     );
-    site.write("wide", format!("\u{feff}{ca}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    site.write("headless", [&ca[1..], &ca].concat());
+    site.write("unknown", ca.replace("CERTIFICATE", "CERTIFICAT") + &ca);
     std::fs::File::create(site.path("huge")).unwrap().set_len(1 << 30).unwrap();
     for (file, reason) in [
         ("absent", "cannot be read"),
         (".", "not a regular file"),
-        ("huge", "larger than 256 MiB"),
+        ("huge", "larger than the limit of 256 MiB"),
         ("empty", "is empty"),
         ("cut", "cut off"),
         ("holed", "damaged certificate"),
-        ("wide", "UTF-16"),
+        ("headless", "cut off"),
+        ("unknown", "unknown kind \"CERTIFICAT\""),
         ("client.key", "holds no certificate"),
     ] {
         let message = site.assert_refused(&format!("ca_file = '{file}'"), "tls.ca_file", reason);
         assert!(message.contains("zookeeper.toml") && message.contains(file), "{message}");
     }
     site.assert_refused(&format!("{TRUST}cert_file = 'client.pem'"), "tls.cert_file", "holds no private key");
-    site.run("openssl ecparam -genkey -name secp521r1 -out p521.key");
-    site.assert_refused(&files("client.pem", "p521.key"), "tls.key_file", "unsupported key");
+    site.run("openssl ecparam -genkey -name secp256k1 -out koblitz.key");
+    site.assert_refused(&files("client.pem", "koblitz.key"), "tls.key_file", "unsupported key");
 }

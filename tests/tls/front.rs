@@ -7,7 +7,7 @@ use std::{
 };
 
 use actix_zookeeper::transports::rustls::{
-    self, HandshakeKind, ServerConfig,
+    self, HandshakeKind, NamedGroup, ServerConfig,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::Acceptor,
@@ -16,7 +16,6 @@ use actix_zookeeper::transports::rustls::{
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::LazyConfigAcceptor;
 
-#[allow(deprecated)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
@@ -51,7 +50,7 @@ impl Route {
 
 pub struct Front {
     pub address: SocketAddr,
-    pub handshakes: Arc<Mutex<Vec<HandshakeKind>>>,
+    pub handshakes: Arc<Mutex<Vec<(HandshakeKind, NamedGroup)>>>,
 }
 
 impl Front {
@@ -71,12 +70,14 @@ impl Front {
 async fn serve(
     client: TcpStream,
     routes: Arc<[Route]>,
-    log: Arc<Mutex<Vec<HandshakeKind>>>,
+    log: Arc<Mutex<Vec<(HandshakeKind, NamedGroup)>>>,
 ) -> io::Result<()> {
     let hello = LazyConfigAcceptor::new(Acceptor::default(), client).await?;
     let route = routes.iter().find(|route| route.name == hello.client_hello().server_name());
     let route = route.ok_or(io::ErrorKind::NotFound)?;
     let mut client = hello.into_stream(route.config.clone()).await?;
-    log.lock().unwrap().extend(client.get_ref().1.handshake_kind());
+    let (_, connection) = client.get_ref();
+    let group = connection.negotiated_key_exchange_group().map(|group| group.name());
+    log.lock().unwrap().extend(connection.handshake_kind().zip(group));
     tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(route.backend).await?).await.map(drop)
 }

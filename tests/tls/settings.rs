@@ -37,7 +37,7 @@ fn no_password_or_key_is_shown() {
     let site = Site::new();
     let key = site.read("client.key");
     let config = site.config("zk.invalid", &format!("{MUTUAL}key_password = 'sesame'"));
-    site.write("client.key", key.replace('\n', " "));
+    site.write("client.key", key.replace('\n', "*"));
     let error = site.load("zk.invalid", MUTUAL).unwrap_err();
     let shown = format!("{config:?} {error} {error:?}");
     let secret = &key.lines().nth(1).unwrap()[40..];
@@ -68,7 +68,12 @@ fn a_bad_renewal_is_logged_once_and_unchanged_files_are_not_parsed_again() {
     site.write("client.key", renewed.key_pem());
     load_thrice();
 
+    site.write("ca.pem", site.read("ca.pem") + renewed.key_pem());
+    load_thrice();
+
     let log = site.read("log");
+    let unused = format!("{:?} has a block \"PRIVATE KEY\" that it does not use", site.path("ca.pem"));
+    assert_eq!(log.matches(&unused).count(), 1, "{log}");
     let ours: Vec<_> =
         log.lines().filter(|line| line.contains(site.path("client.pem").to_str().unwrap())).collect();
     assert_eq!(ours.len(), 2, "{ours:?}");

@@ -18,9 +18,24 @@ async fn stores_from_openssl() {
              openssl pkcs12 -export {options} -in client.pem -inkey client.key -passout pass:{keys} -out keys.p12"
         ));
     };
-    for options in ["", "-legacy", "-keypbe NONE -certpbe NONE", "-macalg sha512"] {
+    for options in [
+        "",
+        "-legacy",
+        "-legacy -descert -nomaciter -noiter",
+        "-keypbe NONE -certpbe NONE",
+        "-nomac",
+        "-keypbe AES-128-CBC -certpbe AES-192-CBC -macalg sha224",
+        "-macalg sha384",
+        "-macalg sha512",
+        "-macalg sha512-224",
+        "-macalg sha512-256",
+    ] {
         export(options, "trust-me", "changeit");
         assert_eq!(site.subject(STORES).await, "CN=stored", "{options}");
+    }
+    for options in ["", "-legacy"] {
+        export(options, "trust-me", "pässwörd-€");
+        assert_eq!(site.subject(&STORES.replace("changeit", "pässwörd-€")).await, "CN=stored", "{options}");
     }
     export("", "", "");
     assert_eq!(
@@ -61,6 +76,26 @@ async fn a_jks_store_gets_a_command_that_works() {
     let tls =
         "trust_store_file = 'converted.p12'\ntrust_store_password = 'changeit'\nserver_name = 'zk.internal'";
     assert_serves(&site.connect(INTERNAL.server.tls_address(), tls).await).await;
+}
+
+#[test]
+fn a_damaged_store_is_refused_or_read_and_never_crashes() {
+    let site = Site::new();
+    site.run(
+        "openssl pkcs12 -export -legacy -nomac -noiter -certpbe NONE -in client.pem -inkey client.key \
+         -passout pass:changeit -out keys.p12",
+    );
+    let whole = std::fs::read(site.path("keys.p12")).unwrap();
+    let tls = format!("{TRUST}key_store_file = 'keys.p12'\nkey_store_password = 'changeit'");
+    site.config("zk.invalid", &tls);
+    for index in (0..whole.len()).step_by(3) {
+        let mut damaged = whole.clone();
+        damaged[index] ^= 0x81;
+        site.write("keys.p12", damaged);
+        if let Err(error) = site.load("zk.invalid", &tls) {
+            assert!(error.to_string().contains("keys.p12"), "{index}: {error}");
+        }
+    }
 }
 
 #[test]

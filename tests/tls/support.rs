@@ -59,11 +59,15 @@ pub struct Internal {
     pub identity: Identity,
 }
 
+/// A second name of that server, as Docker Compose names a container.
+pub const COMPOSE_NAME: &str = "shop_zookeeper_1";
+
 pub const INTERNAL_NAME: &str = "ca_file = 'ca.pem'\nserver_name = 'zk.internal'\n";
 
 pub static INTERNAL: LazyLock<Internal> = LazyLock::new(|| {
     let issuer = AUTHORITY.intermediate().unwrap();
-    let identity = issuer.issue(CertificateRequest::new("internal").host("zk.internal")).unwrap();
+    let identity =
+        issuer.issue(CertificateRequest::new("internal").host("zk.internal").host(COMPOSE_NAME)).unwrap();
     let tls = Tls::new(&AUTHORITY).unwrap().identity(&identity).client_auth(ClientAuth::None);
     Internal { server: Server::builder().tls(tls).start().unwrap(), issuer, identity }
 });

@@ -1,11 +1,22 @@
 //! Byte streams to a named, resolved address: [`Plaintext`], [`Tls`] or your own [`Transport`].
+//!
+//! The `tls` feature gives [`Tls`], and `key-stores` lets it read PKCS#12 stores. Both are on by default.
 
+#[doc(hidden)]
+pub mod file;
 mod plaintext;
+#[cfg(feature = "tls")]
 mod tls;
+mod tls_error;
+mod tls_version;
 mod transport;
 
 pub use async_trait::async_trait;
 pub use plaintext::Plaintext;
+#[cfg(feature = "tls")]
 pub use rustls;
-pub use tls::{Identity, Password, Roots, Tls, TlsError, TlsOptions, TlsVersion};
+#[cfg(feature = "tls")]
+pub use tls::{Identity, Password, Roots, Tls, TlsOptions};
+pub use tls_error::TlsError;
+pub use tls_version::TlsVersion;
 pub use transport::{BoxedStream, ByteStream, Endpoint, Transport};

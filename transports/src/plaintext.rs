@@ -3,7 +3,7 @@ use std::io;
 use async_trait::async_trait;
 use tokio::net::TcpStream;
 
-use crate::{BoxedStream, Endpoint, Transport, tls};
+use crate::{BoxedStream, Endpoint, Transport};
 
 /// Plain TCP.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,10 +15,11 @@ impl Transport for Plaintext {
         Ok(Box::new(open_tcp(endpoint).await?))
     }
 
+    #[cfg(feature = "tls")]
     async fn explain_hangup(&self, endpoint: &Endpoint) -> Option<String> {
         let advice = "this port speaks TLS, but the client spoke plaintext to it: \
                       turn TLS on with a `[tls]` section, or use the server's plain port";
-        tls::answers_hello(endpoint).await.then(|| advice.to_owned())
+        crate::tls::answers_hello(endpoint).await.then(|| advice.to_owned())
     }
 }
 

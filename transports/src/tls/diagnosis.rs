@@ -18,12 +18,12 @@ use super::TlsError;
 ///
 /// Servers refuse a missing and a bad certificate with the same alerts, or with a bare close.
 #[derive(Debug)]
-pub(super) struct Witness {
+pub(super) struct ClientAuthObserver {
     resolver: Arc<dyn ResolvesClientCert>,
     offered: OnceLock<Option<Arc<CertifiedKey>>>,
 }
 
-impl ResolvesClientCert for Witness {
+impl ResolvesClientCert for ClientAuthObserver {
     fn resolve(&self, issuers: &[&[u8]], schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.offered.get_or_init(|| self.resolver.resolve(issuers, schemes)).clone()
     }
@@ -37,12 +37,12 @@ impl ResolvesClientCert for Witness {
     }
 }
 
-impl Witness {
+impl ClientAuthObserver {
     pub fn install(config: &mut ClientConfig) -> Arc<Self> {
-        let witness =
+        let observer =
             Arc::new(Self { resolver: config.client_auth_cert_resolver.clone(), offered: OnceLock::new() });
-        config.client_auth_cert_resolver = witness.clone();
-        witness
+        config.client_auth_cert_resolver = observer.clone();
+        observer
     }
 
     pub fn explain_handshake(&self, error: io::Error, roots: String) -> io::Error {

@@ -14,13 +14,16 @@ use rustls::{
     version::{TLS12, TLS13},
 };
 
-use super::{Identity, Roots, TlsError, TlsOptions, TlsVersion, file::Snapshot, identity, provider, trust};
+#[cfg(feature = "key-stores")]
+use super::store;
+use super::{Identity, Roots, TlsError, TlsOptions, file::Snapshot, identity, provider, trust};
+use crate::TlsVersion;
 
 pub(super) struct Material {
     pub options: TlsOptions,
     state: Mutex<State>,
     /// Lets a file system that hangs hold one thread, not one for each attempt.
-    turn: Arc<tokio::sync::Mutex<()>>,
+    reader_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// Each part is renewed alone, so that a half-written key does not hold back a new revocation list.
@@ -36,14 +39,14 @@ struct State {
 impl Material {
     pub fn new(options: TlsOptions) -> Self {
         let lists = options.crl_files.iter().map(|_| Part::default()).collect();
-        Self { options, state: Mutex::new(State { lists, ..State::default() }), turn: Arc::default() }
+        Self { options, state: Mutex::new(State { lists, ..State::default() }), reader_lock: Arc::default() }
     }
 
     pub async fn refresh_in_background(self: &Arc<Self>) -> io::Result<ClientConfig> {
-        let turn = self.turn.clone().lock_owned().await;
+        let guard = self.reader_lock.clone().lock_owned().await;
         let material = self.clone();
         let refresh = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+            let _guard = guard;
             material.refresh()
         });
         Ok(refresh.await??)
@@ -60,9 +63,10 @@ impl Material {
                 let read = || Ok([Snapshot::read("ca_file", path, None)?]);
                 roots.refresh(config, read, |[file]| trust::from_ca_file(file))?.clone()
             }
+            #[cfg(feature = "key-stores")]
             Roots::TrustStore { path, password } => {
                 let read = || Ok([Snapshot::read("trust_store_file", path, password.as_ref())?]);
-                roots.refresh(config, read, |[file]| trust::from_trust_store(file))?.clone()
+                roots.refresh(config, read, |[file]| store::roots(file))?.clone()
             }
         };
         let identity = match &self.options.identity {
@@ -76,12 +80,10 @@ impl Material {
                 };
                 Some(identity.refresh(config, read, |[cert, key]| identity::from_files(cert, key))?)
             }
+            #[cfg(feature = "key-stores")]
             Some(Identity::KeyStore { path, password, alias }) => {
                 let read = || Ok([Snapshot::read("key_store_file", path, password.as_ref())?]);
-                Some(
-                    identity
-                        .refresh(config, read, |[file]| identity::from_key_store(file, alias.as_deref()))?,
-                )
+                Some(identity.refresh(config, read, |[file]| store::identity(file, alias.as_deref()))?)
             }
         };
         let mut current_lists = Vec::new();

@@ -1,29 +1,38 @@
 //! TLS over TCP, with certificates that can be renewed while the program runs.
 
 mod diagnosis;
-mod error;
 mod file;
 mod identity;
 mod material;
 mod options;
+mod pem;
+#[cfg(feature = "key-stores")]
+mod pkcs12;
 mod probe;
+#[cfg(feature = "key-stores")]
+mod store;
 mod stream;
 mod trust;
 
 use std::{fmt, io, sync::Arc};
 
 use async_trait::async_trait;
-use rustls::{ClientConfig, client::Resumption, crypto::CryptoProvider, pki_types::ServerName};
+use rustls::{
+    ClientConfig,
+    client::Resumption,
+    crypto::{
+        CryptoProvider,
+        aws_lc_rs::{default_provider, kx_group},
+    },
+    pki_types::ServerName,
+};
 use tokio::io::BufReader;
 use tokio_rustls::TlsConnector;
 
+pub use self::options::{Identity, Password, Roots, TlsOptions};
 pub(crate) use self::probe::answers_hello;
-use self::{diagnosis::Witness, material::Material, stream::ExplainedStream};
-pub use self::{
-    error::TlsError,
-    options::{Identity, Password, Roots, TlsOptions, TlsVersion},
-};
-use crate::{BoxedStream, Endpoint, Transport, plaintext::open_tcp};
+use self::{diagnosis::ClientAuthObserver, material::Material, stream::ExplainedStream};
+use crate::{BoxedStream, Endpoint, TlsError, Transport, plaintext::open_tcp};
 
 /// rustls alone would make one system call for each 4 KiB.
 const READ_BUFFER: usize = 64 * 1024;
@@ -93,11 +102,12 @@ impl Transport for Tls {
         let name = self.server_name.clone().map_or_else(|| parse_server_name(&endpoint.host), Ok)?;
         let (mut config, tcp) = tokio::try_join!(self.client_config(), open_tcp(endpoint))?;
         config.resumption = Resumption::disabled();
-        let witness = Witness::install(&mut config);
+        config.enable_sni &= is_valid_sni(&name);
+        let observer = ClientAuthObserver::install(&mut config);
         let connector = TlsConnector::from(Arc::new(config));
         match connector.connect(name, BufReader::with_capacity(READ_BUFFER, tcp)).await {
-            Ok(stream) => Ok(Box::new(ExplainedStream::new(stream, witness))),
-            Err(error) => Err(witness.explain_handshake(error, self.describe_roots())),
+            Ok(stream) => Ok(Box::new(ExplainedStream::new(stream, observer))),
+            Err(error) => Err(observer.explain_handshake(error, self.describe_roots())),
         }
     }
 
@@ -117,10 +127,21 @@ impl fmt::Debug for Tls {
 }
 
 fn parse_server_name(name: &str) -> Result<ServerName<'static>, TlsError> {
-    ServerName::try_from(name.to_owned()).map_err(|_| TlsError::InvalidServerName { name: name.to_owned() })
+    // A certificate holds an IPv6 address without its zone.
+    let bare = name.split_once('%').filter(|_| name.contains(':')).map_or(name, |(address, _)| address);
+    ServerName::try_from(bare.to_owned()).map_err(|_| TlsError::InvalidServerName { name: name.to_owned() })
+}
+
+/// Java's servers end a handshake whose SNI has an underscore, and Java's client then sends no SNI.
+fn is_valid_sni(name: &ServerName<'_>) -> bool {
+    !name.to_str().contains('_')
 }
 
 /// Never the process default, which panics when an application links two providers.
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+    // The hello carries a key share for each of the first two, so a server without post-quantum key exchange
+    // needs no second round trip. A TLS 1.2 server takes the first curve that it knows, and P-384 is slow.
+    let kx_groups =
+        vec![kx_group::X25519MLKEM768, kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..default_provider() })
 }

@@ -4,6 +4,8 @@ use std::{fmt, io, path::PathBuf, sync::Arc};
 
 use secrecy::SecretString;
 
+use crate::TlsVersion;
+
 /// What a [`Tls`](crate::Tls) transport trusts and presents. By default: the system's roots, and nothing.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -20,6 +22,7 @@ pub struct TlsOptions {
 
 /// The authorities that may issue a server's certificate.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub enum Roots {
     /// The operating system's, or those at `SSL_CERT_FILE` and `SSL_CERT_DIR`. Read once in a process.
     #[default]
@@ -27,6 +30,7 @@ pub enum Roots {
     /// A file of PEM certificates, or one DER certificate.
     CaFile(PathBuf),
     /// A PKCS#12 store.
+    #[cfg(feature = "key-stores")]
     TrustStore {
         /// The store.
         path: PathBuf,
@@ -40,6 +44,7 @@ impl fmt::Display for Roots {
         match self {
             Self::System => f.write_str("the system's roots"),
             Self::CaFile(path) => write!(f, "`ca_file` {path:?}"),
+            #[cfg(feature = "key-stores")]
             Self::TrustStore { path, .. } => write!(f, "`trust_store_file` {path:?}"),
         }
     }
@@ -47,6 +52,7 @@ impl fmt::Display for Roots {
 
 /// The client's certificate and private key.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Identity {
     /// PEM or DER files.
     Files {
@@ -58,6 +64,7 @@ pub enum Identity {
         key_password: Option<Password>,
     },
     /// A PKCS#12 store.
+    #[cfg(feature = "key-stores")]
     KeyStore {
         /// The store.
         path: PathBuf,
@@ -66,17 +73,6 @@ pub enum Identity {
         /// Which key to use, if there are several.
         alias: Option<String>,
     },
-}
-
-/// A version of the TLS protocol.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum TlsVersion {
-    /// TLS 1.2.
-    #[default]
-    V1_2,
-    /// TLS 1.3.
-    V1_3,
 }
 
 /// The password of a key or a store.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{parse_server_name, provider};
+use super::{is_valid_sni, parse_server_name, provider};
 use crate::{Endpoint, plaintext::open_tcp};
 
 const ALERT: u8 = 21;
@@ -23,7 +23,8 @@ async fn first_bytes(endpoint: &Endpoint) -> Option<[u8; 2]> {
         .ok()?
         .with_root_certificates(RootCertStore::empty())
         .with_no_client_auth();
-    let name = parse_server_name(&endpoint.host).unwrap_or_else(|_| endpoint.address.ip().into());
+    let name = parse_server_name(&endpoint.host).ok().filter(is_valid_sni);
+    let name = name.unwrap_or_else(|| endpoint.address.ip().into());
     let mut hello = Vec::new();
     ClientConnection::new(Arc::new(config), name).ok()?.write_tls(&mut hello).ok()?;
 

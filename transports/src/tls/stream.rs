@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{
     TlsError,
-    diagnosis::{Witness, rustls_error},
+    diagnosis::{ClientAuthObserver, rustls_error},
 };
 
 type Inner = tokio_rustls::client::TlsStream<BufReader<TcpStream>>;
@@ -23,19 +23,19 @@ type Inner = tokio_rustls::client::TlsStream<BufReader<TcpStream>>;
 pub(super) struct ExplainedStream {
     inner: Inner,
     /// Kept until the first byte shows that the server has accepted us.
-    witness: Option<Arc<Witness>>,
+    observer: Option<Arc<ClientAuthObserver>>,
     /// The alert is read only once, and whichever side asks later must get the same cause.
     refused: Option<TlsError>,
 }
 
 impl ExplainedStream {
-    pub fn new(inner: Inner, witness: Arc<Witness>) -> Self {
-        Self { inner, witness: Some(witness), refused: None }
+    pub fn new(inner: Inner, observer: Arc<ClientAuthObserver>) -> Self {
+        Self { inner, observer: Some(observer), refused: None }
     }
 
     fn refusal(&mut self, error: &io::Error) -> Option<TlsError> {
         if self.refused.is_none() {
-            self.refused = self.witness.as_ref()?.refusal_by_alert(error);
+            self.refused = self.observer.as_ref()?.refusal_by_alert(error);
         }
         self.refused.clone()
     }
@@ -68,7 +68,7 @@ impl AsyncRead for ExplainedStream {
         let before = buf.filled().len();
         ready!(Pin::new(&mut self.inner).poll_read(cx, buf)).map_err(|error| self.explain_read(error))?;
         if buf.filled().len() > before {
-            self.witness = None;
+            self.observer = None;
         }
         Poll::Ready(Ok(()))
     }

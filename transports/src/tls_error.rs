@@ -1,4 +1,4 @@
-//! What can go wrong, each with what to change.
+//! The ways in which TLS can fail. Each message says what to change.
 
 use std::{io, path::PathBuf, time::SystemTime};
 
@@ -113,13 +113,16 @@ pub enum TlsError {
         "the server has no TLS version or cipher suite in common with the client ({cause}): check \
          `min_version`, and that the server offers TLS 1.3, or 1.2 with ECDHE and AES-GCM or ChaCha20"
     )]
+    #[cfg(feature = "tls")]
     NothingInCommon {
         /// What rustls reported.
+        #[source]
         cause: rustls::Error,
     },
     /// Any other failure of the protocol.
     #[error("TLS failed: {0}")]
-    Protocol(rustls::Error),
+    #[cfg(feature = "tls")]
+    Protocol(#[source] rustls::Error),
 }
 
 impl TlsError {
@@ -132,20 +135,16 @@ impl TlsError {
     ///
     /// [`NotTls`](Self::NotTls) is not: a busy server, or a proxy whose server is starting, looks the same.
     pub fn is_permanent(&self) -> bool {
-        matches!(
-            self,
-            Self::InvalidServerName { .. }
-                | Self::UnknownIssuer { .. }
-                | Self::Expired { .. }
-                | Self::WrongName { .. }
-                | Self::Revoked
-                | Self::RevocationUnknown
-                | Self::RevocationListExpired { .. }
-                | Self::BadCertificate { .. }
-                | Self::ClientCertificateWanted
-                | Self::ClientCertificateRefused { .. }
-                | Self::NothingInCommon { .. }
-        )
+        match self {
+            Self::File { .. }
+            | Self::KeyMismatch { .. }
+            | Self::NoSystemRoots { .. }
+            | Self::NotYetValid { .. }
+            | Self::NotTls => false,
+            #[cfg(feature = "tls")]
+            Self::Protocol(_) => false,
+            _ => true,
+        }
     }
 }
 
