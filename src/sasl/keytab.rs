@@ -1,6 +1,13 @@
 //! Logging in from a keytab. GSSAPI takes a keytab only from the process's environment, so `kinit` does it.
 
-use std::{ffi::OsString, path::PathBuf, process::Command};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    io,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+};
 
 use parking_lot::Mutex;
 use sha1::{Digest, Sha1};
@@ -27,25 +34,25 @@ impl Keytab {
     }
 
     fn read(&self) -> Result<Fingerprint, ConfigError> {
-        let fault = |cause| {
-            ConfigError::new("sasl.keytab_file", format_args!("cannot read {}: {cause}", self.path.display()))
-        };
-        let content = read_bounded(&self.path, MAX_FILE_MIB).map_err(|cause| fault(cause.to_string()))?;
+        let fault = |cause| ConfigError::unreadable("sasl.keytab_file", &self.path, cause);
+        let content = read_bounded(&self.path, MAX_FILE_MIB).map_err(fault)?;
         match **content {
             [5, 1 | 2, _, ..] => Ok(Sha1::digest(&*content).into()),
-            _ => Err(fault("it is not a keytab, or holds no key".into())),
+            _ => Err(fault(io::Error::other("it is not a keytab, or holds no key"))),
         }
     }
 
-    /// Runs `use_ticket` with tickets that came from the keytab as it is now. It blocks.
+    /// Runs `use_ticket`, after a login with the keytab if that is needed. It blocks.
     ///
     /// While the file is the same and the tickets still serve, the KDC is not needed, so it may be down.
+    /// Tickets of the principal that were in the cache first are used as they are, and stay their owner's.
     pub(super) fn logged_in<T>(&self, use_ticket: impl Fn() -> Result<T, SaslError>) -> Result<T, SaslError> {
         let current = self.read().map_err(|error| SaslError::Unavailable(error.to_string()))?;
         let mut used = self.used.lock();
-        if *used == Some(current)
+        if used.is_none_or(|used| used == current)
             && let Ok(result) = use_ticket()
         {
+            *used = Some(current);
             return Ok(result);
         }
         if let Some(owner) = other_cache_owner(&self.principal) {
@@ -60,6 +67,9 @@ impl Keytab {
                 SaslError::Refused(cause)
             });
         }
+        destroy_tickets_at_exit(&self.principal).map_err(|cause| {
+            SaslError::Unavailable(format!("cannot run sh, which removes the tickets at exit: {cause}"))
+        })?;
         self.kinit()?;
         *used = Some(current);
         use_ticket()
@@ -81,4 +91,22 @@ impl Keytab {
             self.path.display()
         )))
     }
+}
+
+/// Starts a shell that runs `kdestroy` when this process has ended, even by a crash or a kill.
+///
+/// The shell waits for the end of a pipe that only this process holds. It ignores the signals that a terminal or
+/// a service manager sends to every process of a job. Tickets of any other principal are left alone.
+fn destroy_tickets_at_exit(principal: &str) -> io::Result<()> {
+    const SCRIPT: &str = r#"trap '' HUP INT QUIT TERM; read -r line; exec kdestroy -p "$1""#;
+    static SHELLS: Mutex<BTreeMap<String, Child>> = Mutex::new(BTreeMap::new());
+
+    let mut shells = SHELLS.lock();
+    if !shells.get_mut(principal).is_some_and(|shell| matches!(shell.try_wait(), Ok(None))) {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", SCRIPT, "sh", principal]).process_group(0);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        shells.insert(principal.into(), shell.spawn()?);
+    }
+    Ok(())
 }

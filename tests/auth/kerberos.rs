@@ -83,6 +83,12 @@ macro_rules! realm_tests {
 }
 
 fn run_in_child(test: &str) {
+    let (output, _) = child(test);
+    assert!(output.contains("ok. 1 passed"), "{output}");
+}
+
+/// Runs `test` in a process of its own. Gives its output, and the directory with its ticket cache.
+fn child(test: &str) -> (String, TempDir) {
     let directory = TempDir::new().unwrap();
     let files = [
         ("KRB5_CONFIG", "krb5.conf"),
@@ -92,11 +98,34 @@ fn run_in_child(test: &str) {
     ];
     let mut child = Command::new(env::current_exe().unwrap());
     child.args(["--exact", test]).envs(files.map(|(name, file)| (name, directory.path().join(file))));
-    let output = String::from_utf8(child.output().unwrap().stdout).unwrap();
-    assert!(output.contains("ok. 1 passed"), "{output}");
+    (String::from_utf8(child.output().unwrap().stdout).unwrap(), directory)
 }
 
 realm_tests!(the_ticket_cache, a_keytab, rotation_and_outages);
+
+#[tokio::test]
+async fn a_keytabs_tickets_end_with_the_process_even_if_it_is_killed() {
+    let Some(directory) = env::var_os(DIRECTORY) else {
+        let (output, directory) =
+            child("kerberos::a_keytabs_tickets_end_with_the_process_even_if_it_is_killed");
+        assert!(directory.path().join("had-tickets").exists() && !output.contains("test result"), "{output}");
+        return until(async || !directory.path().join("cache").exists()).await;
+    };
+    let realm = Realm::start(directory.into());
+
+    // Tickets that someone got for the same principal are used, and are not the client's to replace.
+    realm.kinit("alice", &realm.keytab());
+    let logins = realm.logins();
+    Client::connect(realm.config_with_keytab()).await.unwrap().close().await.unwrap();
+    assert_eq!(realm.logins(), logins);
+
+    fs::remove_file(realm.cache()).unwrap();
+    let zk = Client::connect(realm.config_with_keytab()).await.unwrap();
+    assert_eq!(identities(&zk).await, [ALICE]);
+    fs::copy(realm.cache(), realm.directory.join("had-tickets")).unwrap();
+    drop(realm);
+    Command::new("sh").args(["-c", "kill -KILL $PPID"]).status().unwrap();
+}
 
 async fn the_ticket_cache(realm: Realm) {
     // With no ticket the client waits for one.
@@ -179,6 +208,7 @@ async fn a_keytab(realm: Realm) {
 
     // Tickets that have run out are replaced.
     realm.kdc.admin(&["modprinc", "-maxlife", "3s", "alice"]).unwrap();
+    fs::remove_file(realm.cache()).unwrap();
     let zk = Client::connect(realm.config_with_keytab()).await.unwrap();
     realm.kdc.admin(&["modprinc", "-maxlife", "1h", "alice"]).unwrap();
     let logins = realm.logins();
