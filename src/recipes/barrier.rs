@@ -49,17 +49,19 @@ impl Barrier {
     pub async fn wait(&self, timeout: Duration) -> Result<()> {
         let Self { zk, path } = self.clone();
         with_timeout(&self.zk, "wait at barrier", &self.path, timeout, async move {
-            // A server that lags may not have the barrier yet.
-            let look = || retry_across_sessions(&zk, || read_latest(&zk, || zk.send(Exists::new(&path).watch())));
-            let mut first = None;
-            while let (Some(stat), mut watch) = look().await? {
-                if *first.get_or_insert(stat.czxid) != stat.czxid
-                    || matches!(watch.next().await, Some(WatchEvent::Node(event)) if event.kind == EventKind::Deleted)
-                {
-                    break;
-                }
-            }
-            Ok(())
+let read = || zk.send(Exists::new(&path).watch());
+// Only the first read must pass the quorum, since later ones never go back in time.
+let (first, mut watch) = retry_across_sessions(&zk, || read_latest(&zk, read)).await?;
+let Some(first) = first else { return Ok(()) };
+loop {
+    if matches!(watch.next().await, Some(WatchEvent::Node(event)) if event.kind == EventKind::Deleted) {
+        return Ok(());
+    }
+    watch = match retry_across_sessions(&zk, read).await? {
+        (Some(stat), watch) if stat.czxid == first.czxid => watch,
+        _ => return Ok(()),
+    };
+}
         })
         .await
     }

@@ -9,6 +9,7 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use tokio::sync::watch;
+use tokio_stream::wrappers::WatchStream;
 
 use super::task::Task;
 
@@ -23,23 +24,25 @@ pub struct Changes<T> {
 }
 
 impl<T: Clone + Send + Sync + 'static> Changes<T> {
+    pub(super) fn of(states: impl Stream<Item = T> + Send + 'static) -> Self {
+        Self { states: states.boxed().fuse(), _source: None }
+    }
+
     /// Ends after the first state that `is_last`, or when the sender is gone.
     pub(super) fn new(mut states: watch::Receiver<T>, is_last: fn(&T) -> bool) -> Self {
         states.mark_changed();
-        let states = stream::unfold(Some(states), move |states| async move {
+        Self::of(stream::unfold(Some(states), move |states| async move {
             let mut states = states?;
             states.changed().await.ok()?;
             let state = states.borrow_and_update().clone();
             let rest = (!is_last(&state)).then_some(states);
             Some((state, rest))
-        });
-        Self { states: states.boxed().fuse(), _source: None }
+        }))
     }
 
     /// The states that `source` publishes, from its first on. It is stopped when the stream is dropped.
     pub(super) fn fed_by(source: Task, states: watch::Receiver<Option<T>>) -> Self {
-        let states = Changes::new(states, |_| false).filter_map(std::future::ready);
-        Self { states: states.boxed().fuse(), _source: Some(source) }
+        Self { _source: Some(source), ..Self::of(WatchStream::new(states).filter_map(std::future::ready)) }
     }
 }
 
@@ -57,7 +60,7 @@ impl<T> fmt::Debug for Changes<T> {
     }
 }
 
-/// The source of [`Changes`]. Its consumers get a last state even if its task ends with the client's arbiter.
+/// The source of [`Changes`]. Its consumers get a last state even if its task is stopped with the client.
 pub(super) struct Publisher<T: PartialEq> {
     states: watch::Sender<T>,
     last: Option<T>,
@@ -69,7 +72,7 @@ impl<T: PartialEq> Publisher<T> {
         (Self { states, last: Some(if_cut_short) }, receiver)
     }
 
-    /// Wakes the consumers only if `state` is news.
+    /// Wakes the consumers only if `state` differs from the present one.
     pub fn publish(&self, state: T) {
         self.states.send_if_modified(|present| {
             let differs = *present != state;

@@ -10,11 +10,11 @@ use std::{
 use super::{
     Changes, Observed,
     observe::{data_watched, observe},
-    retry::read_latest,
+    retry::retry_across_sessions,
     task::with_handle_timeout,
 };
 use crate::{
-    Client, Error, ErrorKind, Outcome, Result, Stat,
+    Client, Error, ErrorKind, Outcome, Reply, Result, Stat,
     messages::{Check, Create, Multi, MultiResult, SetData},
     retry::Retry,
     tree::{Parents, create_with_parents},
@@ -94,32 +94,31 @@ impl<N: Count> Counter<N> {
         Self { zk: zk.clone(), path: path.into(), number: PhantomData }
     }
 
-    /// Reads it from a server that has caught up with the leader.
+    /// Reads the value after every earlier write, even on a server that lags or has been deposed.
     pub async fn get(&self) -> Result<Counted<N>> {
-        Ok(self.change("read counter", |_| None).await?.0)
+        let this = self.clone();
+        let read = async move { this.read(|| this.zk.quorum_sync()).await?.0 };
+        with_handle_timeout(&self.zk, "read counter", &self.path, read).await
     }
 
     /// Gives it a first value. Returns false, and changes nothing, if its node exists.
     pub async fn initialize(&self, value: N) -> Result<bool> {
-        Ok(self.change("change counter", move |present| (present.token == 0).then_some(value)).await?.1)
+        Ok(self.change(move |present| (present.token == 0).then_some(value)).await?.1)
     }
 
     /// Replaces the value.
     pub async fn set(&self, value: N) -> Result<Counted<N>> {
-        Ok(self.change("change counter", move |_| Some(value)).await?.0)
+        Ok(self.change(move |_| Some(value)).await?.0)
     }
 
     /// Adds `delta`, wrapping around at the ends, and returns the sum.
     pub async fn add(&self, delta: N) -> Result<Counted<N>> {
-        Ok(self.change("change counter", move |present| Some(present.value.plus(delta))).await?.0)
+        Ok(self.change(move |present| Some(present.value.plus(delta))).await?.0)
     }
 
     /// Replaces the value if it is `expected`. Returns whether it did.
     pub async fn compare_and_set(&self, expected: N, value: N) -> Result<bool> {
-        Ok(self
-            .change("change counter", move |present| (present.value == expected).then_some(value))
-            .await?
-            .1)
+        Ok(self.change(move |present| (present.value == expected).then_some(value)).await?.1)
     }
 
     /// The value now and whenever it is written.
@@ -136,57 +135,69 @@ impl<N: Count> Counter<N> {
         })
     }
 
-    /// Returns the value afterwards, and whether it was written.
+    /// Writes what `decide` makes of the present value, if anything. Returns the value afterwards, and whether it was
+    /// written.
     async fn change(
         &self,
-        operation: &'static str,
         decide: impl Fn(Counted<N>) -> Option<N> + Send + Sync + 'static,
     ) -> Result<(Counted<N>, bool)> {
         let is_writing = Arc::new(AtomicBool::new(false));
         let (this, flag) = (self.clone(), is_writing.clone());
-        let work = async move {
-            let mut policy = Retry::forever(&this.zk).across_sessions();
-            loop {
-                if let Some(done) = this.attempt(&decide, &policy, &flag).await? {
-                    return Ok(done);
-                }
-                flag.store(false, Ordering::Relaxed);
-                policy.pause().await;
+        let work = async move { this.read_and_write(decide, &flag).await };
+        with_handle_timeout(&self.zk, "change counter", &self.path, work).await.map_err(|error| {
+            if is_writing.load(Ordering::Relaxed) || error.outcome() != Outcome::Unknown {
+                return error;
             }
-        };
-        with_handle_timeout(&self.zk, operation, &self.path, work).await.map_err(|error| match error.kind() {
-            ErrorKind::TimedOut if !is_writing.load(Ordering::Relaxed) => {
-                error.with_outcome(Outcome::NotSent)
-            }
-            _ => error,
+            error.with_outcome(Outcome::NotSent)
         })
     }
 
-    /// `None` means that nothing was changed, and that another attempt may succeed.
-    async fn attempt(
+    async fn read_and_write(
         &self,
-        decide: &impl Fn(Counted<N>) -> Option<N>,
-        policy: &Retry,
+        decide: impl Fn(Counted<N>) -> Option<N>,
         is_writing: &AtomicBool,
-    ) -> Result<Option<(Counted<N>, bool)>> {
+    ) -> Result<(Counted<N>, bool)> {
+        let mut policy = Retry::forever(&self.zk).across_sessions();
+        loop {
+            // The write passes the quorum and checks the version, so the cheaper sync will do before it.
+            let (mut present, mut stat) = self.read(|| self.zk.sync(&self.path)).await?;
+            if present.as_ref().map_or(true, |present| decide(*present).is_none()) {
+                (present, stat) = self.read(|| self.zk.quorum_sync()).await?;
+            }
+            let present = present?;
+            let Some(value) = decide(present) else { return Ok((present, false)) };
+            is_writing.store(true, Ordering::Relaxed);
+            let error = match self.write(value, stat).await {
+                Ok(token) => return Ok((Counted { value, token }, true)),
+                Err(error) => error,
+            };
+            match error.kind() {
+                ErrorKind::BadVersion | ErrorKind::NodeExists => {}
+                ErrorKind::NoNode if stat.is_some() => {}
+                _ if error.outcome() != Outcome::Unknown && policy.allows(&error) => {}
+                _ => return Err(error),
+            }
+            is_writing.store(false, Ordering::Relaxed);
+            policy.pause().await;
+        }
+    }
+
+    /// Reads the node behind `sync`. The inner error is that of a node which holds something else.
+    async fn read(&self, sync: impl Fn() -> Reply<()>) -> Result<(Result<Counted<N>>, Option<Stat>)> {
         let Self { zk, path, .. } = self;
-        let (data, stat) = match read_latest(zk, || zk.get(path)).await {
-            Ok((data, stat)) => (data, Some(stat)),
-            Err(error) if error.kind() == ErrorKind::NoNode => Default::default(),
-            Err(error) if policy.allows(&error) => return Ok(None),
-            Err(error) => return Err(error),
-        };
-        let present = Counted { value: decode(path, &data)?, token: stat.map_or(0, |stat| stat.mzxid) };
-        let Some(value) = decide(present) else { return Ok(Some((present, false))) };
-        is_writing.store(true, Ordering::Relaxed);
-        match self.write(value, stat).await {
-            Ok(token) => Ok(Some((Counted { value, token }, true))),
-            Err(error) => match error.kind() {
-                ErrorKind::BadVersion | ErrorKind::NodeExists => Ok(None),
-                ErrorKind::NoNode if stat.is_some() => Ok(None),
-                _ if error.outcome() != Outcome::Unknown && policy.allows(&error) => Ok(None),
-                _ => Err(error),
-            },
+        let node = retry_across_sessions(zk, || async {
+            let (synced, node) = (sync(), zk.get(path));
+            synced.await?;
+            node.await
+        });
+        match node.await {
+            Ok((data, stat)) => {
+                Ok((decode(path, &data).map(|value| Counted { value, token: stat.mzxid }), Some(stat)))
+            }
+            Err(error) if error.kind() == ErrorKind::NoNode => {
+                Ok((Ok(Counted { value: N::default(), token: 0 }), None))
+            }
+            Err(error) => Err(error),
         }
     }
 

@@ -49,7 +49,7 @@ impl Drop for Entered {
         let removed = self.node.removed();
         self.barrier.zk.spawn(async move {
             if removed.await.is_ok() {
-                // A failure does no more than a crash would. The deadline lets a dropped client end.
+                // A `ready` that stays lets nobody in. The timeout lets a dropped client end.
                 let clear = retry(&zk, || barrier.clear_if_deserted(&zk));
                 let _ = tokio::time::timeout(zk.timeout(), clear).await;
             }
@@ -155,12 +155,15 @@ impl Entered {
         with_timeout(&zk, "leave barrier", &path, timeout, async move {
             let mut member = self;
             let Self { barrier, node, has_left } = &mut member;
+            let mut policy = Retry::forever(&barrier.zk).across_sessions();
             loop {
                 match leave_in(barrier, &barrier.zk.session(), node).await {
-                    Err(error) if Retry::forever(&barrier.zk).across_sessions().allows(&error) => {}
-                    result => return result.inspect(|()| *has_left = true),
+                    Ok(()) => break,
+                    Err(error) => policy.after(error).await?,
                 }
             }
+            *has_left = true;
+            Ok(())
         })
         .await
     }

@@ -2,34 +2,45 @@
 
 use std::{
     fmt,
-    sync::{Arc, OnceLock, Weak},
-    time::{Duration, Instant, SystemTime},
+    future::poll_fn,
+    sync::Arc,
+    task::Poll,
+    time::{Duration, Instant},
 };
 
 use actix::Message;
+use futures_timer::Delay;
+use futures_util::{future::OptionFuture, stream};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Changes, pulse::Pulse};
-use crate::{Client, SessionState, messages::Check};
+use super::{Changes, deadline::Deadline};
+use crate::{Client, messages::Check, path};
 
 /// Whether a lock, a lease or leadership can be relied on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HoldState {
-    /// Nothing speaks against it.
+    /// The session is connected, and more than a quarter of its timeout is left before the
+    /// [deadline](Hold::deadline).
     Held,
-    /// The link is down or the leader has been silent for too long, so someone else may soon hold it. Stop working.
+    /// The link is down or the deadline is near, so someone else may soon hold it. Stop working.
     /// It becomes `Held` again only if it turns out to have lasted throughout.
     InDoubt,
     /// It has ended. This is final.
     Lost(Loss),
 }
 
+impl HoldState {
+    pub(super) fn is_lost(self) -> bool {
+        matches!(self, Self::Lost(_))
+    }
+}
+
 impl Message for HoldState {
     type Result = ();
 }
 
-/// How a hold ended.
+/// How a hold ended. It is the source of a [`HoldLost`](crate::ErrorKind::HoldLost) error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Loss {
@@ -48,6 +59,9 @@ pub enum Loss {
 }
 
 /// A view of a [`Guard`](super::Guard) for those who work under it. It neither prolongs the hold nor ends it.
+///
+/// Its methods, futures and streams read the clock whenever they are called or polled, and have a timer of their own.
+/// So they are right at once after the process was stopped, and on time while the client's thread is blocked.
 #[derive(Clone)]
 pub struct Hold(Arc<Shared>);
 
@@ -55,16 +69,19 @@ struct Shared {
     zk: Client,
     path: String,
     token: i64,
-    state: watch::Sender<HoldState>,
-    /// Both clocks when the hold was last proven. Only the wall clock runs while the machine is suspended.
-    proven: Mutex<(Instant, SystemTime)>,
-    pulse: OnceLock<Weak<Pulse>>,
+    /// The state as last noticed. Anyone who notices a worse one stores it, and only the monitor ends a doubt.
+    known: watch::Sender<HoldState>,
+    /// Dropped at the loss, so that a view which is kept for longer costs the ensemble no heartbeats.
+    deadline: Mutex<Option<Deadline>>,
 }
 
 impl Hold {
+    /// The hold of the node at `path`. It starts in doubt if the session's deadline does not cover it yet.
     pub(super) fn new(zk: Client, path: String, token: i64) -> Self {
-        let (state, proven) = (watch::Sender::new(HoldState::Held), (Instant::now(), SystemTime::now()));
-        Self(Arc::new(Shared { zk, path, token, state, proven: Mutex::new(proven), pulse: OnceLock::new() }))
+        let deadline = Deadline::new(&zk);
+        let is_covered = deadline.allows_work_to_start(&zk.status());
+        let known = watch::Sender::new(if is_covered { HoldState::Held } else { HoldState::InDoubt });
+        Self(Arc::new(Shared { zk, path, token, known, deadline: Mutex::new(Some(deadline)) }))
     }
 
     /// The fencing token: the zxid that created the holder's node. It is higher for each later holder, so a resource
@@ -73,27 +90,31 @@ impl Hold {
         self.0.token
     }
 
-    /// The holder's own node.
+    /// The holder's own node, below the root of the handle that the recipe was given.
     pub fn path(&self) -> &str {
         &self.0.path
     }
 
     /// Makes a [`Multi`](crate::messages::Multi) fail unless the hold lasts when the server applies it.
     ///
-    /// The path is relative to the root of the handle that the recipe was given, so send it with the same root.
+    /// It names the same node whichever handle sends it, also one with another root or session.
     pub fn check(&self) -> Check {
-        Check::new(self.path())
+        Check::absolute(path::join(self.0.zk.root(), self.path().trim_start_matches('/')))
     }
 
-    /// Where the hold stands. It reads the clock, so it is right even just after the process stood still.
+    /// The instant before which the ensemble cannot expire the holder's session, and so cannot pass the hold on.
+    /// All work under the hold must have stopped by then.
+    ///
+    /// It moves on while the session's [heartbeat](crate::Heartbeat) is answered, and stays where it is in an outage.
+    /// It is `None` when no time can be promised, as after a loss. It does not protect against someone who deletes the
+    /// node or closes the session.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.0.deadline.lock().as_ref()?.get(&self.0.zk.status())
+    }
+
+    /// Where the hold stands now.
     pub fn state(&self) -> HoldState {
-        let known = *self.0.state.borrow();
-        match known {
-            HoldState::Lost(_) => known,
-            _ if self.0.zk.status().is_final => HoldState::Lost(Loss::SessionEnded),
-            _ if self.sure_for().is_none() => HoldState::InDoubt,
-            _ => known,
-        }
+        self.read().0
     }
 
     /// Whether the [`state`](Self::state) is [`Held`](HoldState::Held).
@@ -101,84 +122,107 @@ impl Hold {
         self.state() == HoldState::Held
     }
 
+    /// Runs `work` while the state is `Held`, which is checked before every poll of it.
+    ///
+    /// At the first doubt or loss, `work` is dropped and that state is the error.
+    pub async fn run<W: IntoFuture>(&self, work: W) -> Result<W::Output, HoldState> {
+        tokio::select! {
+            biased;
+            state = self.interrupted() => Err(state),
+            output = work => Ok(output),
+        }
+    }
+
     /// The state now and whenever it changes. The last item is [`Lost`](HoldState::Lost).
     pub fn changes(&self) -> Changes<HoldState> {
-        self.announce(self.state());
-        Changes::new(self.0.state.subscribe(), |state| matches!(state, HoldState::Lost(_)))
+        Changes::of(stream::unfold((self.clone(), None), async |(hold, last)| {
+            if last.is_some_and(HoldState::is_lost) {
+                return None;
+            }
+            let state = hold.until(|state| Some(state) != last).await;
+            Some((state, (hold, Some(state))))
+        }))
     }
 
     /// Resolves as soon as the hold is in doubt or lost: the moment to stop working under it.
     pub fn interrupted(&self) -> impl Future<Output = HoldState> + Send + use<> {
-        self.first(|state| (state != HoldState::Held).then_some(state))
+        let hold = self.clone();
+        async move { hold.until(|state| state != HoldState::Held).await }
     }
 
     /// Resolves when the hold has ended for good. Someone else may have held it for a while by then.
     pub fn lost(&self) -> impl Future<Output = Loss> + Send + use<> {
-        self.first(|state| if let HoldState::Lost(cause) = state { Some(cause) } else { None })
-    }
-
-    fn first<T>(&self, pick: fn(HoldState) -> Option<T>) -> impl Future<Output = T> + Send + use<T> {
         let hold = self.clone();
         async move {
-            let mut states = hold.0.state.subscribe();
             loop {
-                if let Some(found) = pick(hold.state()) {
-                    return found;
+                if let HoldState::Lost(cause) = hold.until(HoldState::is_lost).await {
+                    return cause;
                 }
-                // The sender lives as long as `hold`.
-                let _ = states.changed().await;
             }
         }
     }
 
-    /// How much longer the last word from the leader vouches for the session.
-    ///
-    /// When a write passes, the leader knows of the pulse before it, a quarter of the timeout earlier. A follower
-    /// reports within half a tick, which is at most another quarter. That leaves half.
-    pub(super) fn sure_for(&self) -> Option<Duration> {
-        let status = self.0.zk.status();
-        let timeout = status.timeout.filter(|_| status.state == SessionState::Connected)?;
-        let (steady, wall) = *self.0.proven.lock();
-        let suspended = wall.elapsed().unwrap_or_default().saturating_sub(steady.elapsed());
-        let pulse = self.0.pulse.get().and_then(Weak::upgrade).and_then(|pulse| pulse.last_answered());
-        let heard = pulse.unwrap_or(steady).max(steady).min(self.0.zk.last_confirmed()?);
-        (timeout / 2).checked_sub(heard.elapsed() + suspended)
+    /// Waits for a state that is `wanted`.
+    pub(super) async fn until(&self, wanted: impl Fn(HoldState) -> bool) -> HoldState {
+        let mut known = self.subscribe();
+        loop {
+            let (state, sure_for) = self.read();
+            if wanted(state) {
+                return state;
+            }
+            // This timer has a thread of its own, as the caller may have no runtime and the client's may be blocked.
+            let doubt = OptionFuture::from(sure_for.filter(|_| wanted(HoldState::InDoubt)).map(Delay::new));
+            // After a stop of the process, we can be polled before any timer has fired.
+            let differs = poll_fn(|_| if self.state() == state { Poll::Pending } else { Poll::Ready(()) });
+            tokio::select! {
+                biased;
+                () = differs => {}
+                _ = known.changed() => {}
+                Some(()) = doubt => {}
+            }
+        }
     }
 
-    /// The hold stays sure only for as long as the result is kept.
-    pub(super) fn take_pulse(&self) -> Arc<Pulse> {
-        let pulse = Pulse::of(&self.0.zk);
-        self.0.pulse.get_or_init(|| Arc::downgrade(&pulse));
-        pulse
+    /// The state, and if that is `Held`, how long it stays so without another heartbeat.
+    pub(super) fn read(&self) -> (HoldState, Option<Duration>) {
+        let (known, status) = (*self.0.known.borrow(), self.0.zk.status());
+        let sure_for = self.0.deadline.lock().as_ref().and_then(|deadline| deadline.sure_for(&status));
+        match known {
+            HoldState::Held | HoldState::InDoubt if status.is_final => self.lose(Loss::SessionEnded),
+            HoldState::Held if sure_for.is_some() => return (known, sure_for),
+            HoldState::Held => self.doubt(),
+            _ => return (known, None),
+        }
+        self.read()
     }
 
-    /// Starts both clocks afresh. Only a check that is sent after this may end a doubt.
-    pub(super) fn begin_proof(&self) {
-        *self.0.proven.lock() = (Instant::now(), SystemTime::now());
+    pub(super) fn subscribe(&self) -> watch::Receiver<HoldState> {
+        self.0.known.subscribe()
     }
 
-    /// Passes on a worsening. Only [`confirm`](Self::confirm) ends a doubt, and nothing undoes a loss.
-    pub(super) fn announce(&self, state: HoldState) {
-        self.0.state.send_if_modified(|known| {
-            let worse = matches!((*known, state), (HoldState::Held | HoldState::InDoubt, HoldState::Lost(_)))
-                || (*known, state) == (HoldState::Held, HoldState::InDoubt);
-            *known = if worse { state } else { *known };
-            worse
-        });
+    pub(super) fn doubt(&self) {
+        self.change(|known| known == HoldState::Held, HoldState::InDoubt);
     }
 
-    pub(super) fn confirm(&self) {
-        self.0.state.send_if_modified(|known| {
-            let doubted = *known == HoldState::InDoubt;
-            *known = if doubted { HoldState::Held } else { *known };
-            doubted
-        });
+    pub(super) fn end_doubt(&self) {
+        self.change(|known| known == HoldState::InDoubt, HoldState::Held);
+    }
+
+    /// Ends the hold. The first cause stays.
+    pub(super) fn lose(&self, cause: Loss) {
+        self.change(|known| !known.is_lost(), HoldState::Lost(cause));
+        self.0.deadline.lock().take();
+    }
+
+    fn change(&self, applies: impl FnOnce(HoldState) -> bool, state: HoldState) {
+        self.0.known.send_if_modified(|known| applies(*known) && std::mem::replace(known, state) != state);
     }
 }
 
+/// Views are equal if they are of the same node.
 impl PartialEq for Hold {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        (self.token(), self.path()) == (other.token(), other.path())
     }
 }
 

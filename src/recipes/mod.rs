@@ -1,12 +1,14 @@
 //! Locks, elections and other ways to coordinate, which share their nodes with Apache Curator's.
 //!
-//! They need ZooKeeper 3.5 or later. Every wait takes a deadline, and a future that fails or is dropped leaves no node
+//! They need ZooKeeper 3.5 or later. Every wait takes a timeout, and a future that fails or is dropped leaves no node
 //! behind. A [`Guard`] carries a fencing token, and says when it is in doubt or lost.
 
 mod barrier;
 mod cache;
 mod changes;
 mod counter;
+mod deadline;
+mod directory;
 mod discovery;
 mod double_barrier;
 mod election;
@@ -19,14 +21,13 @@ mod mutex;
 mod observe;
 mod owned_node;
 mod persistent_node;
-mod pulse;
-mod queue;
 mod read_write_lock;
 mod retry;
 mod semaphore;
 mod shared_node;
 mod snapshot;
 mod task;
+mod wait_queue;
 
 pub use barrier::Barrier;
 pub use cache::{Cache, CacheEvent, CacheEvents, CacheState, CachedNode};

@@ -4,40 +4,46 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 
-use super::{Hold, HoldState, Loss, retry::retry};
+use super::{
+    Hold, HoldState, Loss,
+    deadline::Deadline,
+    retry::{read_latest, retry, until_quorum},
+};
 use crate::{
-    Client, Error, ErrorKind, EventKind, Result, SessionEvent, SessionState, WatchEvent,
-    messages::{GetData, Multi},
-    watch::SessionEvents,
+    Client, Error, ErrorKind, EventKind, Result, SessionEvent, SessionState, Stat, WatchEvent,
+    messages::GetData,
 };
 
 /// A hold that is shorter than this costs the server no watch. Its release still finds a deleted node, and
 /// [`Hold::state`] looks at the session by itself.
 pub(super) const BRIEF_HOLD: Duration = Duration::from_millis(2);
 
-/// However the monitor ends, even with its arbiter, the holder hears of it.
-struct Verdict(Hold, Loss);
+/// Ends the hold if the monitor's task is stopped with the client.
+struct LoseOnDrop(Hold);
 
-impl Drop for Verdict {
+impl Drop for LoseOnDrop {
     fn drop(&mut self) {
-        self.0.announce(HoldState::Lost(self.1));
+        self.0.lose(Loss::SessionEnded);
     }
 }
 
 pub(super) fn monitor(zk: Client, hold: Hold) -> impl Future<Output = ()> {
-    let verdict = Verdict(hold, Loss::SessionEnded);
+    let watched = LoseOnDrop(hold);
     async move {
-        let mut verdict = verdict;
-        tokio::time::sleep(BRIEF_HOLD).await;
-        if let HoldState::Lost(_) = verdict.0.state() {
+        let hold = &watched.0;
+        if hold.is_held() {
+            tokio::time::sleep(BRIEF_HOLD).await;
+        }
+        if hold.state().is_lost() {
             return;
         }
-        let _pulse = verdict.0.take_pulse();
+        // After a release the node's watch is left to fire, which saves the request that would remove it.
         let ended = tokio::select! {
-            ended = follow_node(&zk, &verdict.0) => ended,
-            ended = follow_session(&zk, &verdict.0) => ended,
+            biased;
+            ended = follow_node(&zk, hold) => ended,
+            Some(ended) = async { follow_session(&zk, hold).await.transpose() } => ended,
         };
-        verdict.1 = ended.unwrap_or_else(|error| loss_for(&zk, &error));
+        hold.lose(ended.unwrap_or_else(|error| loss_for(&zk, &error)));
     }
 }
 
@@ -53,12 +59,18 @@ fn loss_for(zk: &Client, error: &Error) -> Loss {
     }
 }
 
+/// Someone may have put a node of the same name in the place of ours.
+fn loss_unless_ours(zk: &Client, node: Stat) -> Option<Loss> {
+    let status = zk.status();
+    let cause = if status.is_final { Loss::SessionEnded } else { Loss::NodeDeleted };
+    (Some(node.ephemeral_owner) != status.session_id).then_some(cause)
+}
+
 async fn follow_node(zk: &Client, hold: &Hold) -> Result<Loss> {
     loop {
         let ((_, stat), mut watch) = retry(zk, || zk.send(GetData::new(hold.path()).watch())).await?;
-        // A node of the same name that someone has put in its place.
-        if Some(stat.ephemeral_owner) != zk.status().session_id {
-            return Ok(if zk.status().is_final { Loss::SessionEnded } else { Loss::NodeDeleted });
+        if let Some(cause) = loss_unless_ours(zk, stat) {
+            return Ok(cause);
         }
         if matches!(watch.next().await, Some(WatchEvent::Node(event)) if event.kind == EventKind::Deleted) {
             return Ok(Loss::NodeDeleted);
@@ -66,35 +78,46 @@ async fn follow_node(zk: &Client, hold: &Hold) -> Result<Loss> {
     }
 }
 
-async fn follow_session(zk: &Client, hold: &Hold) -> Result<Loss> {
-    let mut events = zk.events().await?;
+/// Starts and ends the hold's doubts. Returns `None` once the hold has ended for a reason found elsewhere.
+async fn follow_session(zk: &Client, hold: &Hold) -> Result<Option<Loss>> {
+    let (mut events, mut known, mut deadline) = (zk.events().await?, hold.subscribe(), Deadline::new(zk));
+    let is_outage = |event| match event {
+        SessionEvent::State(status) => status.state != SessionState::Connected,
+        event => !matches!(event, SessionEvent::Authenticated),
+    };
+    let mut had_outage = false;
     loop {
+        had_outage |= std::iter::from_fn(|| events.next_ready()).any(is_outage);
+        if std::mem::take(&mut had_outage) {
+            // The node may have been deleted meanwhile, and the event of that may still be on its way.
+            hold.doubt();
+            let confirm = async {
+                until_quorum(zk, &mut events, || ()).await?;
+                retry(zk, || read_latest(zk, || zk.get(hold.path()))).await
+            };
+            let (_, stat) = tokio::select! {
+                biased;
+                _ = known.wait_for(|state| state.is_lost()) => return Ok(None),
+                node = confirm => node?,
+            };
+            match loss_unless_ours(zk, stat) {
+                None => continue,
+                cause => return Ok(cause),
+            }
+        }
+        if deadline.allows_work_to_start(&zk.status()) {
+            hold.end_doubt();
+        }
+        let sure_for = match hold.read() {
+            (HoldState::Lost(_), _) => return Ok(None),
+            (_, sure_for) => sure_for.unwrap_or(Duration::MAX),
+        };
         tokio::select! {
-            () = until_doubt(hold, &mut events) => hold.announce(HoldState::InDoubt),
-            // The holder's own look at the clock may come first.
-            _ = hold.interrupted() => hold.announce(HoldState::InDoubt),
-        }
-        if let HoldState::Lost(cause) = hold.state() {
-            // After a release, the node's watch is left to fire.
-            return if cause == Loss::Released { std::future::pending().await } else { Ok(cause) };
-        }
-        zk.connected().await?;
-        hold.begin_proof();
-        // A write, since only the leader knows whether the session lives.
-        retry(zk, || zk.send(Multi::new().and(hold.check()))).await?;
-        while events.next_ready().is_some() {}
-        if hold.sure_for().is_some() {
-            hold.confirm();
-        }
-    }
-}
-
-async fn until_doubt(hold: &Hold, events: &mut SessionEvents) {
-    while let Some(left) = hold.sure_for() {
-        match tokio::time::timeout(left, events.next()).await {
-            Ok(Some(SessionEvent::State(status))) if status.state == SessionState::Connected => {}
-            Ok(Some(SessionEvent::Authenticated)) | Err(_) => {}
-            Ok(_) => return,
+            biased;
+            event = events.next() => had_outage = event.is_none_or(is_outage),
+            _ = known.changed() => {}
+            () = deadline.changed() => {}
+            () = tokio::time::sleep(sure_for) => {}
         }
     }
 }

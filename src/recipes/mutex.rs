@@ -1,12 +1,10 @@
 use std::time::Duration;
 
-use bytes::Bytes;
-
 use super::{
     Guard,
-    queue::{LOCK_MARKERS, Queue},
+    wait_queue::{LOCK_MARKERS, WaitQueue},
 };
-use crate::{Client, Result, tree::Parents};
+use crate::{Client, IntoData, Result, tree::Parents};
 
 /// A fair lock across processes, which shares its nodes with Curator's `InterProcessMutex`.
 ///
@@ -20,25 +18,24 @@ use crate::{Client, Result, tree::Parents};
 /// # let servers = actix_zookeeper_testkit::Server::shared().connect_string();
 /// # let zk = Client::connect(servers.parse().unwrap()).await.unwrap();
 /// let guard = Mutex::new(&zk, "/locks/schema").lock(Duration::from_secs(60)).await?;
-/// tokio::select! {
-///     () = migrate(guard.token()) => {}
-///     state = guard.interrupted() => eprintln!("stopped early: {state:?}"),
+/// if let Err(state) = guard.run(migrate(guard.token())).await {
+///     eprintln!("stopped early: {state:?}");
 /// }
 /// guard.release().await
 /// # }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Mutex(Queue);
+pub struct Mutex(WaitQueue);
 
 impl Mutex {
     /// The lock at `path`. Nothing is sent until it is taken.
     pub fn new(zk: &Client, path: impl Into<String>) -> Self {
-        Self(Queue::new(zk, path.into(), "lock-", LOCK_MARKERS))
+        Self(WaitQueue::new(zk, path.into(), "lock-", LOCK_MARKERS))
     }
 
     /// Stores `data` in our node, to tell others who we are. It is empty by default.
-    pub fn data(mut self, data: impl AsRef<[u8]>) -> Self {
-        self.0.data = Bytes::copy_from_slice(data.as_ref());
+    pub fn data(mut self, data: impl IntoData) -> Self {
+        self.0.data = data.into_data();
         self
     }
 
@@ -57,7 +54,8 @@ impl Mutex {
 
     /// Waits for the lock, through lost links and expired sessions. `Duration::MAX` waits for ever.
     ///
-    /// If it fails or is dropped, its node is removed.
+    /// It returns once the session's [deadline](super::Hold::deadline) covers the hold. If it fails or is dropped, its
+    /// node is removed.
     pub async fn lock(&self, timeout: Duration) -> Result<Guard> {
         self.0.acquire("lock", timeout).await
     }

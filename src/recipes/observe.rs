@@ -10,11 +10,11 @@ use super::{
     Changes,
     changes::Publisher,
     error::closed,
-    retry::{across_sessions, if_present, retry, until_quorum},
+    retry::{across_sessions, failure_backoff, if_present, is_permanent, retry, until_quorum},
     task::Task,
 };
 use crate::{
-    Client, Error, Reply, Result, Stat, Watch,
+    Client, Error, ErrorKind, Reply, Result, Stat, Watch,
     messages::{Exists, GetChildren, GetData},
 };
 
@@ -25,7 +25,8 @@ pub enum Observed<T> {
     Current(T),
     /// The last value may be out of date: no server with a quorum is answering, or it has not been read again yet.
     Disconnected,
-    /// It cannot be read. The stream ends, unless it is a counter's node that holds something else for now.
+    /// It cannot be read for now, and the stream keeps trying. The stream ends only if the path is invalid, or the
+    /// handle can make no more calls.
     Failed(Error),
 }
 
@@ -60,6 +61,7 @@ async fn observe_session<T, F: Future<Output = Reading<T>>>(
     tell: &impl Fn(Observed<T>),
 ) -> Result<Infallible> {
     let mut events = zk.events().await?;
+    let mut backoff = failure_backoff();
     loop {
         until_quorum(&zk, &mut events, || tell(Observed::Disconnected)).await?;
         let follow = async {
@@ -71,12 +73,21 @@ async fn observe_session<T, F: Future<Output = Reading<T>>>(
         tokio::select! {
             biased;
             _ = events.next() => {}
-            followed = follow => followed?,
+            followed = follow => match followed {
+                Ok(()) => backoff.reset(),
+                Err(error) if is_permanent(&zk, &error) || error.kind() == ErrorKind::SessionExpired => {
+                    return Err(error);
+                }
+                Err(error) => {
+                    tell(Observed::Failed(error));
+                    tokio::time::sleep(backoff.next_pause()).await;
+                }
+            },
         }
     }
 }
 
-/// There must be a watch.
+/// Waits for the first event of any of `watches`, which must not be empty.
 pub(super) async fn any_event(watches: &mut [Watch]) {
     select_all(watches.iter_mut().map(StreamExt::next)).await;
 }

@@ -1,39 +1,32 @@
 //! An ephemeral node that is ours alone: created so that a lost reply cannot orphan it, and deleted on drop.
 
-use futures_util::future::join;
+use std::sync::Arc;
+
 use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use super::{
-    retry::{if_present, read_latest, retry},
+    directory::Directory,
+    retry::{if_present, patient, retry},
     task::Task,
 };
 use crate::{
-    Client, Error, ErrorKind, Outcome, Reply, Result, Stat,
-    messages::Create,
+    Client, Error, ErrorKind, IntoData, Outcome, Reply, Result, Stat,
+    messages::{Create, CreateWithStat},
     path,
     retry::Retry,
     tree::{Parents, create_with_parents},
 };
 
-/// Answers for a node from before its create is sent until it is deleted or its session ends.
+/// A node that is deleted when this value is dropped, unless its session has ended.
 #[derive(Debug)]
 pub(super) struct OwnedNode {
     /// Pinned, so that a node of an earlier session is never taken for ours.
     pub zk: Client,
     pub path: String,
-    trace: Trace,
+    is_owned: bool,
     /// Kept until the node is gone: its watch then fires, which saves the request that would remove it.
     pub monitor: Option<Task>,
-}
-
-/// What may be on the server.
-#[derive(Clone, Copy, Debug)]
-enum Trace {
-    Nothing,
-    /// A node whose path starts with the node's.
-    Prefix,
-    Node,
 }
 
 /// A new sequential node.
@@ -43,12 +36,12 @@ pub(super) struct SequentialNode {
     pub number: i32,
 }
 
-/// What a deletion came upon.
+/// What a deletion found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Removal {
     Done,
     /// Someone else had deleted the node.
-    Forestalled,
+    AlreadyGone,
 }
 
 /// Curator's protection: a prefix by which a creator knows its node.
@@ -59,84 +52,44 @@ pub(super) fn protected(name: &str) -> String {
 impl OwnedNode {
     /// Takes charge of `path`, which nobody else would create, whether it exists yet or not.
     pub fn new(zk: &Client, path: String) -> Self {
-        Self { zk: zk.clone(), path, trace: Trace::Node, monitor: None }
+        Self { zk: zk.clone(), path, is_owned: true, monitor: None }
     }
 
-    /// Creates exactly one child of `directory`, named `_c_<uuid>-<name><number>`.
+    /// Creates exactly one child of `parent`, named `_c_<uuid>-<name><number>`.
     pub async fn sequential(
         zk: &Client,
-        directory: &str,
+        parent: &str,
         name: &str,
-        data: &[u8],
+        data: impl IntoData,
         parents: Parents,
     ) -> Result<SequentialNode> {
-        let prefix = path::join(directory, &protected(name));
-        let mut node = Self::new(zk, prefix.clone());
-        let mut policy = Retry::forever(zk);
-        let (path, stat) = loop {
-            node.trace = Trace::Prefix;
-            let create = Create::new(&prefix, data).ephemeral().sequential().with_stat();
-            let error = match create_with_parents(zk, create, parents).await {
-                Ok(created) => break created,
-                Err(error) => error,
-            };
-            if error.outcome() == Outcome::Unknown
-                && let Some(path) = find(zk, &prefix).await?
-                && let Some(stat) = retry(zk, || zk.exists(&path)).await?
-            {
-                break (path, stat);
-            }
-            node.trace = Trace::Nothing;
-            policy.after(error).await?;
-            zk.connected().await?;
-        };
-        (node.path, node.trace) = (path, Trace::Node);
-
+        let (directory, prefix) = (Directory::of(zk, parent), path::join(parent, &protected(name)));
+        let create = Create::new(&prefix, data).ephemeral().sequential().with_stat();
+        let attempt = || create_once(zk.clone(), directory.clone(), prefix.clone(), create.clone(), parents);
+        let (node, stat) = retry(zk, || directory.finish(attempt())).await?;
         let number = node.path.strip_prefix(&prefix).and_then(|suffix| suffix.parse().ok());
         let Some(number) = number.filter(|number| (0..i32::MAX).contains(number)) else {
             return Err(
-                Error::new(ErrorKind::SequenceExhausted, Outcome::Refused).during("create", Some(directory))
+                Error::new(ErrorKind::SequenceExhausted, Outcome::Refused).during("create", Some(parent))
             );
         };
         Ok(SequentialNode { node, stat, number })
     }
 
-    /// [`sequential`](Self::sequential), and the children of `directory` if they came in the same round trip.
-    pub async fn sequential_among(
-        zk: &Client,
-        directory: &str,
-        name: &str,
-        data: &[u8],
-        parents: Parents,
-    ) -> Result<(SequentialNode, Option<Vec<String>>)> {
-        // The block is lazy, which puts the listing behind the create.
-        let listing = async { zk.children(directory).await.ok() };
-        let (own, names) = join(Self::sequential(zk, directory, name, data, parents), listing).await;
-        let own = own?;
-        let names = names.filter(|names| own.node.is_among(names));
-        Ok((own, names))
-    }
-
-    pub fn is_among(&self, names: &[String]) -> bool {
-        let own = path::name(&self.path);
-        names.iter().any(|name| name == own)
-    }
-
-    /// The node is gone, or someone else answers for it now.
+    /// Keeps the node from being deleted: it is gone, or someone else is in charge of it now.
     pub fn forget(&mut self) {
-        self.trace = Trace::Nothing;
+        self.is_owned = false;
     }
 
-    /// Queues the delete before it returns, and sees it through whether or not anyone waits.
-    pub fn remove(&mut self) -> Option<JoinHandle<Result<Removal>>> {
-        let first = match std::mem::replace(&mut self.trace, Trace::Nothing) {
-            Trace::Nothing => return None,
-            Trace::Prefix => None,
-            Trace::Node => Some(self.zk.delete(&self.path)),
-        };
-        let (zk, path, monitor) = (self.zk.clone(), self.path.clone(), self.monitor.take());
+    /// Queues the delete before it returns, and repeats it as needed whether or not anyone waits.
+    fn remove(&mut self) -> Option<JoinHandle<Result<Removal>>> {
+        if !std::mem::take(&mut self.is_owned) {
+            return None;
+        }
+        let (zk, path, monitor) = (patient(&self.zk), self.path.clone(), self.monitor.take());
+        let first = zk.delete(&path);
         Some(self.zk.spawn(async move {
-            let removal = see_through(&zk, &path, first).await;
+            let removal = finish_delete(&zk, &path, first).await;
             drop(monitor);
             match removal {
                 Err(error) if error.kind() == ErrorKind::SessionExpired || zk.status().is_final => {
@@ -149,12 +102,12 @@ impl OwnedNode {
         }))
     }
 
-    /// [`remove`](Self::remove), and waits for it.
+    /// Deletes the node. The future waits for that, and the deletion goes on without it.
     pub fn removed(&mut self) -> impl Future<Output = Result<Removal>> + use<> {
         let removal = self.remove();
         async move {
             let Some(removal) = removal else { return Ok(Removal::Done) };
-            // The arbiter has stopped, and the session with it.
+            // If the task was stopped, so was the client, and the session with it.
             removal.await.unwrap_or(Ok(Removal::Done))
         }
     }
@@ -166,28 +119,36 @@ impl Drop for OwnedNode {
     }
 }
 
-/// Without a `first` delete, `path` is only the start of the node's.
-async fn see_through(zk: &Client, path: &str, first: Option<Reply<()>>) -> Result<Removal> {
-    let node = match first {
-        None => find(zk, path).await?,
-        Some(first) => match first.await {
-            Ok(()) => None,
-            Err(error) if error.kind() == ErrorKind::NoNode => return Ok(Removal::Forestalled),
-            Err(error) if Retry::forever(zk).allows(&error) => {
-                zk.connected().await.map(|_| Some(path.to_owned()))?
-            }
-            Err(error) => return Err(error),
-        },
+/// Sends `create`, and looks for its node by `prefix` if the reply is lost. After an error there is no such node.
+async fn create_once(
+    zk: Client,
+    directory: Arc<Directory>,
+    prefix: String,
+    create: CreateWithStat,
+    parents: Parents,
+) -> Result<(OwnedNode, Stat)> {
+    let error = match create_with_parents(&patient(&zk), create, parents).await {
+        Ok((path, stat)) => return Ok((OwnedNode::new(&zk, path), stat)),
+        Err(error) if error.outcome() == Outcome::Unknown => error,
+        Err(error) => return Err(error),
     };
-    if let Some(node) = node {
-        if_present(zk, || zk.delete(&node)).await?;
-    }
-    Ok(Removal::Done)
+    retry(&zk, || zk.quorum_sync()).await?;
+    let (listing, start) = (directory.list().await?, path::name(&prefix));
+    let Some(number) = listing.names().iter().find_map(|name| name.strip_prefix(start)) else {
+        return Err(error);
+    };
+    let node = OwnedNode::new(&zk, format!("{prefix}{number}"));
+    let stat = retry(&zk, || zk.exists(&node.path)).await?.ok_or(error)?;
+    Ok((node, stat))
 }
 
-/// Looks for the node of a create whose reply never came.
-async fn find(zk: &Client, prefix: &str) -> Result<Option<String>> {
-    let (directory, start) = (path::parent(prefix).unwrap_or("/"), path::name(prefix));
-    let names = if_present(zk, || read_latest(zk, || zk.children(directory))).await?;
-    Ok(names.iter().flatten().find(|name| name.starts_with(start)).map(|name| path::join(directory, name)))
+async fn finish_delete(zk: &Client, path: &str, first: Reply<()>) -> Result<Removal> {
+    match first.await {
+        Ok(()) => return Ok(Removal::Done),
+        Err(error) if error.kind() == ErrorKind::NoNode => return Ok(Removal::AlreadyGone),
+        Err(error) => Retry::forever(zk).after(error).await?,
+    }
+    zk.connected().await?;
+    // The first attempt may be why the node is missing now.
+    if_present(zk, || zk.delete(path)).await.map(|_| Removal::Done)
 }

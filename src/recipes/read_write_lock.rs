@@ -5,12 +5,12 @@ use bytes::Bytes;
 use super::{
     Guard, Hold, HoldState, Loss,
     owned_node::{OwnedNode, protected},
-    queue::Queue,
     retry::{read_latest, retry},
     task::with_handle_timeout,
+    wait_queue::WaitQueue,
 };
 use crate::{
-    Client, ErrorKind, Result,
+    Client, ErrorKind, IntoData, Result,
     messages::{Create, Delete, Multi},
     path,
     retry::Retry,
@@ -24,8 +24,8 @@ const WRITE: &str = "__WRIT__";
 /// It is not re-entrant, and a reader cannot upgrade. Every wait behaves as [`Mutex::lock`](super::Mutex::lock) does.
 #[derive(Clone, Debug)]
 pub struct ReadWriteLock {
-    readers: Queue,
-    writers: Queue,
+    readers: WaitQueue,
+    writers: WaitQueue,
 }
 
 impl ReadWriteLock {
@@ -33,14 +33,14 @@ impl ReadWriteLock {
     pub fn new(zk: &Client, path: impl Into<String>) -> Self {
         let path = path.into();
         Self {
-            readers: Queue::new(zk, path.clone(), READ, &[WRITE]),
-            writers: Queue::new(zk, path, WRITE, &[READ, WRITE]),
+            readers: WaitQueue::new(zk, path.clone(), READ, &[WRITE]),
+            writers: WaitQueue::new(zk, path, WRITE, &[READ, WRITE]),
         }
     }
 
     /// Stores `data` in our nodes, to tell others who we are. It is empty by default.
-    pub fn data(mut self, data: impl AsRef<[u8]>) -> Self {
-        self.readers.data = Bytes::copy_from_slice(data.as_ref());
+    pub fn data(mut self, data: impl IntoData) -> Self {
+        self.readers.data = data.into_data();
         self.writers.data = self.readers.data.clone();
         self
     }
@@ -95,7 +95,7 @@ impl WriteGuard {
     pub async fn downgrade(self) -> Result<Guard> {
         let Self { guard: mut writer, data } = self;
         if let HoldState::Lost(cause) = writer.let_go() {
-            return Err(writer.lost_by(cause));
+            return Err(writer.lost_by("downgrade", cause));
         }
         let (zk, written) = (writer.node.zk.clone(), writer.path().to_owned());
         let directory = path::parent(&written).unwrap_or("/");
@@ -104,21 +104,25 @@ impl WriteGuard {
         let reader = path::join(directory, &(protected(READ) + number));
         with_handle_timeout(&zk, "downgrade", directory, async move {
             let reader = OwnedNode::new(&writer.node.zk, reader);
-            match swap(&writer.node, &reader, &data).await {
+            match swap(&writer.node, &reader, data).await {
                 Ok(()) => writer.node.forget(),
                 Err(error) if error.kind() == ErrorKind::NoNode => {
-                    return Err(writer.lost_by(Loss::NodeDeleted));
+                    return Err(writer.lost_by("downgrade", Loss::NodeDeleted));
                 }
-                Err(_) if reader.zk.status().is_final => return Err(writer.lost_by(Loss::SessionEnded)),
+                Err(_) if reader.zk.status().is_final => {
+                    return Err(writer.lost_by("downgrade", Loss::SessionEnded));
+                }
                 Err(error) => return Err(error),
             }
-            Ok(Guard::new(reader, writer.token()))
+            Guard::grant(reader, writer.token())
+                .await?
+                .ok_or_else(|| writer.lost_by("downgrade", Loss::NodeDeleted))
         })
         .await
     }
 }
 
-async fn swap(old: &OwnedNode, new: &OwnedNode, data: &[u8]) -> Result<()> {
+async fn swap(old: &OwnedNode, new: &OwnedNode, data: Bytes) -> Result<()> {
     let zk = &new.zk;
     let swap = Multi::new().and(Delete::new(&old.path)).and(Create::new(&new.path, data).ephemeral());
     let mut policy = Retry::forever(zk);

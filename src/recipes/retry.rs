@@ -1,8 +1,14 @@
 //! Steps that ride out lost links and lost sessions, by the policy of [`Retry`]. None has a deadline of its own.
 
+use std::time::Duration;
+
 use futures_util::StreamExt;
 
-use crate::{Client, ErrorKind, Reply, Result, SessionState, retry::Retry, watch::SessionEvents};
+use crate::{
+    Client, Error, ErrorKind, Reply, Result, SessionState,
+    retry::{Backoff, Retry},
+    watch::SessionEvents,
+};
 
 /// Repeats a call that does no harm when it is applied twice, whatever others have done in between.
 pub(super) async fn retry<T, F>(zk: &Client, call: impl FnMut() -> F) -> Result<T>
@@ -46,6 +52,24 @@ where
             result => return result,
         }
     }
+}
+
+/// A handle for steps that outlive the call which started them. With a short timeout they would be sent again and
+/// again to a server that is slow already.
+pub(super) fn patient(zk: &Client) -> Client {
+    zk.with_timeout(zk.timeout().max(zk.config().request_timeout))
+}
+
+/// The pauses of a candidate or a stream between attempts that fail for a reason which someone has to put right.
+pub(super) fn failure_backoff() -> Backoff {
+    Backoff::new(Duration::from_millis(100), Duration::from_secs(5))
+}
+
+/// Whether no change on the servers, such as to an ACL, can make the failed step succeed on this handle.
+pub(super) fn is_permanent(zk: &Client, error: &Error) -> bool {
+    use ErrorKind::{BadArguments, Closed, InvalidPath, RequestTooLarge};
+    zk.status().is_final
+        || matches!(error.kind(), InvalidPath(_) | BadArguments | RequestTooLarge { .. } | Closed)
 }
 
 /// [`retry`], with `None` for a node that is not there.

@@ -1,18 +1,19 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
 use super::{
     Guard,
     counter::decode,
+    directory::{Directory, Listing},
     error::{check_path, invalid},
     observe::{any_event, children_watched, data_watched},
     owned_node::{OwnedNode, SequentialNode},
-    queue::{LOCK_MARKERS, Queue, number_of},
     retry::across_sessions,
     task::with_timeout,
+    wait_queue::{LOCK_MARKERS, WaitQueue, number_of},
 };
-use crate::{Client, Result, Watch, path, tree::Parents};
+use crate::{Client, IntoData, Result, Watch, path, tree::Parents};
 
 const LEASE: &str = "lease-";
 
@@ -22,7 +23,7 @@ const LEASE: &str = "lease-";
 pub struct Semaphore {
     path: String,
     /// Only the first in this line watches the leases, so waiters wake one at a time.
-    mutex: Queue,
+    mutex: WaitQueue,
     limit: Limit,
     data: Bytes,
 }
@@ -46,13 +47,13 @@ impl Semaphore {
     }
 
     fn limited(zk: &Client, path: String, limit: Limit) -> Self {
-        let mutex = Queue::new(zk, path::join(&path, "locks"), "lock-", LOCK_MARKERS);
+        let mutex = WaitQueue::new(zk, path::join(&path, "locks"), "lock-", LOCK_MARKERS);
         Self { path, mutex, limit, data: Bytes::new() }
     }
 
     /// Stores `data` in our leases, to tell others who we are. It is empty by default.
-    pub fn data(self, data: impl AsRef<[u8]>) -> Self {
-        Self { data: Bytes::copy_from_slice(data.as_ref()), ..self }
+    pub fn data(self, data: impl IntoData) -> Self {
+        Self { data: data.into_data(), ..self }
     }
 
     /// Waits for a lease, as [`Mutex::lock`](super::Mutex::lock) does for the lock.
@@ -71,13 +72,16 @@ impl Semaphore {
     }
 
     async fn acquire_in(&self, zk: Client) -> Result<Guard> {
-        let _mutex = self.mutex.reach_front(&zk).await?;
+        let _mutex = self.mutex.reach_front(&zk, || ()).await?;
         let leases = path::join(&self.path, "leases");
+        let directory = Directory::of(&zk, &leases);
         loop {
-            let (lease, names) =
-                OwnedNode::sequential_among(&zk, &leases, LEASE, &self.data, Parents::Container).await?;
-            if self.until_room(&leases, &lease, names).await? {
-                return Ok(Guard::of(lease));
+            let create = OwnedNode::sequential(&zk, &leases, LEASE, self.data.clone(), Parents::Container);
+            let (lease, listing) = directory.create_then(create, directory.list()).await?;
+            if self.until_room(&leases, &lease, listing.ok()).await?
+                && let Some(guard) = Guard::grant(lease.node, lease.stat.czxid).await?
+            {
+                return Ok(guard);
             }
         }
     }
@@ -87,22 +91,23 @@ impl Semaphore {
         &self,
         leases: &str,
         lease: &SequentialNode,
-        listed: Option<Vec<String>>,
+        listing: Option<Arc<Listing>>,
     ) -> Result<bool> {
         let (zk, own) = (&lease.node.zk, lease.number);
         // Later leases do not count, so two waiters that both got the mutex cannot block each other.
         let ahead = |names: &[String]| {
             names.iter().filter_map(|name| number_of(name, &[LEASE])).filter(|number| *number < own).count()
         };
-        if let (Limit::Fixed(limit), Some(names)) = (&self.limit, listed)
-            && ahead(&names) < *limit
+        if let (Limit::Fixed(limit), Some(listing)) = (&self.limit, listing)
+            && let Some((before, _)) = listing.around(&lease.node.path)
+            && ahead(before) < *limit
         {
             return Ok(true);
         }
         loop {
             let (limit, limit_watch) = self.limit(zk).await?;
             let (names, watch) = children_watched(zk, leases).await?;
-            let is_ours = lease.node.is_among(&names);
+            let is_ours = names.iter().any(|name| name == path::name(&lease.node.path));
             if !is_ours || ahead(&names) < limit {
                 return Ok(is_ours);
             }

@@ -82,5 +82,5 @@ async fn a_counter() {
     let rig = Rig::new().await;
     let counter = AtomicLong::new(&rig.zk, "/count");
     counter.set(1).await.unwrap();
-    costs(&rig, &[MULTI, GET_DATA], &[SET_DATA], counter.add(1)).await.unwrap();
+    costs(&rig, &[SYNC, GET_DATA], &[SET_DATA], counter.add(1)).await.unwrap();
 }

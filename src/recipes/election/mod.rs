@@ -12,9 +12,9 @@ use super::{
     Changes, Guard, Observed,
     error::check_path,
     observe::{Reading, children_watched, observe},
-    queue::{LOCK_MARKERS, Queue},
     retry::{across_sessions, children, if_present, retry},
     task::with_handle_timeout,
+    wait_queue::{LOCK_MARKERS, WaitQueue},
 };
 use crate::{Client, Result, Stat, messages::GetData, path};
 
@@ -36,38 +36,39 @@ impl Participant {
     }
 }
 
-/// An election that the longest-standing participant wins. One can take part in it, or only look on.
+/// An election that the longest-standing participant wins. One can take part in it, or only observe it.
 ///
 /// Curator has two layouts, which do not exclude each other: choose the one that the other participants use.
 #[derive(Clone, Debug)]
-pub struct Election(Queue);
+pub struct Election(WaitQueue);
 
 impl Election {
     /// The election at `path`, with the nodes of Curator's `LeaderLatch`.
     pub fn latch(zk: &Client, path: impl Into<String>) -> Self {
-        Self(Queue::new(zk, path.into(), "latch-", &["latch-"]))
+        Self(WaitQueue::new(zk, path.into(), "latch-", &["latch-"]))
     }
 
     /// The election at `path`, with the nodes of Curator's `LeaderSelector`, which are those of a mutex.
     pub fn selector(zk: &Client, path: impl Into<String>) -> Self {
-        Self(Queue::new(zk, path.into(), "lock-", LOCK_MARKERS))
+        Self(WaitQueue::new(zk, path.into(), "lock-", LOCK_MARKERS))
     }
 
     /// Waits to lead for one term, as [`Mutex::lock`](super::Mutex::lock) does for the lock. Others see us as `id`.
-    pub async fn campaign(&self, id: &str, timeout: Duration) -> Result<Guard> {
-        self.standing_as(id).acquire("campaign", timeout).await
+    pub async fn campaign(&self, id: impl AsRef<str>, timeout: Duration) -> Result<Guard> {
+        self.queue_as(id).acquire("campaign", timeout).await
     }
 
-    /// Takes part until the candidate is dropped, and stands again after every term. Others see us as `id`.
-    pub fn join(&self, id: &str) -> Candidate {
-        Candidate::new(self.standing_as(id))
+    /// Takes part until the candidate is dropped, and stands again after every term or failure. Others see us as `id`.
+    pub fn join(&self, id: impl AsRef<str>) -> Candidate {
+        Candidate::new(self.queue_as(id))
     }
 
-    fn standing_as(&self, id: &str) -> Queue {
-        Queue { data: Bytes::copy_from_slice(id.as_bytes()), ..self.0.clone() }
+    fn queue_as(&self, id: impl AsRef<str>) -> WaitQueue {
+        WaitQueue { data: Bytes::copy_from_slice(id.as_ref().as_bytes()), ..self.0.clone() }
     }
 
-    /// Who is first in line, if anyone is. That one may not have heard so yet, or may be cut off.
+    /// Who is first in line after every earlier write, if anyone is. That one may not have heard so yet, or may be
+    /// cut off.
     pub async fn leader(&self) -> Result<Option<Participant>> {
         self.ask(|this, zk| async move {
             loop {
@@ -114,7 +115,7 @@ impl Election {
         }
     }
 
-    /// Puts `question` to a server that has caught up with the leader.
+    /// Answers `question` with every earlier write in view.
     async fn ask<T, F>(&self, question: fn(Self, Client) -> F) -> Result<T>
     where
         T: Send + 'static,

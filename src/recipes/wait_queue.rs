@@ -3,14 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, future::join};
+use futures_util::StreamExt;
 use parking_lot::Mutex;
 
 use super::{
     Guard,
+    directory::{Directory, Listing},
     error::check_name,
     owned_node::{OwnedNode, SequentialNode},
-    retry::{across_sessions, children, if_present},
+    retry::{across_sessions, if_present},
     task::{with_handle_timeout, with_timeout},
 };
 use crate::{Client, Result, messages::GetData, path, tree::Parents};
@@ -20,7 +21,7 @@ pub(super) const LOCK_MARKERS: &[&str] = &["lock-", "__lock__", "__rlock__"];
 
 /// One way to stand in line at a path.
 #[derive(Clone, Debug)]
-pub(super) struct Queue {
+pub(super) struct WaitQueue {
     pub zk: Client,
     pub path: String,
     /// What our node has before its number.
@@ -33,7 +34,7 @@ pub(super) struct Queue {
     pub last_in_line: Arc<Mutex<Option<(i32, String)>>>,
 }
 
-impl Queue {
+impl WaitQueue {
     pub fn new(zk: &Client, path: String, marker: &str, rivals: &[&str]) -> Self {
         Self {
             zk: zk.clone(),
@@ -49,49 +50,58 @@ impl Queue {
     /// Waits for our turn, in as many sessions as it takes.
     pub async fn acquire(&self, operation: &'static str, timeout: Duration) -> Result<Guard> {
         let queue = self.clone();
-        with_timeout(&self.zk, operation, &self.path, timeout, async move { queue.win().await }).await
+        with_timeout(&self.zk, operation, &self.path, timeout, async move { queue.win(|| ()).await }).await
     }
 
-    /// [`acquire`](Self::acquire) without a deadline, for work that is on the client's arbiter already.
-    pub async fn win(&self) -> Result<Guard> {
-        across_sessions(&self.zk, |zk| async move { self.reach_front(&zk).await.map(Guard::of) }).await
+    /// [`acquire`](Self::acquire) without a timeout. It calls `on_wait` whenever it finds someone ahead.
+    pub async fn win(&self, on_wait: impl Fn()) -> Result<Guard> {
+        let on_wait = &on_wait;
+        across_sessions(&self.zk, |zk| async move {
+            loop {
+                let own = self.reach_front(&zk, on_wait).await?;
+                if let Some(guard) = Guard::grant(own.node, own.stat.czxid).await? {
+                    return Ok(guard);
+                }
+            }
+        })
+        .await
     }
 
     /// Leaves again unless nobody is ahead.
     pub async fn try_acquire(&self) -> Result<Option<Guard>> {
         let queue = self.clone();
-        with_handle_timeout(&self.zk, "try to lock", &self.path, async move {
-            across_sessions(&queue.zk, |zk| queue.try_in(zk)).await
-        })
-        .await
+        let work = async move { across_sessions(&queue.zk, |zk| queue.try_in(zk)).await };
+        with_handle_timeout(&self.zk, "try to lock", &self.path, work).await
     }
 
     async fn try_in(&self, zk: Client) -> Result<Option<Guard>> {
-        zk.connected().await?;
+        let directory = self.directory(&zk).await?;
         loop {
-            let (mut own, listed) = self.enter(&zk).await?;
-            let Some(names) = self.look(&own, listed).await? else { continue };
-            return match self.predecessor(&names, own.number) {
-                None => Ok(Some(Guard::of(own))),
+            let (mut own, listing) = self.enter(&zk, &directory).await?;
+            let Some((before, _)) = listing.around(&own.node.path) else { continue };
+            if self.predecessor(before, &own).is_some() {
                 // Waited for, so that our node cannot turn away whoever tries next.
-                Some(_) => own.node.removed().await.map(|_| None),
-            };
+                return own.node.removed().await.map(|_| None);
+            }
+            if let Some(guard) = Guard::grant(own.node, own.stat.czxid).await? {
+                return Ok(Some(guard));
+            }
         }
     }
 
     /// Only a listing that has our node, and no rival before it, ends the wait. A watch just says when to list.
-    pub async fn reach_front(&self, zk: &Client) -> Result<SequentialNode> {
-        // An attempt that is given up in an outage would leave its clean-up waiting, and the client with it.
-        zk.connected().await?;
+    pub async fn reach_front(&self, zk: &Client, on_wait: impl Fn()) -> Result<SequentialNode> {
+        let directory = self.directory(zk).await?;
         loop {
             let guess = self.last_in_line.lock().take();
-            let (own, mut listed) = match guess {
-                Some(last) => (self.wait_behind(zk, last).await?, None),
-                None => self.enter(zk).await?,
+            let (own, mut listing) = match guess {
+                Some(last) => self.enter_behind(zk, &directory, last, &on_wait).await?,
+                None => self.enter(zk, &directory).await?,
             };
-            while let Some(names) = self.look(&own, listed.take()).await? {
-                let Some(predecessor) = self.predecessor(&names, own.number) else {
-                    let last = self.contenders(&names).max().filter(|(number, _)| *number > own.number);
+            // If someone has deleted our node, we enter again.
+            while let Some((before, after)) = listing.around(&own.node.path) {
+                let Some(predecessor) = self.predecessor(before, &own) else {
+                    let last = self.contenders(after).next_back();
                     *self.last_in_line.lock() =
                         last.map(|(number, name)| (number, path::join(&self.path, name)));
                     return Ok(own);
@@ -100,46 +110,59 @@ impl Queue {
                 if let Some((_, mut watch)) =
                     if_present(zk, || zk.send(GetData::new(&predecessor).watch())).await?
                 {
+                    on_wait();
                     watch.next().await;
                 }
+                listing = directory.list().await?;
             }
         }
     }
 
-    async fn enter(&self, zk: &Client) -> Result<(SequentialNode, Option<Vec<String>>)> {
+    async fn directory(&self, zk: &Client) -> Result<Arc<Directory>> {
         check_name("lock", &self.path, "marker", &self.marker)?;
-        OwnedNode::sequential_among(zk, &self.path, &self.marker, &self.data, self.parents).await
+        // An attempt that is given up in an outage would leave its clean-up waiting, and the client with it.
+        zk.connected().await?;
+        Ok(Directory::of(zk, &self.path))
     }
 
-    /// Enters and watches `last` in one round trip, and waits if that turns out to be our predecessor.
-    async fn wait_behind(&self, zk: &Client, (number, last): (i32, String)) -> Result<SequentialNode> {
-        let entry = OwnedNode::sequential(zk, &self.path, &self.marker, &self.data, self.parents);
-        let (own, watched) = join(entry, async { zk.send(GetData::new(last).watch()).await }).await;
-        let own = own?;
+    async fn create(&self, zk: &Client) -> Result<SequentialNode> {
+        OwnedNode::sequential(zk, &self.path, &self.marker, self.data.clone(), self.parents).await
+    }
+
+    /// Creates our node, and lists the path after that. Unless something fails, the two share a round trip.
+    async fn enter(&self, zk: &Client, directory: &Directory) -> Result<(SequentialNode, Arc<Listing>)> {
+        match directory.create_then(self.create(zk), directory.list()).await? {
+            (own, Ok(listing)) if listing.around(&own.node.path).is_some() => Ok((own, listing)),
+            (own, _) => Ok((own, directory.list().await?)),
+        }
+    }
+
+    /// Creates our node and watches `last` in one round trip. If that is our predecessor, it waits before it lists.
+    async fn enter_behind(
+        &self,
+        zk: &Client,
+        directory: &Directory,
+        (number, last): (i32, String),
+        on_wait: impl Fn(),
+    ) -> Result<(SequentialNode, Arc<Listing>)> {
+        let watch = async { zk.send(GetData::new(last).watch()).await };
+        let (own, watched) = directory.create_then(self.create(zk), watch).await?;
         if let Ok((_, mut watch)) = watched
             && own.number - 1 == number
         {
+            on_wait();
             watch.next().await;
         }
-        Ok(own)
+        Ok((own, directory.list().await?))
     }
 
-    /// The children of the path, or `None` if someone has deleted our node.
-    async fn look(&self, own: &SequentialNode, listed: Option<Vec<String>>) -> Result<Option<Vec<String>>> {
-        let names = match listed {
-            Some(names) => names,
-            None => children(&own.node.zk, &self.path).await?,
-        };
-        Ok(own.node.is_among(&names).then_some(names))
-    }
-
-    fn predecessor(&self, names: &[String], own: i32) -> Option<String> {
-        let nearest = self.contenders(names).filter(|(number, _)| *number < own).max()?;
-        Some(path::join(&self.path, nearest.1))
+    fn predecessor(&self, before: &[String], own: &SequentialNode) -> Option<String> {
+        let (_, nearest) = self.contenders(before).rfind(|(number, _)| *number < own.number)?;
+        Some(path::join(&self.path, nearest))
     }
 
     /// The rivals among `names`, each with its number.
-    pub fn contenders<'a>(&self, names: &'a [String]) -> impl Iterator<Item = (i32, &'a str)> {
+    pub fn contenders<'a>(&self, names: &'a [String]) -> impl DoubleEndedIterator<Item = (i32, &'a str)> {
         names.iter().filter_map(|name| Some((number_of(name, &self.rivals)?, name.as_str())))
     }
 }
