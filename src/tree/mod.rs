@@ -6,6 +6,7 @@
 
 mod acl;
 mod batch;
+mod bulk;
 mod catch_up;
 mod copy;
 mod delete;

@@ -1,43 +1,29 @@
-//! The nodes that a walk knows of and has not yet returned, in the order of the walk.
+//! The nodes that a walk knows of and has not yet returned, in the order of the walk. No I/O.
 //!
-//! Reads go out for whatever lies within a budget of the front. When a listing pushes nodes beyond it, they keep
-//! what they have and the new ones are read first, so a deep tree is pipelined as well as a wide one.
-
-use std::{
-    collections::VecDeque,
-    task::{Context, Poll},
-};
+//! Reads are planned for whatever lies within a budget of the front. When a listing pushes nodes beyond it, they keep
+//! what they have and the new ones are read first, so a deep tree is read in bulk as well as a wide one.
 
 use slab::Slab;
 
 use super::{
     Entry, Options,
-    visit::{Question, State, Step, Visit},
+    pacer::BUDGET,
+    visit::{Answer, Read, Visit},
 };
-use crate::{
-    Client, Error, ErrorKind, path,
-    tree::{batch, system::SYSTEM_ROOT},
-};
+use crate::{ErrorKind, Result, path, tree::system::SYSTEM_ROOT};
 
-/// How far ahead to read, in bytes.
-const BUDGET: usize = 8 << 20;
-/// What a node counts for beside its path and data. It keeps the look ahead, and so each scan, short.
-const NODE_WEIGHT: usize = 1024;
-/// Once this much is held, also beyond the budget, the budget shrinks.
-const CROWDED: usize = 8 * BUDGET;
+/// Up to this many nodes in a burst are listed before their stats show whether they have children. That saves a
+/// narrow level half of its round trips, which cost more than the listings of its leaves.
+const EARLY_LISTINGS: usize = 1024;
 
 pub(super) struct Lookahead {
-    zk: Client,
-    start: Option<String>,
+    options: Options,
     links: Slab<Link>,
     front: Option<usize>,
-    /// Answers come in this order.
-    asked: VecDeque<(usize, Question)>,
+    /// The bytes of the answers that the visits hold.
     held: usize,
-    /// The weight of the heaviest recent answer, which stands in for those to come.
-    expected: usize,
-    /// Answers and returned nodes until the next scan pays.
-    until_scan: usize,
+    /// The depth of the latest node if it failed, so that what lies below it is left out.
+    failed_at: Option<usize>,
 }
 
 struct Link {
@@ -55,149 +41,180 @@ enum Item {
     },
 }
 
-fn weight(entry: &Entry) -> usize {
-    NODE_WEIGHT + entry.path.len() + entry.data.as_ref().map_or(0, |data| data.len())
+/// How large a burst may be.
+pub(super) struct Allowance {
+    pub reads: usize,
+    /// How many of the reads may be of ACLs.
+    pub acls: usize,
+    /// The bytes that an answer of unknown size is taken to have.
+    pub expected: usize,
+}
+
+/// The reads to send together.
+#[derive(Default)]
+pub(super) struct Burst {
+    pub reads: Vec<(usize, Read)>,
+    /// How many nodes were looked at.
+    pub scanned: usize,
+    /// Whether known nodes were left for a later burst.
+    pub is_partial: bool,
 }
 
 impl Lookahead {
-    pub fn new(zk: Client, start: String) -> Self {
-        Self {
-            zk,
-            start: Some(start),
-            links: Slab::new(),
-            front: None,
-            asked: VecDeque::new(),
-            held: 0,
-            expected: BUDGET / 32,
-            until_scan: 0,
-        }
+    pub fn new(start: String, options: Options) -> Self {
+        let mut links = Slab::new();
+        let front = links.insert(Link { item: Item::Node(Visit::new(start, 0, true, options)), next: None });
+        Self { options, links, front: Some(front), held: 0, failed_at: None }
     }
 
-    pub fn poll_next(
-        &mut self,
-        options: Options,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Entry, Error>>> {
-        if let Some(start) = self.start.take() {
-            let visit = Visit::new(start, 0, true, options);
-            self.held = weight(&visit.entry);
-            self.front = Some(self.links.insert(Link { item: Item::Node(visit), next: None }));
-        }
-        loop {
-            self.take_answers(options, cx);
-            if self.until_scan == 0 {
-                self.scan(options);
-                continue;
-            }
-            let Some(front) = self.front else { return Poll::Ready(None) };
-            match &self.links[front].item {
-                Item::Node(Visit { state: State::Read | State::Gone | State::Failed(_), .. }) => {
-                    if let Some(item) = self.pop(front) {
-                        return Poll::Ready(Some(item));
-                    }
-                }
-                _ if self.asked.is_empty() => self.until_scan = 0,
-                _ => return Poll::Pending,
-            }
-        }
+    pub fn is_finished(&self) -> bool {
+        self.front.is_none()
     }
 
-    fn pop(&mut self, front: usize) -> Option<Result<Entry, Error>> {
-        let Link { item: Item::Node(Visit { entry, state, .. }), next } = self.links.remove(front) else {
-            return None;
-        };
+    /// Whether [`pop`](Self::pop) would get on.
+    pub fn is_ready(&self) -> bool {
+        self.front.and_then(|front| self.visit(front)).is_some_and(Visit::is_settled)
+    }
+
+    /// The path of a node that a [`Burst`] names.
+    pub fn path(&self, key: usize) -> &str {
+        self.visit(key).map_or("", Visit::path)
+    }
+
+    /// Removes the front node, which must be [ready](Self::is_ready). `None` if it is not to be shown.
+    pub fn pop(&mut self) -> Option<Result<Entry>> {
+        let front = self.front?;
+        self.add_children(front);
+        let Link { item: Item::Node(visit), next } = self.links.remove(front) else { return None };
         self.front = next;
-        self.held -= weight(&entry);
-        self.until_scan -= 1;
-        match state {
-            State::Read => Some(Ok(entry)),
-            State::Failed(error) => {
-                if !matches!(error.kind(), ErrorKind::NoAuth | ErrorKind::ReplyTooLarge { .. }) {
-                    self.front = None;
-                    self.links.clear();
-                    self.asked.clear();
-                }
-                Some(Err(*error))
-            }
-            _ => None,
+        self.held -= visit.held();
+        let depth = visit.depth();
+        if self.failed_at.is_some_and(|failed_at| depth > failed_at) {
+            return None;
         }
+        let result = visit.into_result();
+        self.failed_at = result.is_err().then_some(depth);
+        match result.as_ref().map_err(|error| error.kind()) {
+            Err(ErrorKind::NoNode) if depth > 0 => return None,
+            Ok(_) | Err(ErrorKind::NoAuth | ErrorKind::ReplyTooLarge { .. }) => {}
+            Err(_) => self.front = None,
+        }
+        Some(result)
     }
 
-    fn take_answers(&mut self, options: Options, cx: &mut Context<'_>) {
-        while let Some((key, question)) = self.asked.front_mut()
-            && let Poll::Ready(answer) = question.poll(cx)
-        {
-            let key = *key;
-            self.asked.pop_front();
-            self.until_scan = self.until_scan.saturating_sub(1);
-            let Link { item: Item::Node(visit), next } = &mut self.links[key] else { continue };
-            let before = weight(&visit.entry);
-            let mut names = visit.hear(answer, options);
-            let after = weight(&visit.entry);
-            self.held = self.held + after - before;
-            // With a stat, the length of a listing is known beforehand.
-            let unforeseen = if visit.entry.stat.is_some() { 0 } else { names.len() * NODE_WEIGHT };
-            let answered = (after.saturating_sub(before) + unforeseen).min(BUDGET / 8);
-            self.expected = answered.max(self.expected - self.expected.div_ceil(8));
-            if !options.system && visit.entry.path == "/" && self.zk.root() == "/" {
-                names.retain(|name| name != path::name(SYSTEM_ROOT));
-            }
-            if !names.is_empty() {
-                names.sort_unstable_by(|a, b| b.cmp(a));
-                let item =
-                    Item::Names { parent: visit.entry.path.clone(), depth: visit.entry.depth + 1, names };
-                let next = *next;
-                self.links[key].next = Some(self.links.insert(Link { item, next }));
+    pub fn hear(&mut self, key: usize, read: Read, answer: Result<Answer>) {
+        let options = self.options;
+        self.change(key, |visit| visit.hear(read, answer, options));
+    }
+
+    pub fn note_unanswered(&mut self, key: usize, read: Read) {
+        self.change(key, |visit| visit.note_unanswered(read));
+    }
+
+    /// Makes every read that was sent due again.
+    pub fn cancel_all(&mut self) {
+        for (_, link) in &mut self.links {
+            if let Item::Node(visit) = &mut link.item {
+                [Read::Data, Read::Acl, Read::Children].into_iter().for_each(|read| visit.note_unanswered(read));
             }
         }
     }
 
-    /// Sends the reads that are due within the budget.
-    fn scan(&mut self, options: Options) {
-        let budget = if self.held > CROWDED { BUDGET / 16 } else { BUDGET };
-        let mut room = batch::window(&self.zk).saturating_sub(self.asked.len());
-        let (mut cursor, mut ahead, mut passed) = (self.front, 0, 0);
-        let mut acls = Vec::new();
-        while let Some(key) = cursor.filter(|_| ahead < budget && room > 0) {
-            self.open_first_name(key, options);
+    /// Chooses the reads to send now. They take at most half of the budget, so that two bursts can overlap.
+    pub fn plan(&mut self, mut allowed: Allowance) -> Burst {
+        let (mut burst, mut cursor) = (Burst::default(), self.front);
+        let (mut ahead, mut planned) = (0_usize, 0_usize);
+        while let Some(key) = cursor.filter(|_| ahead < BUDGET) {
+            self.open_first_name(key);
+            self.add_children(key);
             let Link { item: Item::Node(visit), next } = &mut self.links[key] else { break };
-            ahead += weight(&visit.entry);
-            if let State::Due(step) | State::Asked(step) = visit.state {
-                ahead += match visit.entry.stat {
-                    Some(stat) => usize::try_from(stat.num_children).unwrap_or(0) * NODE_WEIGHT,
-                    None => self.expected,
-                };
-                if matches!(visit.state, State::Due(_)) {
-                    room -= 1;
-                    match step {
-                        Step::Acl => acls.push(key),
-                        _ => self.asked.push_back((key, visit.ask(step, &self.zk))),
-                    }
+            let weight = visit.weight(allowed.expected);
+            match visit.due() {
+                Some(Read::Acl) if allowed.acls == 0 => burst.is_partial = true,
+                Some(_) if planned >= BUDGET / 2 || burst.reads.len() == allowed.reads => break,
+                Some(read) => {
+                    allowed.acls -= usize::from(read == Read::Acl);
+                    planned = planned.saturating_add(weight);
+                    visit.note_sent(read);
+                    burst.reads.push((key, read));
                 }
+                None => {}
             }
-            cursor = *next;
-            passed += 1;
+            (cursor, ahead) = (*next, ahead.saturating_add(weight));
+            burst.scanned += 1;
         }
-        // These cannot be merged, and between the others they would keep those apart too.
-        for key in acls {
-            if let Item::Node(visit) = &mut self.links[key].item {
-                self.asked.push_back((key, visit.ask(Step::Acl, &self.zk)));
+        burst.is_partial |= cursor.is_some();
+        if !burst.is_partial && burst.reads.len() <= EARLY_LISTINGS.min(allowed.reads / 2) && allowed.expected == 0 {
+            self.list_early(&mut burst.reads);
+        }
+        if self.held > 2 * BUDGET {
+            self.evict_from(cursor);
+        }
+        burst
+    }
+
+    fn list_early(&mut self, reads: &mut Vec<(usize, Read)>) {
+        for index in 0..reads.len() {
+            if let (key, Read::Data) = reads[index]
+                && let Item::Node(visit) = &mut self.links[key].item
+                && visit.is_unlisted()
+            {
+                visit.note_sent(Read::Children);
+                reads.push((key, Read::Children));
             }
         }
-        self.until_scan = (passed / 16).max(self.asked.len() / 4).max(1);
+    }
+
+    fn evict_from(&mut self, mut cursor: Option<usize>) {
+        while let Some(key) = cursor {
+            self.change(key, Visit::evict);
+            cursor = self.links[key].next;
+        }
+    }
+
+    /// Puts the children that the node at `key` has listed behind it.
+    fn add_children(&mut self, key: usize) {
+        let Some(mut names) = self.change(key, Visit::take_names).filter(|names| !names.is_empty()) else {
+            return;
+        };
+        let Link { item: Item::Node(visit), next } = &self.links[key] else { return };
+        if !self.options.system && visit.path() == "/" {
+            names.retain(|name| name != path::name(SYSTEM_ROOT));
+        }
+        if !names.is_empty() {
+            names.sort_unstable_by(|a, b| b.cmp(a));
+            let item = Item::Names { parent: visit.path().to_owned(), depth: visit.depth() + 1, names };
+            let link = Link { item, next: *next };
+            self.links[key].next = Some(self.links.insert(link));
+        }
     }
 
     /// If `key` holds names, puts a visit of the first in its place, and the rest behind that.
-    fn open_first_name(&mut self, key: usize, options: Options) {
+    fn open_first_name(&mut self, key: usize) {
         let link = &mut self.links[key];
         let Item::Names { parent, depth, names } = &mut link.item else { return };
         let Some(name) = names.pop() else { return };
         let is_last = names.is_empty();
-        let visit = Visit::new(path::join(parent, &name), *depth, is_last, options);
-        self.held += weight(&visit.entry);
+        let visit = Visit::new(path::join(parent, &name), *depth, is_last, self.options);
         let rest = Link { item: std::mem::replace(&mut link.item, Item::Node(visit)), next: link.next };
         if !is_last {
             self.links[key].next = Some(self.links.insert(rest));
         }
+    }
+
+    fn visit(&self, key: usize) -> Option<&Visit> {
+        match &self.links[key].item {
+            Item::Node(visit) => Some(visit),
+            Item::Names { .. } => None,
+        }
+    }
+
+    /// Changes a visit, and keeps the count of the bytes that are held.
+    fn change<T>(&mut self, key: usize, change: impl FnOnce(&mut Visit) -> T) -> Option<T> {
+        let Item::Node(visit) = &mut self.links[key].item else { return None };
+        self.held -= visit.held();
+        let result = change(visit);
+        self.held += visit.held();
+        Some(result)
     }
 }

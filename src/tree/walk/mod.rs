@@ -1,18 +1,21 @@
 //! Reads a subtree as a stream.
 
 mod lookahead;
+mod pacer;
+mod reader;
 mod visit;
 
 use std::{
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
+use tokio::sync::mpsc;
 
-use self::lookahead::Lookahead;
-use crate::{Acl, Client, Error, Stat};
+use self::reader::{Page, Reader};
+use crate::{Acl, Client, Error, ErrorKind, Result, Stat};
 
 /// Walks `path` and all below it: each node before its children, and siblings in the order of their names' bytes.
 ///
@@ -20,29 +23,51 @@ use crate::{Acl, Client, Error, Stat};
 /// meanwhile at most once. A node that cannot be read is an `Err` in its place, and the walk goes on after its
 /// subtree. Any other error, such as a missing `path` or a deadline, is the last item.
 pub fn walk(zk: &Client, path: impl Into<String>) -> Walk {
-    let options = Options { data: false, acls: false, max_depth: usize::MAX, system: false };
-    Walk { options, lookahead: Lookahead::new(zk.clone(), path.into()) }
+    let options = Options { content: Content::Nothing, acls: false, max_depth: usize::MAX, system: false };
+    Walk { options, state: State::Unstarted(zk.clone(), path.into()), items: Vec::new().into_iter() }
 }
 
 /// A stream of the nodes of a subtree; see [`walk`]. Set its options before the first poll.
 #[must_use = "streams do nothing unless polled"]
 pub struct Walk {
     options: Options,
-    lookahead: Lookahead,
+    state: State,
+    items: std::vec::IntoIter<Result<Entry>>,
+}
+
+enum State {
+    Unstarted(Client, String),
+    Reading(mpsc::Receiver<Page>),
+    Finished,
 }
 
 #[derive(Clone, Copy)]
 struct Options {
-    data: bool,
+    content: Content,
     acls: bool,
     max_depth: usize,
     system: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Nothing,
+    Stat,
+    Data,
+}
+
 impl Walk {
     /// Also reads each node's data and stat.
     pub fn with_data(mut self) -> Self {
-        self.options.data = true;
+        self.options.content = Content::Data;
+        self
+    }
+
+    /// Also reads each node's stat, and does not download large values for that.
+    pub fn with_stats(mut self) -> Self {
+        if self.options.content == Content::Nothing {
+            self.options.content = Content::Stat;
+        }
         self
     }
 
@@ -66,11 +91,34 @@ impl Walk {
 }
 
 impl Stream for Walk {
-    type Item = Result<Entry, Error>;
+    type Item = Result<Entry>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let options = self.options;
-        self.lookahead.poll_next(options, cx)
+        let Self { options, state, items } = &mut *self;
+        loop {
+            if let Some(item) = items.next() {
+                return Poll::Ready(Some(item));
+            }
+            match state {
+                State::Unstarted(zk, start) => {
+                    let (sender, pages) = mpsc::channel(2);
+                    zk.spawn(Reader::new(zk.clone(), std::mem::take(start), *options).run(sender));
+                    *state = State::Reading(pages);
+                }
+                State::Reading(pages) => {
+                    // The reader's task ends early only with the client.
+                    let page = ready!(pages.poll_recv(cx)).unwrap_or_else(|| Page {
+                        items: vec![Err(Error::not_sent(ErrorKind::Closed).during("walk", None))],
+                        is_last: true,
+                    });
+                    *items = page.items.into_iter();
+                    if page.is_last {
+                        *state = State::Finished;
+                    }
+                }
+                State::Finished => return Poll::Ready(None),
+            }
+        }
     }
 }
 
@@ -86,7 +134,7 @@ pub struct Entry {
     pub is_last: bool,
     /// Its data. `None` for null data, and without [`Walk::with_data`].
     pub data: Option<Bytes>,
-    /// Its stat, with [`Walk::with_data`] or [`Walk::with_acls`].
+    /// Its stat, with [`Walk::with_data`], [`Walk::with_stats`] or [`Walk::with_acls`].
     pub stat: Option<Stat>,
     /// Its ACL, with [`Walk::with_acls`].
     pub acl: Option<Vec<Acl>>,

@@ -1,132 +1,186 @@
-//! The reads that one node takes, one after the other.
-
-use std::task::{Context, Poll};
+//! What a walk has read of one node, and what it has yet to read.
 
 use bytes::Bytes;
-use futures_util::FutureExt;
 
-use super::{Entry, Options};
-use crate::{
-    Acl, Client, Error, ErrorKind, Outcome, Reply, Result, Stat,
-    messages::{GetAcl, GetData},
-    tree::{
-        acl::is_hidden,
-        error::{MOST_ATTEMPTS, is_passing},
-    },
-};
+use super::{Content, Entry, Options};
+use crate::{Acl, Error, ErrorKind, Outcome, Result, Stat, tree::acl::is_hidden};
 
+/// What a node counts for in a walk's budget, beside its path and data.
+pub(super) const NODE_WEIGHT: usize = 512;
+
+/// One of the reads that a node can take.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum Read {
     Data,
-    Children,
     Acl,
-}
-
-pub(super) enum Question {
-    Data(Reply<(Option<Bytes>, Stat)>),
-    Children(Reply<Vec<String>>),
-    Acl(Reply<(Vec<Acl>, Stat)>),
+    Children,
 }
 
 pub(super) enum Answer {
     Data(Option<Bytes>, Stat),
-    Children(Vec<String>),
     Acl(Vec<Acl>, Stat),
+    Children(Vec<String>),
 }
 
-impl Question {
-    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Answer>> {
+impl Answer {
+    /// The memory that it takes, unless it is of a kind that is always small.
+    pub fn size(&self) -> Option<usize> {
         match self {
-            Self::Data(reply) => reply.poll_unpin(cx).map_ok(|(data, stat)| Answer::Data(data, stat)),
-            Self::Children(reply) => reply.poll_unpin(cx).map_ok(Answer::Children),
-            Self::Acl(reply) => reply.poll_unpin(cx).map_ok(|(acl, stat)| Answer::Acl(acl, stat)),
+            Self::Data(data, _) => Some(data.as_ref().map_or(0, Bytes::len)),
+            Self::Children(names) => Some(size_of_names(names)),
+            Self::Acl(..) => None,
         }
     }
 }
 
-pub(super) enum State {
-    Due(Step),
-    Asked(Step),
-    Read,
-    Gone,
-    Failed(Box<Error>),
+fn size_of_names(names: &[String]) -> usize {
+    names.iter().map(|name| size_of::<String>() + name.len()).sum()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Due,
+    Sent,
+    Done,
 }
 
 pub(super) struct Visit {
-    pub entry: Entry,
-    pub state: State,
-    attempts: u8,
+    entry: Entry,
+    data: Stage,
+    acl: Stage,
+    children: Stage,
+    /// The names of its children, until the walk takes them.
+    names: Vec<String>,
+    failure: Option<Error>,
 }
 
 impl Visit {
     pub fn new(path: String, depth: usize, is_last: bool, options: Options) -> Self {
-        let entry = Entry { path, depth, is_last, ..Entry::default() };
-        let mut visit = Self { entry, state: State::Read, attempts: 0 };
-        visit.go_on(None, options);
-        visit
-    }
-
-    /// The children come last, so that a node which fails has none on the list.
-    fn go_on(&mut self, done: Option<Step>, options: Options) {
-        let Entry { depth, stat, .. } = &self.entry;
-        let lists = match stat {
-            Some(stat) => stat.num_children > 0 && *depth < options.max_depth,
-            // Nothing else would show that the start exists.
-            None => *depth < options.max_depth || *depth == 0,
-        };
-        self.attempts = 0;
-        self.state = match done {
-            None if options.data => State::Due(Step::Data),
-            None | Some(Step::Data) if options.acls => State::Due(Step::Acl),
-            None | Some(Step::Data | Step::Acl) if lists => State::Due(Step::Children),
-            _ => State::Read,
-        };
-    }
-
-    pub fn ask(&mut self, step: Step, zk: &Client) -> Question {
-        self.state = State::Asked(step);
-        self.attempts += 1;
-        let path = self.entry.path.as_str();
-        match step {
-            Step::Data => Question::Data(zk.send(GetData::new(path).nullable())),
-            Step::Children => Question::Children(zk.children(path)),
-            Step::Acl => Question::Acl(zk.send(GetAcl::new(path))),
+        let due_if = |is_needed| if is_needed { Stage::Due } else { Stage::Done };
+        let has_data = options.content != Content::Nothing;
+        // Without a stat, only a listing shows that the start exists.
+        let lists = depth < options.max_depth || depth == 0 && !has_data && !options.acls;
+        Self {
+            entry: Entry { path, depth, is_last, ..Entry::default() },
+            data: due_if(has_data),
+            acl: due_if(options.acls),
+            children: due_if(lists),
+            names: Vec::new(),
+            failure: None,
         }
     }
 
-    /// Returns the names of the children to visit, once they are known.
-    pub fn hear(&mut self, answer: Result<Answer>, options: Options) -> Vec<String> {
-        let State::Asked(step) = self.state else { return Vec::new() };
-        let mut children = Vec::new();
-        let entry = &mut self.entry;
+    pub fn path(&self) -> &str {
+        &self.entry.path
+    }
+
+    pub fn depth(&self) -> usize {
+        self.entry.depth
+    }
+
+    /// The read to send next, if none is outstanding. The stat comes first, as it shows which nodes are leaves.
+    pub fn due(&self) -> Option<Read> {
+        let stages = [(self.data, Read::Data), (self.acl, Read::Acl), (self.children, Read::Children)];
+        let (stage, read) = stages.into_iter().find(|(stage, _)| *stage != Stage::Done)?;
+        (stage == Stage::Due && self.failure.is_none()).then_some(read)
+    }
+
+    pub fn is_unlisted(&self) -> bool {
+        self.children == Stage::Due
+    }
+
+    /// Whether nothing is left to send or to wait for.
+    pub fn is_settled(&self) -> bool {
+        let stages = [self.data, self.acl, self.children];
+        !stages.contains(&Stage::Sent) && (self.failure.is_some() || !stages.contains(&Stage::Due))
+    }
+
+    /// The bytes of the answers that it holds.
+    pub fn held(&self) -> usize {
+        self.entry.data.as_ref().map_or(0, Bytes::len) + size_of_names(&self.names)
+    }
+
+    /// What it will count for once it is read. An answer of unknown size is taken to have `expected` bytes.
+    pub fn weight(&self, expected: usize) -> usize {
+        let count = |number: i32| usize::try_from(number).unwrap_or(0);
+        let content = match self.entry.stat {
+            None if self.data == Stage::Done && self.children == Stage::Done => 0,
+            None => expected,
+            Some(stat) if self.data != Stage::Done => count(stat.data_length),
+            Some(stat) if self.children != Stage::Done => count(stat.num_children).saturating_mul(NODE_WEIGHT),
+            Some(_) => 0,
+        };
+        content.saturating_add(NODE_WEIGHT + self.entry.path.len() + self.held())
+    }
+
+    pub fn note_sent(&mut self, read: Read) {
+        *self.stage(read) = Stage::Sent;
+    }
+
+    /// Makes `read` due again, if it was sent.
+    pub fn note_unanswered(&mut self, read: Read) {
+        if *self.stage(read) == Stage::Sent {
+            *self.stage(read) = Stage::Due;
+        }
+    }
+
+    pub fn hear(&mut self, read: Read, answer: Result<Answer>, options: Options) {
+        *self.stage(read) = Stage::Done;
+        let known = self.entry.stat;
+        let is_replaced = |stat: &Stat| known.is_some_and(|known| known.czxid != stat.czxid);
         match answer {
-            Ok(Answer::Data(data, stat)) => (entry.data, entry.stat) = (data, Some(stat)),
-            Ok(Answer::Children(names)) if entry.depth < options.max_depth => children = names,
-            Ok(Answer::Children(_)) => {}
+            Ok(Answer::Data(data, stat)) => {
+                // The data of one node must not get the ACL of another that had its path.
+                if options.acls && is_replaced(&stat) {
+                    self.acl = Stage::Due;
+                }
+                self.entry.data = data.filter(|_| options.content == Content::Data);
+                self.entry.stat = Some(stat);
+            }
+            Ok(Answer::Acl(_, stat)) if is_replaced(&stat) => {
+                (self.data, self.acl, self.entry.data) = (Stage::Due, Stage::Due, None);
+            }
             Ok(Answer::Acl(acl, _)) if acl.iter().any(is_hidden) => {
-                self.state = State::Failed(Box::new(
-                    Error::new(ErrorKind::NoAuth, Outcome::Refused)
-                        .because("the ACL cannot be read in full without the ADMIN permission")
-                        .during("get ACL", Some(&entry.path)),
-                ));
-                return children;
+                let error = Error::new(ErrorKind::NoAuth, Outcome::Refused)
+                    .because("the ACL cannot be read in full without the ADMIN permission");
+                self.failure.get_or_insert(error.during("get ACL", Some(&self.entry.path)));
             }
-            // Another node has taken its place. The data of one must not get the ACL of the other.
-            Ok(Answer::Acl(_, stat)) if entry.stat.is_some_and(|first| first.czxid != stat.czxid) => {
-                self.state = State::Due(Step::Data);
-                return children;
-            }
-            Ok(Answer::Acl(acl, stat)) => (entry.acl, entry.stat) = (Some(acl), entry.stat.or(Some(stat))),
-            Err(error) => {
-                self.state = match error.kind() {
-                    ErrorKind::NoNode if entry.depth > 0 => State::Gone,
-                    _ if is_passing(&error) && self.attempts < MOST_ATTEMPTS => State::Due(step),
-                    _ => State::Failed(Box::new(error.into())),
-                };
-                return children;
-            }
+            Ok(Answer::Acl(acl, stat)) => (self.entry.acl, self.entry.stat) = (Some(acl), known.or(Some(stat))),
+            Ok(Answer::Children(names)) if self.entry.depth < options.max_depth => self.names = names,
+            Ok(Answer::Children(_)) => {}
+            // The listing was sent early. The read of the data decides which error the node has.
+            Err(_) if read == Read::Children && self.data != Stage::Done => self.children = Stage::Due,
+            Err(error) => _ = self.failure.get_or_insert(error),
         }
-        self.go_on(Some(step), options);
-        children
+        if self.children == Stage::Due && self.entry.stat.is_some_and(|stat| stat.num_children == 0) {
+            self.children = Stage::Done;
+        }
+    }
+
+    /// Gives up the answers that it holds. They are read again when the walk comes near.
+    pub fn evict(&mut self) {
+        if self.is_settled() && self.entry.data.take().is_some() {
+            self.data = Stage::Due;
+        }
+        if !std::mem::take(&mut self.names).is_empty() {
+            self.children = Stage::Due;
+        }
+    }
+
+    /// The names of the children to visit, once the node is known to be readable.
+    pub fn take_names(&mut self) -> Vec<String> {
+        if self.is_settled() && self.failure.is_none() { std::mem::take(&mut self.names) } else { Vec::new() }
+    }
+
+    pub fn into_result(self) -> Result<Entry> {
+        self.failure.map_or(Ok(self.entry), Err)
+    }
+
+    fn stage(&mut self, read: Read) -> &mut Stage {
+        match read {
+            Read::Data => &mut self.data,
+            Read::Acl => &mut self.acl,
+            Read::Children => &mut self.children,
+        }
     }
 }
