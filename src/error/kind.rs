@@ -149,6 +149,9 @@ error_kinds! {
             /// The session that owns it, or 0 if it is not ephemeral.
             owner: i64,
         },
+        /// A cache was asked for current data while it was not following the server.
+        #[error("the cache may lack changes")]
+        Stale,
         /// A node's data is not what was expected, or a value cannot be turned into data.
         #[error("the data is not valid")]
         InvalidData,

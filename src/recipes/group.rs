@@ -82,7 +82,7 @@ impl Group {
     /// A member that is cut off goes missing from its own list, since the others may have dropped it already.
     pub fn members(&self) -> Snapshot<Members> {
         let state = self.cache.state();
-        let nodes = self.cache.children_of(self.cache.path());
+        let nodes = self.cache.children_of(self.cache.path()).unwrap_or_default();
         let mut members: Members =
             nodes.into_iter().map(|node| (node.name().to_owned(), node.data)).collect();
         if state != CacheState::Current {

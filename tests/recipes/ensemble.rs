@@ -129,5 +129,5 @@ async fn nothing_is_current_without_a_quorum(lone: &Server, others: [&Server; 2]
         tokio::join!(mutex.lock(PATIENCE), node.start(PATIENCE), async { others[0].restart().unwrap() });
     let (guard, node) = (guard.unwrap(), node.unwrap());
     until_item(&mut node.changes(), |state| matches!(state, NodeState::Present { .. })).await;
-    until(async || guard.is_held() && cache.is_current() && cache.get("/dir/free").is_some()).await;
+    until(async || guard.is_held() && cache.is_current() && cache.get("/dir/free").unwrap().is_some()).await;
 }

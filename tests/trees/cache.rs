@@ -5,7 +5,7 @@ use actix_zookeeper::{
     recipes::{Cache, CacheEvent, CacheState, CachedNode},
     tree,
 };
-use actix_zookeeper_testkit::opcode;
+use actix_zookeeper_testkit::{Verdict, opcode};
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
 
@@ -26,16 +26,34 @@ async fn it_is_loaded_when_it_is_returned_and_readable_from_any_thread() {
     assert_eq!((cache.len(), cache.state()), (all.len(), CacheState::Current));
     assert_eq!(paths_of(cache.nodes()), all);
     assert_eq!(cached(&cache), contents(&zk, "/t").await);
-    assert_eq!(paths_of(cache.children_of("/t")), paths("/t", &[3])[1..]);
-    assert_eq!(cache.children_of("/t/n00002/n00009").len(), 30);
-    for path in ["/t-beside", "/t/", "", "t", "/t\0n00001", "/"] {
-        assert_eq!(cache.get(path), None, "{path:?}");
-    }
-    let node = std::thread::spawn(move || cache.get("/t/n00001")).join().unwrap().unwrap();
+    assert_eq!(paths_of(cache.children_of("/t").unwrap()), paths("/t", &[3])[1..]);
+    assert_eq!(cache.children_of("/t/n00002/n00009").unwrap().len(), 30);
+    let node = std::thread::spawn(move || cache.get("/t/n00001")).join().unwrap().unwrap().unwrap();
     assert_eq!(
         (node.czxid, node.mzxid, node.ctime, node.mtime, node.version),
         (stat.czxid, stat.mzxid, stat.ctime, stat.mtime, 1)
     );
+}
+
+#[tokio::test]
+async fn a_path_that_it_cannot_know_is_an_error() {
+    let zk = sandbox().await;
+    plant(&zk, &["/t", "/t/limit", "/t/limit/deeper", "/t-beside"]).await;
+    zk.send(Create::new("/t/locked", "1").acl(only("ann"))).await.unwrap();
+    let cache = Cache::children(&zk, "/t").await.unwrap();
+    let kinds = |path: &str| {
+        [cache.get(path).err(), cache.get_json::<u8>(path).err(), cache.children_of(path).err()]
+            .map(|error| error.unwrap_or_else(|| panic!("{path:?}")).kind())
+    };
+    for path in ["limit", "/t/limit/", "/t//limit", "", "/t\0limit"] {
+        assert!(kinds(path).iter().all(|kind| matches!(kind, ErrorKind::InvalidPath(_))), "{path:?}");
+    }
+    for path in ["/limit", "/t-beside", "/", "/t/limit/deeper"] {
+        assert_eq!(kinds(path), [ErrorKind::BadArguments; 3], "{path:?}");
+    }
+    assert_eq!(cache.children_of("/t/limit").unwrap_err().kind(), ErrorKind::BadArguments);
+    assert_eq!(cache.get_json::<u8>("/t/locked").unwrap_err().kind(), ErrorKind::NoAuth);
+    assert_eq!(cache.get_json::<u8>("/t/missing"), Ok(None));
 }
 
 #[tokio::test]
@@ -112,6 +130,36 @@ async fn unreadable_nodes_are_named_and_come_in_once_they_change() {
     ann.set("/t/locked", "").await.unwrap();
     cache.sync().await.unwrap();
     assert_eq!((cached(&cache), cache.unreadable()), (contents(&ann, "/t").await, vec![]));
+}
+
+#[tokio::test]
+async fn sync_finds_the_changes_whose_events_the_server_withholds() {
+    let ann = sandbox().await;
+    log_in(&ann, "ann").await;
+    // More nodes than one audit reads in turn, so that only their parents can show the changes.
+    plant(&ann, &paths("/t", &[2, 1000])).await;
+    plant(&ann, &["/t/z", "/t/z/deep", "/t/z/deep/gone", "/t/z/gone", "/t/z/gone/x", "/one"]).await;
+    let (zk, proxy) = proxied(&ann).await;
+    let (cache, one) = (Cache::tree(&zk, "/t").await.unwrap(), Cache::node(&zk, "/one").await.unwrap());
+    // Only newer servers withhold these events.
+    proxy.intercept(|frame| if frame.is_event() { Verdict::Drop } else { Verdict::Pass });
+    for path in ["/t/n00001/n00999", "/t/z/deep/gone", "/t/z/gone", "/one"] {
+        tree::set_acl(&ann, path, only("ann")).await.unwrap();
+        tree::delete(&ann, path).await.unwrap();
+    }
+    ann.send(Create::new("/t/z/hidden", "").acl(only("ann"))).await.unwrap();
+    cache.sync().await.unwrap();
+    one.sync().await.unwrap();
+    let mut expected = contents(&ann, "/t").await;
+    expected.remove("/z/hidden");
+    assert_eq!((cached(&cache), cache.unreadable(), one.len()), (expected, vec!["/t/z/hidden".into()], 0));
+
+    // A leaf that turns unreadable shows in no parent's stat, and is found when its turn comes.
+    ann.send(SetAcl::new("/t/n00001/n00500", only("ann"))).await.unwrap();
+    for _ in 0..8 {
+        cache.sync().await.unwrap();
+    }
+    assert_eq!(cache.get("/t/n00001/n00500").unwrap_err().kind(), ErrorKind::NoAuth);
 }
 
 #[tokio::test]

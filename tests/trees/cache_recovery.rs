@@ -9,7 +9,7 @@ use actix_zookeeper::{
     recipes::{Cache, CacheEvent, CacheEvents, CacheState, CachedNode},
     tree,
 };
-use actix_zookeeper_testkit::{Proxy, Server, opcode};
+use actix_zookeeper_testkit::{Frame, Proxy, Server, Verdict, opcode};
 use futures_util::{FutureExt, StreamExt};
 
 use crate::{
@@ -46,6 +46,9 @@ async fn it_tells_what_changed_while_it_was_away() {
         }
         plant(&other, &["/t/replaced", "/t/same/new"]).await;
         assert_eq!((cache.len(), cache.is_current()), (7, false));
+        let read = [cache.get("/t/z").unwrap().unwrap(), cache.children_of("/t").unwrap().remove(0)];
+        assert!(read.iter().chain(&cache.nodes()).all(|node| node.is_stale));
+        assert_eq!(cache.current().unwrap_err().kind(), ErrorKind::Stale);
         proxy.accept().unwrap();
         assert_eq!(
             story_until_current(&mut events).await,
@@ -60,6 +63,7 @@ async fn it_tells_what_changed_while_it_was_away() {
                 "Current"
             ]
         );
+        assert!(!cache.current().unwrap().get("/t").unwrap().unwrap().is_stale);
         assert_eq!(zk.status().generation, u64::from(expires));
         other.set("/t/same", "").await.unwrap();
         assert_told(&mut events, &["changed /t/same"]).await;
@@ -71,13 +75,14 @@ async fn loading_survives_a_cut_at_each_step() {
     let other = sandbox().await;
     plant(&other, &paths("/t", &[4, 40])).await;
     let (zk, proxy) = proxied(&other).await;
-    for opcode in
-        [opcode::ADD_WATCH, opcode::SYNC, opcode::GET_DATA, opcode::GET_CHILDREN, opcode::MULTI_READ]
-    {
-        let trap = lose(&proxy, opcode, 1, true);
+    let steps =
+        [opcode::ADD_WATCH, opcode::MULTI, opcode::GET_DATA, opcode::GET_CHILDREN, opcode::MULTI_READ];
+    for step in 1..=6 {
+        let is_step = move |frame: &Frame| frame.reply_to.is_some_and(|opcode| steps.contains(&opcode));
+        let trap = proxy.once(nth(step, is_step), Verdict::CutBefore);
         let cache = Cache::tree(&zk, "/t").await.unwrap();
         assert!(trap.has_sprung());
-        other.set("/t/n00003/n00039", opcode.to_string()).await.unwrap();
+        other.set("/t/n00003/n00039", step.to_string()).await.unwrap();
         cache.sync().await.unwrap();
         assert_eq!(cached(&cache), contents(&other, "/t").await);
     }
@@ -101,6 +106,23 @@ async fn loading_gives_up_without_a_server() {
     config.request_timeout = Duration::from_millis(100);
     let zk = Client::builder(config).start().await.unwrap();
     assert!(matches!(soon(Cache::tree(&zk, "/t")).await, Err(error) if error.kind() == ErrorKind::TimedOut));
+}
+
+#[tokio::test]
+async fn sync_and_loading_end_by_the_handles_deadline() {
+    let Rig { zk, proxy, .. } = Rig::new().await;
+    let hasty = zk.with_timeout(Duration::from_millis(500));
+    let cache = loop {
+        if let Ok(cache) = Cache::node(&hasty, "/t").await {
+            break cache;
+        }
+    };
+    proxy.stall_both();
+    // The client's own request timeout is twice as long as this.
+    let both = async { tokio::join!(cache.sync(), Cache::node(&hasty, "/t")) };
+    let (synced, loaded) = tokio::time::timeout(PATIENCE / 2, both).await.unwrap();
+    let errors = [synced.unwrap_err(), loaded.unwrap_err()];
+    assert_eq!(errors.map(|error| error.operation()), ["sync cache", "load cache"]);
 }
 
 #[tokio::test]

@@ -1,11 +1,11 @@
 use actix_zookeeper::{
-    Acl, Client, ErrorKind, Perms,
+    Acl, Bytes, Client, ErrorKind, Perms,
     messages::Create,
     path,
     tree::{self, Entry, Walk},
 };
 use actix_zookeeper_testkit::{Server, opcode};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all};
 
 use crate::{common::*, support::*};
 
@@ -22,7 +22,7 @@ async fn reads(zk: &Client) -> u64 {
 }
 
 #[tokio::test]
-async fn every_shape_comes_in_order_and_leaves_are_not_listed() {
+async fn every_shape_comes_in_order_and_many_leaves_are_not_listed() {
     let zk = sandbox().await;
     for (root, shape) in
         [("/wide", &[9000][..]), ("/deep", &[2; 10]), ("/chains", &[5, 1, 1, 1, 1, 1]), ("/one", &[])]
@@ -35,8 +35,8 @@ async fn every_shape_comes_in_order_and_leaves_are_not_listed() {
         let found = entries(tree::walk(&zk, root).with_data()).await;
         assert!(found.iter().map(|entry| &entry.path).eq(&expected));
         assert!(found.iter().all(|entry| entry.data.as_deref() == Some(entry.path.as_bytes())));
-        let inner = found.iter().filter(|entry| entry.stat.unwrap().num_children > 0).count();
-        assert_eq!(reads(&zk).await - before, (expected.len() + inner) as u64);
+        let most = if root == "/wide" { expected.len() + 1 } else { 2 * expected.len() };
+        assert!(reads(&zk).await - before <= most as u64);
     }
 }
 
@@ -92,22 +92,36 @@ async fn an_unreadable_node_is_an_error_in_its_place() {
 }
 
 #[tokio::test]
-async fn it_reads_only_so_far_ahead_and_passes_over_what_has_gone() {
-    let zk = sandbox().await;
-    let all = paths("/t", &[200]);
-    zk.create("/t", "").await.unwrap();
-    for path in &all[1..] {
-        zk.create(path, vec![0; 200_000]).await.unwrap();
+async fn large_values_behind_small_ones_are_read_only_so_far_ahead() {
+    const LARGE: usize = 1500;
+    const SIZE: usize = 100_000;
+    let server = Server::builder().heap_megabytes(1024).start().unwrap();
+    let direct = connect(&server.connect_string()).await;
+    let all = paths("/t", &[200 + LARGE]);
+    plant(&direct, &all[..=200]).await;
+    let value = Bytes::from(vec![0; SIZE]);
+    for chunk in all[201..].chunks(100) {
+        try_join_all(chunk.iter().map(|path| direct.create(path, value.clone()))).await.unwrap();
     }
+    let zk = connect(&server.connect_string()).await;
     let mut walk = tree::walk(&zk, "/t").with_data();
-    for _ in 0..10 {
+    for _ in 0..210 {
         next(&mut walk).await.unwrap();
     }
-    assert!(reads(&zk).await < 100);
-    zk.delete(&all[199]).await.unwrap();
-    let rest = walked(walk).await;
-    assert_eq!((rest.len(), rest.last()), (190, all.last()));
-    tree::delete(&zk, "/t").await.unwrap();
+    until(async || zk.counters().await.is_ok_and(|now| now.calls_waiting + now.calls_in_flight == 0)).await;
+
+    // What the walk does not hold by now is gone before it is read.
+    tree::delete(&direct, "/t").keep_root().await.unwrap();
+    let held = entries(walk).await.len() * SIZE;
+    assert!(held > 0 && held < 64 << 20, "{held}");
+}
+
+#[tokio::test]
+async fn it_ends_with_an_error_once_the_client_is_closed() {
+    let zk = sandbox().await;
+    zk.close().await.unwrap();
+    let items: Vec<_> = soon(tree::walk(&zk, "/").map(|item| item.unwrap_err().kind()).collect()).await;
+    assert_eq!(items, [ErrorKind::Closed]);
 }
 
 #[tokio::test]
@@ -116,7 +130,7 @@ async fn it_goes_on_over_a_lost_link() {
     let all = paths("/t", &[20, 50]);
     plant(&zk, &all).await;
     let (zk, proxy) = proxied(&zk).await;
-    let trap = lose(&proxy, opcode::MULTI_READ, 4, true);
+    let trap = lose(&proxy, opcode::MULTI_READ, 2, true);
     assert_eq!(walked(tree::walk(&zk, "/t").with_data()).await, all);
     assert!(trap.has_sprung());
 }

@@ -39,7 +39,7 @@ impl Kept {
 
 /// A node at a time, so that the check leaves no freed memory for the next cache to use.
 fn check_cache(cache: &Cache, root: &str) -> Result<u64> {
-    let Some(node) = cache.get(root) else { return Ok(0) };
+    let Some(node) = cache.get(root)? else { return Ok(0) };
     check_value(root, VALUE_SIZE, &node.data)?;
     let (children, mut count) = (Nodes { parent: root, count: 0, size: VALUE_SIZE }, 1);
     for index in 0.. {

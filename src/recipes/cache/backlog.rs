@@ -13,27 +13,12 @@ use std::{
 
 use futures_util::StreamExt;
 
-use super::key::Key;
-use crate::{EventKind, Watch, WatchEvent, path};
-
-/// The nodes that a cache mirrors.
-#[derive(Clone)]
-pub(super) struct Extent {
-    pub path: String,
-    pub depth: usize,
-}
-
-impl Extent {
-    /// How many of the levels below `path` are mirrored. `None` if it is not mirrored itself.
-    pub fn levels_below(&self, path: &str) -> Option<usize> {
-        let below = path::strip_root(path, &self.path)?;
-        self.depth.checked_sub(if below == "/" { 0 } else { below.matches('/').count() })
-    }
-}
+use super::{extent::Extent, key::Key};
+use crate::{EventKind, Watch, WatchEvent};
 
 /// What must be done before following can go on.
 #[derive(Clone, Copy)]
-pub(super) enum Setback {
+pub(super) enum Recovery {
     Reload,
     WatchAgain,
 }
@@ -52,7 +37,7 @@ pub(super) struct Backlog<'a> {
     left_by_pruning: usize,
     /// All paths that were pruned lie in here.
     pruned: Option<RangeInclusive<Key>>,
-    setback: Option<Setback>,
+    recovery: Option<Recovery>,
 }
 
 impl<'a> Backlog<'a> {
@@ -66,7 +51,7 @@ impl<'a> Backlog<'a> {
             allowance,
             left_by_pruning: 0,
             pruned: None,
-            setback: None,
+            recovery: None,
         }
     }
 
@@ -87,19 +72,19 @@ impl<'a> Backlog<'a> {
     pub async fn filled(&mut self) {
         poll_fn(|cx| {
             self.collect(cx);
-            if self.changes.is_empty() && self.setback.is_none() { Poll::Pending } else { Poll::Ready(()) }
+            if self.changes.is_empty() && self.recovery.is_none() { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
     }
 
     /// All that the client has heard of by now. A node is created after its parent, and deleted before it.
-    pub fn take(&mut self) -> Result<Vec<Change>, Setback> {
-        while self.setback.is_none()
+    pub fn take(&mut self) -> Result<Vec<Change>, Recovery> {
+        while self.recovery.is_none()
             && let Some(event) = self.watch.next_ready()
         {
             self.hear(Some(event));
         }
-        self.setback.map_or(Ok(()), Err)?;
+        self.recovery.map_or(Ok(()), Err)?;
         self.left_by_pruning = 0;
         let mut changes: Vec<_> = std::mem::take(&mut self.changes).into_iter().collect();
         changes.sort_unstable_by_key(|(_, (place, _))| *place);
@@ -128,12 +113,17 @@ impl<'a> Backlog<'a> {
     /// Has a node read again that a walk, which reads ahead, may have seen before its deletion was forgotten.
     pub fn recheck_if_pruned(&mut self, key: &Key) {
         if self.pruned.as_ref().is_some_and(|pruned| pruned.contains(key)) {
-            self.note(key.clone().into_path(), EventKind::DataChanged);
+            self.recheck(key.to_path());
         }
     }
 
+    /// Has a node read again for which no event came.
+    pub fn recheck(&mut self, path: String) {
+        self.note(path, EventKind::DataChanged);
+    }
+
     fn collect(&mut self, cx: &mut Context<'_>) {
-        while self.setback.is_none()
+        while self.recovery.is_none()
             && let Poll::Ready(event) = self.watch.poll_next_unpin(cx)
         {
             self.hear(event);
@@ -148,8 +138,8 @@ impl<'a> Backlog<'a> {
                     self.note(event.path, event.kind);
                 }
             }
-            Some(WatchEvent::Gap(_)) => self.setback = Some(Setback::Reload),
-            Some(WatchEvent::Ended(_)) | None => self.setback = Some(Setback::WatchAgain),
+            Some(WatchEvent::Gap(_)) => self.recovery = Some(Recovery::Reload),
+            Some(WatchEvent::Ended(_)) | None => self.recovery = Some(Recovery::WatchAgain),
         }
     }
 

@@ -10,6 +10,7 @@ use std::{
 };
 
 use futures_util::Stream;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::{Cache, CachedNode};
@@ -89,26 +90,92 @@ impl Stream for CacheEvents {
     }
 }
 
+/// A cache's state and those who listen to it. Its lock is never held for long, unlike the mirror's.
+#[derive(Clone)]
+pub(super) struct Subscribers(Arc<Mutex<Audience>>);
+
+struct Audience {
+    state: CacheState,
+    subscribers: Vec<Subscriber>,
+    buffer_limit: usize,
+}
+
+impl Subscribers {
+    pub fn new(buffer_limit: usize) -> Self {
+        Self(Arc::new(Mutex::new(Audience {
+            state: CacheState::Stale,
+            subscribers: Vec::new(),
+            buffer_limit,
+        })))
+    }
+
+    pub fn state(&self) -> CacheState {
+        self.0.lock().state.clone()
+    }
+
+    pub fn set_state(&self, state: CacheState) {
+        let mut audience = self.0.lock();
+        if audience.state != state && !audience.is_stopped() {
+            audience.state = state.clone();
+            audience.tell(|| CacheEvent::State(state));
+        }
+        if audience.is_stopped() {
+            audience.subscribers.clear();
+        }
+    }
+
+    pub fn add(&self, cache: Cache) -> CacheEvents {
+        let (mut subscriber, events) = Subscriber::new(cache);
+        let mut audience = self.0.lock();
+        subscriber.tell(CacheEvent::State(audience.state.clone()), audience.buffer_limit);
+        audience.subscribers.retain(Subscriber::is_listening);
+        if !audience.is_stopped() {
+            audience.subscribers.push(subscriber);
+        }
+        events
+    }
+
+    /// Sends an event, which is only built if someone listens.
+    pub fn tell(&self, event: impl FnOnce() -> CacheEvent) {
+        self.0.lock().tell(event);
+    }
+}
+
+impl Audience {
+    fn is_stopped(&self) -> bool {
+        matches!(self.state, CacheState::Stopped(_))
+    }
+
+    fn tell(&mut self, event: impl FnOnce() -> CacheEvent) {
+        self.subscribers.retain(Subscriber::is_listening);
+        if let Some((last, others)) = self.subscribers.split_last_mut() {
+            let event = event();
+            others.iter_mut().for_each(|subscriber| subscriber.tell(event.clone(), self.buffer_limit));
+            last.tell(event, self.buffer_limit);
+        }
+    }
+}
+
 /// The cache's end of [`CacheEvents`].
-pub(super) struct Subscriber {
+struct Subscriber {
     events: mpsc::UnboundedSender<CacheEvent>,
     buffered: Arc<AtomicUsize>,
     ends_in_gap: bool,
 }
 
 impl Subscriber {
-    pub fn new(cache: Cache) -> (Self, CacheEvents) {
+    fn new(cache: Cache) -> (Self, CacheEvents) {
         let (sender, events) = mpsc::unbounded_channel();
         let buffered = Arc::<AtomicUsize>::default();
         let subscriber = Self { events: sender, buffered: buffered.clone(), ends_in_gap: false };
         (subscriber, CacheEvents { events, buffered, _cache: cache })
     }
 
-    pub fn is_listening(&self) -> bool {
+    fn is_listening(&self) -> bool {
         !self.events.is_closed()
     }
 
-    pub fn tell(&mut self, event: CacheEvent, limit: usize) {
+    fn tell(&mut self, event: CacheEvent, limit: usize) {
         let is_last = matches!(event, CacheEvent::State(CacheState::Stopped(_)));
         let is_full = !is_last && self.buffered.load(Ordering::SeqCst) >= limit;
         if !(std::mem::replace(&mut self.ends_in_gap, is_full) && is_full) {

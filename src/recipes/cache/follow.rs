@@ -1,37 +1,52 @@
-//! Keeps a mirror equal to the server: one standing watch, a walk whenever events may be missing, and a read for
+//! Keeps a mirror equal to the server: one persistent watch, a walk whenever events may be missing, and a read for
 //! each event in between.
+//!
+//! Batched reads are answered in any order. That is safe, as each is made after the event that calls for it, and
+//! whatever changes after that event causes another.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, time::Duration};
 
-use futures_util::{StreamExt, future::join_all};
-use parking_lot::RwLock;
-use tokio::sync::{mpsc, oneshot};
+use futures_util::StreamExt;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
 
 use super::{
-    CacheState, CachedNode,
-    backlog::{Backlog, Change, Extent, Setback},
+    CacheState,
+    audit::Auditor,
+    backlog::{Backlog, Change, Recovery},
+    events::Subscribers,
+    extent::Extent,
     key::Key,
-    mirror::{Finding, Mirror},
+    mirror::{Finding, is_unreadable},
+    reads_at_once,
+    store::Store,
 };
 use crate::{
-    Client, Error, ErrorKind, EventKind, Result, SessionState, Watch, WatchEvent, recipes::error::closed,
+    Client, ErrorKind, EventKind, Result, SessionState, Watch, WatchEvent, recipes::error::closed,
     retry::Retry, tree, watch::SessionEvents,
 };
 
-/// Changed nodes that are read together, and applied as one.
-const CHANGES_AT_ONCE: usize = 256;
-/// Removals between two chances for the connection, which shares the thread, to do its work.
-const REMOVALS_AT_ONCE: usize = 1024;
+/// Nodes of a walk that are applied as one, while readers wait.
+const LOADED_AT_ONCE: usize = 1024;
+/// The longest time between audits. Each wait is drawn from its upper half, so that a fleet spreads its audits.
+const AUDIT_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Answered once the mirror shows all that the server had when this was sent.
+pub(super) type Barrier = oneshot::Sender<()>;
 
 pub(super) struct Follower {
     extent: Extent,
-    mirror: Arc<RwLock<Mirror>>,
-    barriers: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
-    waiting: Vec<oneshot::Sender<()>>,
+    store: Store,
+    subscribers: Subscribers,
+    auditor: Auditor,
+    barriers: mpsc::UnboundedReceiver<Barrier>,
+    waiting: Vec<Barrier>,
     was_loaded: bool,
 }
 
-// The client's arbiter can stop under the task.
+// The client's runtime can stop under the task.
 impl Drop for Follower {
     fn drop(&mut self) {
         self.set_state(CacheState::Stopped(closed()));
@@ -40,13 +55,13 @@ impl Drop for Follower {
 
 impl Follower {
     pub fn new(
-        path: &str,
-        depth: usize,
-        mirror: Arc<RwLock<Mirror>>,
-        barriers: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
+        extent: Extent,
+        store: Store,
+        subscribers: Subscribers,
+        barriers: mpsc::UnboundedReceiver<Barrier>,
     ) -> Self {
-        let extent = Extent { path: path.to_owned(), depth };
-        Self { extent, mirror, barriers, waiting: Vec::new(), was_loaded: false }
+        let auditor = Auditor::new(extent.clone(), store.clone());
+        Self { extent, store, subscribers, auditor, barriers, waiting: Vec::new(), was_loaded: false }
     }
 
     pub async fn run(mut self, zk: Client) {
@@ -61,7 +76,7 @@ impl Follower {
     }
 
     fn set_state(&self, state: CacheState) {
-        self.mirror.write().set_state(state);
+        self.subscribers.set_state(state);
     }
 
     async fn follow_session(&mut self, zk: Client) -> Result<Infallible> {
@@ -70,7 +85,7 @@ impl Follower {
             zk.connected().await?;
             let add = if self.extent.depth == 0 { Client::watch } else { Client::watch_recursive };
             let mut watch = add(&zk, self.extent.path.clone()).await?;
-            while let Setback::Reload = self.follow_link(&zk, &mut changes, &mut watch).await? {}
+            while let Recovery::Reload = self.follow_link(&zk, &mut changes, &mut watch).await? {}
         }
     }
 
@@ -79,138 +94,137 @@ impl Follower {
         zk: &Client,
         changes: &mut SessionEvents,
         watch: &mut Watch,
-    ) -> Result<Setback> {
+    ) -> Result<Recovery> {
         let state = zk.connected().await?.state;
         while changes.next_ready().is_some() {}
         if zk.status().state != state {
-            return Ok(Setback::Reload);
+            return Ok(Recovery::Reload);
         }
-        let setback = tokio::select! {
+        let recovery = tokio::select! {
             biased;
-            _ = changes.next() => Setback::Reload,
-            setback = self.follow_watch(zk, watch, state == SessionState::Connected) => setback?,
+            _ = changes.next() => Recovery::Reload,
+            recovery = self.follow_watch(zk, watch, state == SessionState::Connected) => recovery?,
         };
         self.set_state(CacheState::Stale);
-        Ok(setback)
+        Ok(recovery)
     }
 
-    async fn follow_watch(&mut self, zk: &Client, watch: &mut Watch, has_quorum: bool) -> Result<Setback> {
+    async fn follow_watch(&mut self, zk: &Client, watch: &mut Watch, has_quorum: bool) -> Result<Recovery> {
+        self.accept_barriers();
         // The new server may lag. And after this round trip, the gap that a new link causes is in the watch.
         if has_quorum {
-            zk.sync(&self.extent.path).await?;
+            zk.quorum_sync().await?;
         }
         while let Some(event) = watch.next_ready() {
             if let WatchEvent::Ended(_) = event {
-                return Ok(Setback::WatchAgain);
+                return Ok(Recovery::WatchAgain);
             }
         }
         let mut backlog = Backlog::new(watch, self.extent.clone(), zk.config().limits.watch_buffer);
         self.load(zk, &mut backlog).await?;
+        let mut audit_at = next_audit();
         loop {
-            self.waiting.retain(|barrier| !barrier.is_closed());
-            self.waiting.extend(std::iter::from_fn(|| self.barriers.try_recv().ok()));
+            if self.accept_barriers() || audit_at <= Instant::now() {
+                let differing = backlog.collect_during(self.auditor.run(zk)).await?;
+                differing.into_iter().for_each(|path| backlog.recheck(path));
+                audit_at = next_audit();
+            }
             let mut changes = match backlog.take() {
                 Ok(changes) => changes,
-                Err(setback) => return Ok(setback),
+                Err(recovery) => return Ok(recovery),
             };
-            for changes in changes.chunks_mut(CHANGES_AT_ONCE) {
+            for changes in changes.chunks_mut(reads_at_once(zk)) {
                 if !backlog.collect_during(self.refresh(zk, changes)).await? {
-                    return Ok(Setback::Reload);
+                    return Ok(Recovery::Reload);
                 }
-                backlog.prune(|key| self.mirror.read().knows(key));
+                backlog.prune(|key| self.store.read().knows(key));
             }
             if has_quorum {
                 self.set_state(CacheState::Current);
             }
             self.waiting.drain(..).for_each(|barrier| _ = barrier.send(()));
             tokio::select! {
+                biased;
                 () = backlog.filled() => {}
-                Some(barrier) = self.barriers.recv() => self.waiting.push(barrier),
+                Some(barrier) = self.barriers.recv() => {
+                    self.waiting.push(barrier);
+                    audit_at = Instant::now();
+                }
+                () = tokio::time::sleep_until(audit_at) => {}
             }
         }
+    }
+
+    /// Returns whether there were new barriers.
+    fn accept_barriers(&mut self) -> bool {
+        self.waiting.retain(|barrier| !barrier.is_closed());
+        let before = self.waiting.len();
+        self.waiting.extend(std::iter::from_fn(|| self.barriers.try_recv().ok()));
+        self.waiting.len() > before
     }
 
     /// Reads the nodes of `changes` again. Returns false if one has children that may have caused no event.
     async fn refresh(&self, zk: &Client, changes: &mut [Change]) -> Result<bool> {
         changes.sort_by_cached_key(|(path, _)| Key::new(path));
-        let reads = join_all(changes.iter().map(|(path, _)| zk.get(path))).await;
-        let mut mirror = self.mirror.write();
+        let zk = zk.batched();
+        let reads: Vec<_> = changes.iter().map(|(path, _)| zk.get(path)).collect();
         let mut findings = Vec::with_capacity(changes.len());
         for ((path, kind), read) in changes.iter().zip(reads) {
-            findings.push(match read {
+            findings.push(match read.await {
                 Ok((data, stat)) => {
-                    // It was hidden by its ACL when it was created.
+                    // An ACL hid the node's creation from this client, and may have hidden that of its children.
                     if stat.num_children > 0
                         && *kind == EventKind::DataChanged
-                        && self.extent.levels_below(path) != Some(0)
-                        && mirror.would_add(path)
+                        && self.extent.includes_children_of(path)
+                        && self.store.read().would_add(path)
                     {
                         return Ok(false);
                     }
-                    Finding::Node(CachedNode::new(path.clone(), data, &stat))
+                    Finding::Node(Key::new(path), data, stat)
                 }
                 Err(error) if error.kind() == ErrorKind::NoNode => Finding::Absent(Key::new(path)),
                 Err(error) if is_unreadable(&error) => Finding::Unreadable(Key::new(path), error),
                 Err(error) => return Err(error),
             });
         }
-        mirror.apply(findings);
-        Ok(true)
+        self.store.change(|mirror| mirror.apply(findings)).await.map(|()| true)
     }
 
     /// Walks the server's nodes beside the mirror's, which are in the same order, and applies the differences.
     async fn load(&mut self, zk: &Client, backlog: &mut Backlog<'_>) -> Result<()> {
         let root = Key::new(&self.extent.path);
-        let is_blank = self.mirror.read().keys_between(&root, &root.next()).is_empty();
-        let mut walk = tree::walk(zk, &self.extent.path).with_data().max_depth(self.extent.depth);
-        let mut unseen = root.clone();
-        while let Some(item) = backlog.collect_during(walk.next()).await {
-            let (key, node) = match item {
-                Ok(entry) => {
-                    let (data, stat) = (entry.data.unwrap_or_default(), entry.stat.unwrap_or_default());
-                    (Key::new(&entry.path), Ok(CachedNode::new(entry.path, data, &stat)))
-                }
-                Err(error) => match error.path().map(Key::new) {
-                    _ if error.kind() == ErrorKind::NoNode => break,
-                    Some(key) if is_unreadable(&error) && (self.was_loaded || key != root) => {
-                        (key, Err(error))
+        let walk = tree::walk(zk, &self.extent.path).with_data().max_depth(self.extent.depth);
+        let (mut pages, mut unseen) = (walk.ready_chunks(LOADED_AT_ONCE), root.clone());
+        while let Some(page) = backlog.collect_during(pages.next()).await {
+            backlog.prune(|key| self.store.read().knows(key));
+            let mut findings = Vec::with_capacity(page.len());
+            for item in page {
+                let finding = match item {
+                    Ok(tree::Entry { path, data, stat, .. }) => {
+                        Finding::Node(Key::new(&path), data.unwrap_or_default(), stat.unwrap_or_default())
                     }
-                    _ => return Err(error),
-                },
-            };
-            backlog.prune(|key| self.mirror.read().knows(key));
-            backlog.recheck_if_pruned(&key);
-            if !is_blank {
-                backlog.collect_during(self.remove_between(&unseen, &key)).await;
-                unseen = key.next();
-                if node.as_ref().is_ok_and(|node| self.mirror.read().is_replaced_by(&key, node)) {
-                    backlog.collect_during(self.remove_between(&key, &key.after_subtree())).await;
-                }
+                    Err(error) => match error.path().map(Key::new) {
+                        Some(key) if error.kind() == ErrorKind::NoNode => Finding::Absent(key),
+                        Some(key) if is_unreadable(&error) && (self.was_loaded || key != root) => {
+                            Finding::Unreadable(key, error)
+                        }
+                        _ => return Err(error),
+                    },
+                };
+                backlog.recheck_if_pruned(finding.key());
+                findings.push(finding);
             }
-            match node {
-                Ok(node) if is_blank => self.mirror.write().add(&key, node),
-                Ok(node) => self.mirror.write().put(&key, node),
-                Err(error) => self.mirror.write().leave_out(key, error),
-            }
+            let apply = self.store.change(|mirror| mirror.apply_walked(unseen, findings));
+            unseen = backlog.collect_during(apply).await?;
         }
-        if !is_blank {
-            backlog.collect_during(self.remove_between(&unseen, &root.after_subtree())).await;
-        }
+        let remove_rest =
+            self.store.change(move |mirror| mirror.remove_between(&unseen, &root.after_subtree()));
+        backlog.collect_during(remove_rest).await?;
         self.was_loaded = true;
         Ok(())
     }
-
-    async fn remove_between(&self, start: &Key, end: &Key) {
-        let keys = self.mirror.read().keys_between(start, end);
-        for keys in keys.chunks(REMOVALS_AT_ONCE) {
-            keys.iter().for_each(|key| self.mirror.write().remove(key));
-            if keys.len() == REMOVALS_AT_ONCE {
-                tokio::task::yield_now().await;
-            }
-        }
-    }
 }
 
-fn is_unreadable(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::NoAuth | ErrorKind::ReplyTooLarge { .. })
+fn next_audit() -> Instant {
+    Instant::now() + AUDIT_INTERVAL.mul_f32(0.5 + fastrand::f32() / 2.0)
 }

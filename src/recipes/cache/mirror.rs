@@ -1,41 +1,40 @@
 //! The nodes that a cache holds, and the events that changing them causes. No I/O.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, btree_map::Entry};
 
-use super::{
-    Cache, CacheEvent, CacheEvents, CacheState, CachedNode, events::Subscriber, key::Key, pages::Pages,
-};
-use crate::{Error, path};
+use super::{CacheEvent, CachedNode, events::Subscribers, extent::Extent, key::Key, node::Stored};
+use crate::{Error, ErrorKind, Result, Stat, path};
 
 /// What a read of one path found.
 pub(super) enum Finding {
-    Node(CachedNode),
+    Node(Key, bytes::Bytes, Stat),
     Absent(Key),
     Unreadable(Key, Error),
 }
 
+impl Finding {
+    pub fn key(&self) -> &Key {
+        let (Self::Node(key, ..) | Self::Absent(key) | Self::Unreadable(key, _)) = self;
+        key
+    }
+}
+
 /// Every node in it but the root has its parent in it.
 pub(super) struct Mirror {
-    root: String,
-    nodes: Pages,
-    unreadable: BTreeSet<Key>,
+    extent: Extent,
+    /// The values are boxed because a map that is filled in order leaves half of its slots empty.
+    nodes: BTreeMap<Key, Box<Stored>>,
+    unreadable: BTreeMap<Key, Error>,
+    /// The nodes that have had children, each with its `pzxid` from before they were last listed, or else 0.
+    parents: BTreeMap<Key, i64>,
     revision: u64,
-    state: CacheState,
-    subscribers: Vec<Subscriber>,
-    buffer_limit: usize,
+    subscribers: Subscribers,
 }
 
 impl Mirror {
-    pub fn new(root: &str, buffer_limit: usize) -> Self {
-        Self {
-            root: root.to_owned(),
-            nodes: Pages::default(),
-            unreadable: BTreeSet::new(),
-            revision: 0,
-            state: CacheState::Stale,
-            subscribers: Vec::new(),
-            buffer_limit,
-        }
+    pub fn new(extent: Extent, subscribers: Subscribers) -> Self {
+        let (nodes, unreadable, parents) = Default::default();
+        Self { extent, nodes, unreadable, parents, revision: 0, subscribers }
     }
 
     pub fn len(&self) -> usize {
@@ -46,168 +45,185 @@ impl Mirror {
         self.revision
     }
 
-    pub fn state(&self) -> CacheState {
-        self.state.clone()
+    pub fn get(&self, key: &Key) -> Option<&Stored> {
+        self.nodes.get(key).map(Box::as_ref)
     }
 
-    pub fn get(&self, path: &str) -> Option<CachedNode> {
-        self.nodes.get(&Key::new(path))
+    pub fn nodes(&self, is_stale: bool) -> Vec<CachedNode> {
+        self.nodes.iter().map(|(key, node)| CachedNode { is_stale, ..node.at(key) }).collect()
     }
 
-    pub fn nodes(&self) -> Vec<CachedNode> {
-        self.nodes.nodes_from(&Key::default()).collect()
+    pub fn keys_from(&self, start: &Key) -> impl Iterator<Item = &Key> {
+        self.nodes.range(start..).map(|(key, _)| key)
     }
 
-    pub fn children(&self, parent: &str) -> Vec<CachedNode> {
-        let mut children: Vec<CachedNode> = Vec::new();
-        let mut start = Key::new(parent).next();
-        // Runs of leaves are read in one go, and whatever lies below a child is jumped over.
-        loop {
-            let before = children.len();
-            let is_child = |node: &CachedNode| path::parent(&node.path) == Some(parent);
-            children.extend(self.nodes.nodes_from(&start).take_while(is_child));
-            match children[before..].last() {
-                Some(last) => start = Key::new(&last.path).after_subtree(),
-                None => return children,
-            }
-        }
-    }
-
-    pub fn unreadable(&self) -> Vec<String> {
-        self.unreadable.iter().cloned().map(Key::into_path).collect()
-    }
-
-    /// The keys of the nodes, readable or not, from `start` up to but without `end`: children before parents.
-    pub fn keys_between(&self, start: &Key, end: &Key) -> Vec<Key> {
-        let mut keys: Vec<_> = self.nodes.keys_from(start).take_while(|key| key < end).collect();
-        keys.reverse();
-        keys.extend(self.unreadable.range(start..).take_while(|key| *key < end).cloned());
-        keys
-    }
-
-    pub fn subscribe(&mut self, cache: Cache) -> CacheEvents {
-        let (mut subscriber, events) = Subscriber::new(cache);
-        subscriber.tell(CacheEvent::State(self.state()), self.buffer_limit);
-        self.subscribers.retain(Subscriber::is_listening);
-        if !matches!(self.state, CacheState::Stopped(_)) {
-            self.subscribers.push(subscriber);
-        }
-        events
-    }
-
-    pub fn set_state(&mut self, state: CacheState) {
-        if self.state != state && !matches!(self.state, CacheState::Stopped(_)) {
-            self.state = state.clone();
-            self.tell(|| CacheEvent::State(state));
-        }
-        if matches!(self.state, CacheState::Stopped(_)) {
-            self.subscribers.clear();
-        }
-    }
-
-    /// Applies reads that were all made after the events that called for them.
-    pub fn apply(&mut self, findings: Vec<Finding>) {
-        let mut found = Vec::new();
-        // Backwards, as the paths are sorted and children are to go first.
-        for finding in findings.into_iter().rev() {
-            match finding {
-                Finding::Node(node) => {
-                    let is_new = self.make_way(&Key::new(&node.path), &node).is_none();
-                    found.push((if is_new { node.czxid } else { node.mzxid }, node));
+    pub fn children(&self, parent: &Key) -> impl Iterator<Item = (&Key, &Stored)> {
+        let mut rest = self.nodes.range(parent.next()..);
+        let mut latest: Option<&Key> = None;
+        std::iter::from_fn(move || {
+            loop {
+                let (key, node) = rest.next()?;
+                if parent.levels_to(key)? == 1 {
+                    latest = Some(key);
+                    return Some((key, &**node));
                 }
-                Finding::Absent(key) => self.remove_subtree(&key),
-                Finding::Unreadable(key, error) => self.leave_out(key, error),
+                rest = self.nodes.range(latest?.after_subtree()..);
             }
-        }
-        found.sort_by_key(|(zxid, node)| (*zxid, node.path.len()));
-        for (_, node) in found {
-            // Otherwise the parent is newer than its last read, so its event and this node's are still to come.
-            if self.has_place_for(&node.path) {
-                self.put(&Key::new(&node.path), node);
-            }
+        })
+    }
+
+    pub fn unreadable(&self) -> &BTreeMap<Key, Error> {
+        &self.unreadable
+    }
+
+    /// Fails with the cause if `key` is left out, or lies below a node that is.
+    pub fn check_readable(&self, key: &Key) -> Result<()> {
+        match self.unreadable.range(..=key).next_back() {
+            Some((hidden, error)) if hidden.levels_to(key).is_some() => Err(error.clone()),
+            _ => Ok(()),
         }
     }
 
-    fn has_place_for(&self, path: &str) -> bool {
-        path == self.root || path::parent(path).is_some_and(|parent| self.get(parent).is_some())
+    pub fn parents(&self) -> &BTreeMap<Key, i64> {
+        &self.parents
+    }
+
+    /// Notes that the children of a node were listed when it had this `pzxid`.
+    pub fn note_listed(&mut self, key: Key, pzxid: i64) {
+        if self.nodes.contains_key(&key) {
+            self.parents.insert(key, pzxid);
+        }
     }
 
     /// Whether it has the node, or has it down as unreadable.
     pub fn knows(&self, key: &Key) -> bool {
-        self.nodes.get(key).is_some() || self.unreadable.contains(key)
+        self.nodes.contains_key(key) || self.unreadable.contains_key(key)
     }
 
     /// Whether a node at `path` would be added.
     pub fn would_add(&self, path: &str) -> bool {
-        self.get(path).is_none() && self.has_place_for(path)
+        !self.nodes.contains_key(&Key::new(path))
+            && (path == self.extent.path || self.parent_of(path).is_some())
     }
 
-    pub fn is_replaced_by(&self, key: &Key, node: &CachedNode) -> bool {
-        self.nodes.get(key).is_some_and(|old| old.birth() != node.birth())
-    }
-
-    /// Removes a node that `node` has replaced. Returns an earlier version of `node` itself.
-    fn make_way(&mut self, key: &Key, node: &CachedNode) -> Option<CachedNode> {
-        let old = self.nodes.get(key)?;
-        if old.birth() != node.birth() {
-            self.remove_subtree(key);
-            return None;
-        }
-        Some(old)
-    }
-
-    /// The parent of `node` must be there.
-    pub fn put(&mut self, key: &Key, node: CachedNode) {
-        match self.make_way(key, &node) {
-            Some(old) if old == node => {}
-            Some(old) => {
-                self.nodes.remove(key);
-                self.nodes.insert(key, &node);
-                self.note(|| CacheEvent::Changed { old, new: node });
+    /// Applies reads that were all made after the events that called for them. They are in the order of their keys.
+    pub fn apply(&mut self, findings: Vec<Finding>) {
+        let mut found = Vec::new();
+        // Backwards, so that children go first.
+        for finding in findings.into_iter().rev() {
+            match finding {
+                Finding::Node(key, data, stat) => {
+                    let node = Stored::new(data, &stat);
+                    self.remove_if_replaced(&key, &node);
+                    found.push((
+                        if self.nodes.contains_key(&key) { stat.mzxid } else { stat.czxid },
+                        key,
+                        node,
+                    ));
+                }
+                Finding::Absent(key) => self.remove_between(&key, &key.after_subtree()),
+                Finding::Unreadable(key, error) => self.leave_out(key, error),
             }
-            None => self.add(key, node),
+        }
+        found.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        for (_, key, node) in found {
+            let path = key.to_path();
+            match self.parent_of(&path) {
+                _ if path == self.extent.path => {}
+                Some(parent) => _ = self.parents.entry(parent).or_insert(0),
+                // The parent is newer than its last read, so its event and this node's are still to come.
+                None => continue,
+            }
+            self.put(key, node);
         }
     }
 
-    /// [`put`](Self::put), for a node that is known to be missing.
-    pub fn add(&mut self, key: &Key, node: CachedNode) {
-        self.unreadable.remove(key);
-        self.nodes.insert(key, &node);
-        self.note(|| CacheEvent::Created(node));
+    /// Applies the next nodes of a walk, and removes those that it has passed over.
+    ///
+    /// `unseen` is the least key that the walk had not reached, and the result is that key now.
+    pub fn apply_walked(&mut self, mut unseen: Key, findings: Vec<Finding>) -> Key {
+        let has_rest = self.keys_from(&unseen).next().is_some() || !self.unreadable.is_empty();
+        for finding in findings {
+            let key = finding.key();
+            if has_rest {
+                self.remove_between(&unseen, key);
+            }
+            unseen = key.next();
+            match finding {
+                Finding::Node(key, data, stat) => {
+                    let node = Stored::new(data, &stat);
+                    if has_rest {
+                        self.remove_if_replaced(&key, &node);
+                    }
+                    if stat.num_children > 0 && self.extent.includes_children_of(&key.to_path()) {
+                        self.parents.insert(key.clone(), stat.pzxid);
+                    }
+                    self.put(key, node);
+                }
+                Finding::Absent(key) => self.remove_between(&key, &key.after_subtree()),
+                Finding::Unreadable(key, error) => self.leave_out(key, error),
+            }
+        }
+        unseen
     }
 
-    pub fn leave_out(&mut self, key: Key, error: Error) {
-        if !self.unreadable.contains(&key) {
-            tracing::warn!(%error, "the cache leaves out a node");
-            self.remove_subtree(&key);
-            self.unreadable.insert(key);
-            self.tell(|| CacheEvent::Unreadable(error));
+    /// Removes the nodes, readable or not, from `start` up to but without `end`: children before parents.
+    pub fn remove_between(&mut self, start: &Key, end: &Key) {
+        while let Some(key) = self.unreadable.range(start..end).next().map(|(key, _)| key.clone()) {
+            self.unreadable.remove(&key);
+            self.revision += 1;
+        }
+        while let Some(key) = self.nodes.range(start..end).next_back().map(|(key, _)| key.clone())
+            && let Some(node) = self.nodes.remove(&key)
+        {
+            self.parents.remove(&key);
+            self.revision += 1;
+            self.subscribers.tell(|| CacheEvent::Deleted(node.at(&key)));
         }
     }
 
-    fn remove_subtree(&mut self, key: &Key) {
-        self.keys_between(key, &key.after_subtree()).iter().for_each(|key| self.remove(key));
+    fn parent_of(&self, path: &str) -> Option<Key> {
+        path::parent(path).map(Key::new).filter(|parent| self.nodes.contains_key(parent))
     }
 
-    /// The node must have no children.
-    pub fn remove(&mut self, key: &Key) {
-        self.unreadable.remove(key);
-        if let Some(node) = self.nodes.remove(key) {
-            self.note(|| CacheEvent::Deleted(node));
+    fn remove_if_replaced(&mut self, key: &Key, node: &Stored) {
+        if self.get(key).is_some_and(|old| !old.is_same_node(node)) {
+            self.remove_between(key, &key.after_subtree());
         }
     }
 
-    fn note(&mut self, change: impl FnOnce() -> CacheEvent) {
+    /// The parent of `node` must be there, and a node that it replaced must be gone.
+    fn put(&mut self, key: Key, node: Stored) {
+        self.unreadable.remove(&key);
+        match self.nodes.entry(key) {
+            Entry::Occupied(entry) if **entry.get() == node => return,
+            Entry::Occupied(mut entry) => {
+                let (key, old) = (entry.key(), entry.get());
+                self.subscribers.tell(|| CacheEvent::Changed { old: old.at(key), new: node.at(key) });
+                **entry.get_mut() = node;
+            }
+            Entry::Vacant(entry) => {
+                self.subscribers.tell(|| CacheEvent::Created(node.at(entry.key())));
+                entry.insert(Box::new(node));
+            }
+        }
         self.revision += 1;
-        self.tell(change);
     }
 
-    fn tell(&mut self, event: impl FnOnce() -> CacheEvent) {
-        self.subscribers.retain(Subscriber::is_listening);
-        if let Some((last, others)) = self.subscribers.split_last_mut() {
-            let event = event();
-            others.iter_mut().for_each(|subscriber| subscriber.tell(event.clone(), self.buffer_limit));
-            last.tell(event, self.buffer_limit);
+    fn leave_out(&mut self, key: Key, error: Error) {
+        let path = key.to_path();
+        let is_placed = path == self.extent.path || self.parent_of(&path).is_some();
+        if is_placed && !self.unreadable.contains_key(&key) {
+            tracing::warn!(%error, "the cache leaves out a node");
+            self.remove_between(&key, &key.after_subtree());
+            self.unreadable.insert(key, error.clone());
+            self.revision += 1;
+            self.subscribers.tell(|| CacheEvent::Unreadable(error));
         }
     }
+}
+
+/// Whether `error` leaves one node out of the mirror, and does not stop the cache.
+pub(super) fn is_unreadable(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::NoAuth | ErrorKind::ReplyTooLarge { .. })
 }

@@ -1,30 +1,38 @@
 //! A live local mirror of a node, its children or a subtree.
 
+mod audit;
 mod backlog;
 mod events;
+mod extent;
 mod follow;
 mod key;
 mod mirror;
 mod node;
-mod pages;
+mod store;
 
 use std::{fmt, sync::Arc};
 
-use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, oneshot};
 
+use self::{
+    events::Subscribers,
+    extent::Extent,
+    follow::{Barrier, Follower},
+    key::Key,
+    mirror::Mirror,
+    store::Store,
+};
 pub use self::{
     events::{CacheEvent, CacheEvents, CacheState},
     node::CachedNode,
 };
-use self::{follow::Follower, mirror::Mirror};
 use super::{
-    error::{check_path, closed},
+    error::{check_path, closed, invalid},
     retry::retry_across_sessions,
     task::{Task, with_handle_timeout},
 };
-use crate::{Client, Error, ErrorKind, Result};
+use crate::{Client, Error, ErrorKind, Outcome, Result, SessionState};
 
 /// A live local mirror of a node, its children or a subtree. Reading it takes no round trip and works on any thread.
 ///
@@ -36,9 +44,10 @@ pub struct Cache(Arc<Shared>);
 
 struct Shared {
     zk: Client,
-    path: String,
-    mirror: Arc<RwLock<Mirror>>,
-    barriers: mpsc::UnboundedSender<oneshot::Sender<()>>,
+    extent: Extent,
+    store: Store,
+    subscribers: Subscribers,
+    barriers: mpsc::UnboundedSender<Barrier>,
     _follower: Task,
 }
 
@@ -60,16 +69,23 @@ impl Cache {
 
     /// Mirrors a node and `depth` levels below it, and waits until they are loaded.
     ///
-    /// It fails if the node may not be read, or if loading gets no further for a whole `request_timeout`.
+    /// It fails if the node may not be read, or if loading gets no further for the whole of the handle's timeout.
     pub async fn with_depth(zk: &Client, path: impl Into<String>, depth: usize) -> Result<Self> {
         let path = path.into();
         check_path("load cache", &path)?;
-        let mirror = Arc::new(RwLock::new(Mirror::new(&path, zk.config().limits.watch_buffer)));
+        let (extent, subscribers) =
+            (Extent { path, depth }, Subscribers::new(zk.config().limits.watch_buffer));
+        let store = Store::new(Mirror::new(extent.clone(), subscribers.clone()));
         let (barriers, waiting) = mpsc::unbounded_channel();
-        let _follower = Task::spawn(zk, Follower::new(&path, depth, mirror.clone(), waiting).run(zk.clone()));
-        let cache = Self(Arc::new(Shared { zk: zk.clone(), path, mirror, barriers, _follower }));
+        // It is sent before the load starts, so that the load is all that it waits for.
+        let mut is_loaded = caught_up(&barriers);
+        let follower = Follower::new(extent.clone(), store.clone(), subscribers.clone(), waiting);
+        let _follower = Task::spawn(zk, follower.run(zk.clone()));
+        let cache =
+            Self(Arc::new(Shared { zk: zk.clone(), extent, store, subscribers, barriers, _follower }));
         let mut loaded = 0;
-        while let Err(error) = with_handle_timeout(zk, "load cache", cache.path(), cache.caught_up()).await {
+        while let Err(error) = with_handle_timeout(zk, "load cache", cache.path(), is_loaded).await {
+            is_loaded = caught_up(&cache.0.barriers);
             let before = std::mem::replace(&mut loaded, cache.len());
             if loaded == before || error.kind() != ErrorKind::TimedOut {
                 return Err(cache.explain(error));
@@ -80,32 +96,44 @@ impl Cache {
 
     /// The mirrored path.
     pub fn path(&self) -> &str {
-        &self.0.path
+        &self.0.extent.path
     }
 
-    /// The node at `path`, which is a whole path as the client takes it.
-    pub fn get(&self, path: &str) -> Option<CachedNode> {
-        self.0.mirror.read().get(path)
+    /// The node at `path`, which is a whole path as the client takes it. `None` if there is no such node.
+    ///
+    /// It fails if the cache cannot know: the path is not valid, is not mirrored, or [cannot be read](Self::unreadable).
+    pub fn get(&self, path: impl AsRef<str>) -> Result<Option<CachedNode>> {
+        let (key, is_stale) = (self.key(path.as_ref(), 0)?, !self.is_current());
+        let mirror = self.0.store.read();
+        mirror.check_readable(&key)?;
+        Ok(mirror.get(&key).map(|node| CachedNode { is_stale, ..node.at(&key) }))
     }
 
-    /// The data of the node at `path`, parsed as JSON.
-    pub fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, crate::Error> {
-        self.get(path).map(|node| node.json()).transpose()
+    /// The data of the node at `path`, parsed as JSON. It also fails where [`get`](Self::get) does.
+    pub fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+        self.get(path)?.map(|node| node.json()).transpose()
     }
 
-    /// The children of `path`, sorted by name.
-    pub fn children_of(&self, path: &str) -> Vec<CachedNode> {
-        self.0.mirror.read().children(path)
+    /// The children of `path`, sorted by name. It fails where [`get`](Self::get) would for a child.
+    pub fn children_of(&self, path: impl AsRef<str>) -> Result<Vec<CachedNode>> {
+        let (key, is_stale) = (self.key(path.as_ref(), 1)?, !self.is_current());
+        self.0.store.read_long(|mirror| {
+            mirror.check_readable(&key)?;
+            Ok(mirror.children(&key).map(|(key, node)| CachedNode { is_stale, ..node.at(key) }).collect())
+        })
     }
 
     /// All nodes at one moment: each before its children, and siblings sorted by name.
+    ///
+    /// This cache applies no change while they are copied. Nothing else waits.
     pub fn nodes(&self) -> Vec<CachedNode> {
-        self.0.mirror.read().nodes()
+        let is_stale = !self.is_current();
+        self.0.store.read_long(|mirror| mirror.nodes(is_stale))
     }
 
     /// How many nodes it holds.
     pub fn len(&self) -> usize {
-        self.0.mirror.read().len()
+        self.0.store.read().len()
     }
 
     /// Whether it holds no node, not even the mirrored one.
@@ -115,17 +143,21 @@ impl Cache {
 
     /// The paths that are left out, with all below them, because they were found and could not be read.
     pub fn unreadable(&self) -> Vec<String> {
-        self.0.mirror.read().unreadable()
+        self.0.store.read().unreadable().keys().map(Key::to_path).collect()
     }
 
     /// A number that grows with each change of the nodes, to tell whether what was derived from them still holds.
     pub fn revision(&self) -> u64 {
-        self.0.mirror.read().revision()
+        self.0.store.read().revision()
     }
 
     /// Whether it is following the server.
     pub fn state(&self) -> CacheState {
-        self.0.mirror.read().state()
+        match self.0.subscribers.state() {
+            // The cache's task may not have had its turn since the link was lost.
+            CacheState::Current if self.0.zk.status().state != SessionState::Connected => CacheState::Stale,
+            state => state,
+        }
     }
 
     /// Whether the state is [`CacheState::Current`].
@@ -133,36 +165,60 @@ impl Cache {
         self.state() == CacheState::Current
     }
 
+    /// The cache itself if it is current, for reads that must not be stale: `cache.current()?.get_json(path)`.
+    ///
+    /// Otherwise it fails as [`Stale`](ErrorKind::Stale), or with the reason why the cache has stopped.
+    pub fn current(&self) -> Result<&Self> {
+        let stale = match self.state() {
+            CacheState::Current => return Ok(self),
+            CacheState::Stopped(cause) => return Err(cause),
+            CacheState::Stale => Error::new(ErrorKind::Stale, Outcome::Refused),
+        };
+        let stale = self.0.zk.status().cause.into_iter().fold(stale, Error::with_source);
+        Err(stale.during("read cache", Some(self.path())))
+    }
+
     /// The changes from now on. The first item is the present state.
     pub fn events(&self) -> CacheEvents {
-        self.0.mirror.write().subscribe(self.clone())
+        self.0.subscribers.add(self.clone())
     }
 
     /// [`nodes`](Self::nodes), and exactly the changes that follow them.
     pub fn nodes_and_events(&self) -> (Vec<CachedNode>, CacheEvents) {
-        let mirror = self.0.mirror.upgradable_read();
-        let nodes = mirror.nodes();
-        (nodes, parking_lot::RwLockUpgradableReadGuard::upgrade(mirror).subscribe(self.clone()))
+        let is_stale = !self.is_current();
+        self.0.store.read_long(|mirror| (mirror.nodes(is_stale), self.events()))
     }
 
-    /// Waits, for at most `request_timeout`, until it shows every write that was complete before this call.
+    /// Waits, for at most the handle's timeout, until it shows every write that was complete before this call.
+    ///
+    /// It also looks for changes that cause no event, which takes a batched read of each node that has children.
     pub async fn sync(&self) -> Result<()> {
         let cache = self.clone();
         let synced = async move {
             let zk = &cache.0.zk;
-            retry_across_sessions(zk, || zk.sync(cache.path())).await?;
-            cache.caught_up().await
+            retry_across_sessions(zk, || zk.quorum_sync()).await?;
+            caught_up(&cache.0.barriers).await
         };
         with_handle_timeout(&self.0.zk, "sync cache", self.path(), synced)
             .await
             .map_err(|error| self.explain(error))
     }
 
-    /// Ends once the events that the client has received by now are in the mirror.
-    fn caught_up(&self) -> impl Future<Output = Result<()>> + use<> {
-        let (barrier, passed) = oneshot::channel();
-        let _ = self.0.barriers.send(barrier);
-        async { passed.await.map_err(|_| closed()) }
+    /// The key of `path`, if it is mirrored with so many `levels` below it.
+    fn key(&self, path: &str, levels: usize) -> Result<Key> {
+        check_path("read cache", path)?;
+        let Extent { path: root, depth } = &self.0.extent;
+        match self.0.extent.levels_below(path) {
+            Some(mirrored) if mirrored >= levels => Ok(Key::new(path)),
+            _ if *depth == usize::MAX => {
+                Err(invalid("read cache", path, format_args!("it lies outside {root:?}")))
+            }
+            _ => Err(invalid(
+                "read cache",
+                path,
+                format_args!("the cache mirrors only {root:?}, to a depth of {depth}"),
+            )),
+        }
     }
 
     fn explain(&self, error: Error) -> Error {
@@ -171,6 +227,18 @@ impl Cache {
             _ => error,
         }
     }
+}
+
+/// Ends once the mirror shows what the server has now.
+fn caught_up(barriers: &mpsc::UnboundedSender<Barrier>) -> impl Future<Output = Result<()>> + use<> {
+    let (barrier, passed) = oneshot::channel();
+    let _ = barriers.send(barrier);
+    async { passed.await.map_err(|_| closed()) }
+}
+
+/// How many reads a cache makes in one burst. It leaves room in the client's queue.
+fn reads_at_once(zk: &Client) -> usize {
+    (zk.config().limits.calls_waiting / 4).clamp(1, 4096)
 }
 
 impl fmt::Debug for Cache {

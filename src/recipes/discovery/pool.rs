@@ -67,7 +67,7 @@ impl Pool {
             return;
         }
         let mut known = std::mem::take(&mut self.nodes);
-        for cached in cache.children_of(cache.path()) {
+        for cached in cache.children_of(cache.path()).unwrap_or_default() {
             let node = known.remove(&cached.path).filter(|node| node.data == cached.data);
             let node = node.unwrap_or_else(|| Node::parse(&cached));
             self.nodes.insert(cached.path, node);

@@ -115,7 +115,9 @@ impl Lookahead {
     pub fn cancel_all(&mut self) {
         for (_, link) in &mut self.links {
             if let Item::Node(visit) = &mut link.item {
-                [Read::Data, Read::Acl, Read::Children].into_iter().for_each(|read| visit.note_unanswered(read));
+                [Read::Data, Read::Acl, Read::Children]
+                    .into_iter()
+                    .for_each(|read| visit.note_unanswered(read));
             }
         }
     }
@@ -144,7 +146,10 @@ impl Lookahead {
             burst.scanned += 1;
         }
         burst.is_partial |= cursor.is_some();
-        if !burst.is_partial && burst.reads.len() <= EARLY_LISTINGS.min(allowed.reads / 2) && allowed.expected == 0 {
+        if !burst.is_partial
+            && burst.reads.len() <= EARLY_LISTINGS.min(allowed.reads / 2)
+            && allowed.expected == 0
+        {
             self.list_early(&mut burst.reads);
         }
         if self.held > 2 * BUDGET {

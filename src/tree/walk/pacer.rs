@@ -57,7 +57,9 @@ impl Pacer {
     /// Whether the outstanding reads are to be cancelled, as their answers would be far beyond the budget.
     pub fn must_cancel(&mut self, outstanding: usize) -> bool {
         let to_come = (self.bytes / self.answers.max(1)).saturating_mul(outstanding);
-        let must = self.is_telling() && outstanding > TELLING_ANSWERS && to_come > (2 * BUDGET).saturating_sub(self.bytes);
+        let must = self.is_telling()
+            && outstanding > TELLING_ANSWERS
+            && to_come > (2 * BUDGET).saturating_sub(self.bytes);
         if must {
             // Halved again by `start_burst`. Each cancellation makes the next burst smaller, whatever the mean is.
             self.expected = (4 * self.expected).clamp(4 * NODE_WEIGHT, 2 * BUDGET);

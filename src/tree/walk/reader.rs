@@ -162,7 +162,9 @@ impl Future for Call {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let answer = match &mut self.reply {
-            AnyReply::Data(reply) => ready!(reply.poll_unpin(cx)).map(|(data, stat)| Answer::Data(data, stat)),
+            AnyReply::Data(reply) => {
+                ready!(reply.poll_unpin(cx)).map(|(data, stat)| Answer::Data(data, stat))
+            }
             AnyReply::Stat(reply) => ready!(reply.poll_unpin(cx)).and_then(|stat| {
                 Ok(Answer::Data(None, stat.ok_or_else(|| Error::new(ErrorKind::NoNode, Outcome::Refused))?))
             }),

@@ -107,7 +107,9 @@ impl Visit {
             None if self.data == Stage::Done && self.children == Stage::Done => 0,
             None => expected,
             Some(stat) if self.data != Stage::Done => count(stat.data_length),
-            Some(stat) if self.children != Stage::Done => count(stat.num_children).saturating_mul(NODE_WEIGHT),
+            Some(stat) if self.children != Stage::Done => {
+                count(stat.num_children).saturating_mul(NODE_WEIGHT)
+            }
             Some(_) => 0,
         };
         content.saturating_add(NODE_WEIGHT + self.entry.path.len() + self.held())
@@ -145,7 +147,9 @@ impl Visit {
                     .because("the ACL cannot be read in full without the ADMIN permission");
                 self.failure.get_or_insert(error.during("get ACL", Some(&self.entry.path)));
             }
-            Ok(Answer::Acl(acl, stat)) => (self.entry.acl, self.entry.stat) = (Some(acl), known.or(Some(stat))),
+            Ok(Answer::Acl(acl, stat)) => {
+                (self.entry.acl, self.entry.stat) = (Some(acl), known.or(Some(stat)))
+            }
             Ok(Answer::Children(names)) if self.entry.depth < options.max_depth => self.names = names,
             Ok(Answer::Children(_)) => {}
             // The listing was sent early. The read of the data decides which error the node has.
