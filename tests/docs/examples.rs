@@ -23,7 +23,7 @@ static PROGRAMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--workspace", "--examples", "--message-format=json-render-diagnostics"]);
     cargo.args(cfg!(all(feature = "gssapi", feature = "metrics")).then_some("--all-features"));
-    // Cargo sets these for a test, and ring's build script runs again when they change.
+    // Cargo sets these for a test, and AWS-LC's build script runs again when they change.
     for (name, _) in env::vars() {
         if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
             cargo.env_remove(name);

@@ -1,6 +1,6 @@
 //! PKCS#12 and JKS stores.
 
-use actix_zookeeper_testkit::{ClientAuth, Server, Tls};
+use actix_zookeeper_testkit::{ClientAuth, Server, Tls, TlsProtocol};
 
 use crate::{formats::command_in, support::*};
 
@@ -136,4 +136,20 @@ async fn a_self_signed_rsa_server_from_keytool_can_be_trusted_directly() {
         .unwrap();
     let servers = format!("localhost:{}", server.tls_address().port());
     assert_serves(&site.connect(servers, "ca_file = 'server.der'").await).await;
+}
+
+#[tokio::test]
+async fn a_server_can_have_a_p521_key() {
+    let site = Site::with_signer();
+    site.run(
+        "openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-521 -nodes -keyout server.pem -subj /CN=p521 \
+             -addext subjectAltName=IP:127.0.0.1 |
+         openssl x509 -req -copy_extensions copy -CA signer.pem -CAkey signer.key -out cert.pem; cat cert.pem >> server.pem",
+    );
+    let server = Server::builder()
+        .tls(Tls::new(&AUTHORITY).unwrap().client_auth(ClientAuth::None).protocol(TlsProtocol::V1_3))
+        .config(format!("ssl.keyStore.location={}", site.path("server.pem").display()))
+        .start()
+        .unwrap();
+    assert_serves(&site.connect(server.tls_address(), "ca_file = 'signer.pem'").await).await;
 }

@@ -111,7 +111,8 @@ pub enum TlsError {
     /// The two sides have no protocol version or cipher suite in common.
     #[error(
         "the server has no TLS version or cipher suite in common with the client ({cause}): check \
-         `min_version`, and that the server offers TLS 1.3, or 1.2 with ECDHE and AES-GCM or ChaCha20"
+         `min_version`, and that the server offers TLS 1.3, or 1.2 with ECDHE and AES-GCM or ChaCha20 \
+         and a key that is not P-521"
     )]
     #[cfg(feature = "tls")]
     NothingInCommon {

@@ -1,5 +1,3 @@
-#![allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and quick to build")]
-
 use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
