@@ -75,7 +75,7 @@ pub struct Config {
     pub allow_read_only: bool,
     /// What follows when the session expires. Default: a new session.
     pub on_expiry: OnExpiry,
-    /// Whether reads that are waiting side by side go out as one request. Default: yes.
+    /// Whether several reads may share one request, where that is safe for the server. Default: yes.
     #[serde(deserialize_with = "values::flag")]
     pub merge_reads: bool,
     /// Whether to take the server list from the ensemble's dynamic configuration. Default: no.

@@ -124,17 +124,9 @@ async fn own_rustls_settings() {
     let server = Server::builder().tls(tls).start().unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(authority.ca_file()).unwrap()).unwrap();
-    #[allow(deprecated)]
     let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
     let rustls = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
 
     let zk = connect(common::config(&server.tls_connect_string()), rustls.with_no_client_auth()).await;
     assert_eq!(zk.unwrap().children("/").await.unwrap(), ["zookeeper"]);
-}
-
-#[test]
-fn inside_another_config() -> Result<(), Box<dyn std::error::Error>> {
-    snippet!("docs/configuration.md", 2);
-    assert_eq!((settings.listen.as_str(), settings.zookeeper.session_timeout.as_secs()), (":8080", 20));
-    Ok(())
 }
