@@ -1,6 +1,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::peer_links::PeerLinks;
 use crate::port::retry_if_taken;
 use crate::wait::{poll, probe_timeout};
 use crate::{Error, Mode, Port, Result, Server, ServerBuilder, Tls};
@@ -26,6 +27,7 @@ const CONFIG: &[&str] = &["initLimit=100", "syncLimit=25", "reconfigEnabled=true
 pub struct Ensemble {
     members: Vec<Server>,
     config_lines: Vec<String>,
+    peer_links: Option<PeerLinks>,
     _peer_ports: Vec<Port>,
 }
 
@@ -35,6 +37,7 @@ pub struct Ensemble {
 pub struct EnsembleBuilder {
     size: usize,
     member: ServerBuilder,
+    is_partitionable: bool,
 }
 
 impl EnsembleBuilder {
@@ -59,6 +62,13 @@ impl EnsembleBuilder {
                 .config("localSessionsEnabled=true")
                 .config("localSessionsUpgradingEnabled=true")
         })
+    }
+
+    /// Puts a relay between each follower and its leader, for [`Ensemble::block`].
+    ///
+    /// Each member then knows the others by other addresses, so the ensemble cannot be reconfigured.
+    pub fn partitionable(self) -> Self {
+        Self { is_partitionable: true, ..self.each(|server| server.config("reconfigEnabled=false")) }
     }
 
     /// Starts every member, and waits until all of them serve.
@@ -86,9 +96,20 @@ impl EnsembleBuilder {
             client_ports.push(client);
             peer_ports.extend([quorum, election]);
         }
-        let members =
-            (1..).zip(client_ports).map(|(id, port)| self.member.prepare(port, Some(id), &config_lines));
-        Ok(Ensemble { members: members.collect::<Result<_>>()?, config_lines, _peer_ports: peer_ports })
+        let mut peer_links = self.is_partitionable.then(PeerLinks::default);
+        let mut members = Vec::new();
+        for (id, port) in (1..).zip(client_ports) {
+            let mut lines = config_lines.clone();
+            if let Some(links) = &mut peer_links {
+                let quorum_ports = peer_ports.iter().step_by(2).map(Port::address);
+                for (other, quorum) in (1..).zip(quorum_ports).filter(|(other, _)| *other != id) {
+                    let relay = links.relay((id, other), quorum)?;
+                    lines[other - 1] = lines[other - 1].replace(&quorum.to_string(), &relay.to_string());
+                }
+            }
+            members.push(self.member.prepare(port, Some(id), &lines)?);
+        }
+        Ok(Ensemble { members, config_lines, peer_links, _peer_ports: peer_ports })
     }
 }
 
@@ -101,7 +122,7 @@ impl Ensemble {
     /// Settings for an ensemble of `size` members. Needs ZooKeeper 3.5.
     pub fn builder(size: usize) -> EnsembleBuilder {
         let member = CONFIG.iter().fold(Server::builder().super_user(), |server, line| server.config(*line));
-        EnsembleBuilder { size, member }
+        EnsembleBuilder { size, member, is_partitionable: false }
     }
 
     /// Every member, up or down, in the order of their ids.
@@ -131,6 +152,23 @@ impl Ensemble {
     /// If the ensemble was built without [`EnsembleBuilder::tls`].
     pub fn tls_connect_string(&self) -> String {
         self.members.iter().map(Server::tls_connect_string).collect::<Vec<_>>().join(",")
+    }
+
+    /// Holds up all that `from` sends to `to` as its leader or its follower, until [`unblock`](Self::unblock).
+    ///
+    /// The other direction stays open, and so do the links for elections.
+    ///
+    /// # Panics
+    ///
+    /// If the ensemble was built without [`EnsembleBuilder::partitionable`], or a server is not a member.
+    pub fn block(&self, from: &Server, to: &Server) {
+        let id = |server: &Server| server.member_id().expect("this server is no member of an ensemble");
+        self.peer_links.as_ref().expect("this ensemble is not partitionable").block((id(from), id(to)));
+    }
+
+    /// Ends every [`block`](Self::block). What was held up is delivered.
+    pub fn unblock(&self) {
+        self.peer_links.iter().for_each(PeerLinks::unblock_all);
     }
 
     /// Waits until one member leads, and every other that is neither down nor paused follows.

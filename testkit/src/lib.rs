@@ -21,6 +21,7 @@ mod expiry;
 mod kdc;
 mod memory;
 pub mod model;
+mod peer_links;
 mod port;
 mod proxy;
 mod sandbox;

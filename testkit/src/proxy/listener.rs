@@ -12,14 +12,14 @@ use crate::wait::poll;
 ///
 /// A child process that another test is just starting holds a copy of every socket for a moment, so
 /// both opening and closing the port may take more than one try.
-pub(super) struct Listener {
+pub(crate) struct Listener {
     address: SocketAddr,
     is_closing: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Listener {
-    pub(super) fn start(address: SocketAddr, serve: impl Fn(TcpStream) + Send + 'static) -> Result<Self> {
+    pub(crate) fn start(address: SocketAddr, serve: impl Fn(TcpStream) + Send + 'static) -> Result<Self> {
         let socket = poll(&format!("{address} to be free"), || match TcpListener::bind(address) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => Ok(None),
             outcome => outcome.map(Some).doing(format_args!("listen on {address}")),

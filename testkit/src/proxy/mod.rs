@@ -16,7 +16,7 @@ pub use frame::{Direction, Frame, Verdict};
 use hooks::Hooks;
 pub use hooks::{Recording, Trap};
 use link::{Faults, Link};
-use listener::Listener;
+pub(crate) use listener::Listener;
 
 use crate::wait::lock;
 use crate::{Port, Result};
