@@ -27,6 +27,7 @@ use crate::{
 };
 
 fn main() {
+    commands::run_if_helper();
     let arguments = Arguments::from_process().unwrap_or_else(|failure| {
         output::report(false, &failure);
         std::process::exit(failure.status())

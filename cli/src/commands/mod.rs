@@ -22,6 +22,7 @@ mod survey;
 mod watch;
 mod write;
 
+pub use self::lock::run_if_helper;
 use crate::{
     cluster,
     context::{Context, Mode},

@@ -223,8 +223,8 @@ fn a_server_without_a_quorum_is_used_only_when_asked_for() {
         assert_eq!(place.run(&format!("--config service.toml {command}")).fails(3, "may be stale"), "");
     }
     place.run("--read-only deleteall /a").fails(1, "read-only");
-    place.run("--read-only lock --no-wait /l -- true").fails(1, "a lock needs a server with a quorum");
-    place.run("--read-only lock --wait 50ms /l -- true").fails(1, "with a quorum; gave up waiting");
+    place.run("--read-only lock --no-wait /l -- true").fails(125, "a lock needs a server with a quorum");
+    place.run("--read-only lock --wait 50ms /l -- true").fails(125, "with a quorum; gave up waiting");
     place.start("--read-only lock /l -- true").expect_note("with a quorum; waiting for one");
     place.run("--timeout 1s get /a").fails(3, "could not connect");
 }

@@ -1,6 +1,8 @@
 //! `lock`.
 
-use actix_zookeeper_testkit::{Proxy, Server};
+use std::thread;
+
+use actix_zookeeper_testkit::{Ensemble, Proxy, Server};
 use nix::sys::signal::Signal;
 
 use crate::running::{Place, Running, until};
@@ -19,14 +21,86 @@ fn holders_take_turns_with_rising_tokens() {
     let token: i64 = first.expect("\n").parse().unwrap();
     let node = place.ok("ls /lock");
     assert!(node.starts_with("_c_") && node.ends_with("-lock-0000000000\n"), "{node}");
-    assert_eq!(locked(&place, "--no-wait", "echo ran").finish().fails(1, "someone else holds"), "");
-    assert_eq!(locked(&place, "--wait 50ms", "echo ran").finish().fails(1, "gave up waiting"), "");
+    assert_eq!(locked(&place, "--no-wait", "echo ran").finish().fails(75, "someone else holds"), "");
+    assert_eq!(locked(&place, "--wait 1s", "echo ran").finish().fails(75, "gave up waiting"), "");
+    assert_eq!(locked(&place, "-n -E 9", "echo ran").finish().fails(9, "someone else holds"), "");
+    assert_eq!(locked(&place, "-n -E 0", "echo ran").finish().ok(), "");
 
     let second = locked(&place, "", "test -e done && echo $ZK_FENCING_TOKEN");
     until(|| place.ok("ls /lock").lines().count() == 2, || "a second contender".into());
     assert_eq!(first.finish().status, 7);
     assert!(second.finish().ok().trim().parse::<i64>().unwrap() > token);
     place.run("lock /lock -- no-such-program").fails(127, "no-such-program");
+}
+
+#[test]
+fn its_own_failures_differ_from_those_of_the_command() {
+    let place = Place::new();
+    for status in [1, 2, 3] {
+        assert_eq!(locked(&place, "", &format!("exit {status}")).finish().status, status);
+    }
+    place.run("lock /a//b -- true").fails(125, "/a//b");
+    place.run("--config missing.toml lock /lock -- true").fails(125, "missing.toml");
+    place.ok("create /closed data world:anyone:r");
+    place.run("lock /closed -- true").fails(125, "the ACL does not allow this");
+}
+
+#[test]
+fn only_an_interrupted_command_has_the_rest_of_its_group_stopped() {
+    let place = Place::new();
+    let daemon = "(until test -e go; do sleep 0.01; done; touch alive) >/dev/null 2>&1 &";
+    locked(&place, "", daemon).finish().ok();
+    place.write("go", "");
+    until(|| place.directory.path().join("alive").exists(), || "the daemon".into());
+
+    let mut holder = locked(&place, "--session-timeout 10s", STUBBORN);
+    holder.expect("started");
+    holder.process.signal(Signal::SIGTERM);
+    assert_eq!(holder.finish().status, 128 + Signal::SIGTERM as i32);
+}
+
+/// Each holder's command outlasts TERM, and holds a file lock that ends with its last process. Its successor, on the
+/// leader, fails if it finds that file locked.
+#[test]
+fn the_command_is_dead_before_the_lock_passes() {
+    let ensemble = Ensemble::builder(3)
+        .partitionable()
+        .each(|server| server.config("tickTime=2000").config("syncLimit=10"))
+        .start()
+        .unwrap();
+    let (leader, follower) = (ensemble.leader().unwrap(), ensemble.followers().unwrap()[0]);
+    let place = Place::at(leader.connect_string());
+    let start = |name: &str, server: &Server, script: &str| {
+        let options = format!("--server {} --session-timeout 8s", server.connect_string());
+        let arguments = format!("lock {options} /{name} -- flock -n {name}");
+        Running::start(place.command(&arguments).args(["sh", "-c", script]))
+    };
+    let contest = |name: &str, server: &Server, strike: &dyn Fn(&Running)| {
+        let mut holder = start(name, server, STUBBORN);
+        holder.expect("started");
+        let successor = start(name, leader, "echo alone");
+        strike(&holder);
+        assert_eq!(successor.finish().ok(), "alone\n", "{name}");
+        holder
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let holder = contest("cut-off", follower, &|_| ensemble.block(follower, leader));
+            holder.finish().fails(124, "the command was stopped");
+        });
+        scope.spawn(|| {
+            let holder = contest("stopped", leader, &|holder| holder.process.signal(Signal::SIGSTOP));
+            holder.process.signal(Signal::SIGCONT);
+            holder.finish().fails(124, "the command was stopped");
+        });
+        contest("killed", leader, &|holder| holder.process.signal(Signal::SIGKILL)).finish();
+    });
+}
+
+#[test]
+fn a_command_that_kills_zkctl_at_its_very_start_is_stopped() {
+    let place = Place::new();
+    assert_eq!(locked(&place, "", "kill -KILL $PPID; exec sleep 300").finish().status, -9);
 }
 
 #[test]
@@ -47,7 +121,7 @@ fn a_lost_lock_stops_the_whole_group() {
     let mut holder = locked(&place, "--session-timeout 10s", STUBBORN);
     holder.expect("started");
     place.ok(&format!("delete /lock/{}", place.ok("ls /lock")));
-    holder.finish().fails(1, "its node was deleted; the command was stopped");
+    holder.finish().fails(124, "its node was deleted; the command was stopped");
 }
 
 #[test]
@@ -64,5 +138,5 @@ fn a_short_outage_is_survived_and_a_long_one_stops_the_group() {
     let mut holder = locked(&place, &format!("{server} --session-timeout 6s"), STUBBORN);
     holder.expect("started");
     proxy.stall_both();
-    holder.finish().fails(3, "the command was stopped");
+    holder.finish().fails(124, "the command was stopped");
 }

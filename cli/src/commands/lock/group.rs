@@ -1,11 +1,6 @@
 //! A program in a process group of its own, so that a signal reaches all that it started.
 
-use std::{
-    fs::File,
-    io,
-    os::unix::process::ExitStatusExt,
-    time::{Duration, Instant},
-};
+use std::{fs::File, os::unix::process::ExitStatusExt};
 
 use futures_util::StreamExt;
 use nix::{
@@ -19,26 +14,20 @@ use crate::{
     signals::{Caught, Signals, catch},
 };
 
-const POLL: Duration = Duration::from_millis(10);
-
 pub struct Group {
     leader: Child,
     id: Pid,
     caught: Caught,
     terminal: Option<File>,
+    was_interrupted: bool,
 }
 
 impl Group {
     pub fn start(command: &mut Command, signals: &Signals) -> Result<Self> {
         // Suspended, zkctl would lose the lock while the program ran on.
         let mut caught = catch([SIGCHLD, SIGCONT, SIGTSTP, SIGQUIT, SIGUSR1, SIGUSR2])?;
-        let leader = command.process_group(0).kill_on_drop(true).spawn().map_err(|error| {
-            let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-            Exit::Program(status)
-                .because(error)
-                .at(format!("cannot run {:?}", command.as_std().get_program()))
-        })?;
-        // Only now, so that under nohup the program still inherits the order to ignore it.
+        let leader = command.process_group(0).kill_on_drop(true).spawn().doing("cannot start the command")?;
+        // Only now, so that under nohup the program still ignores it.
         caught.extend(catch((!signals.catches_hangup).then_some(SIGHUP))?);
         let id = leader.id().ok_or_else(|| Exit::Refused.because("the command has no process id"))?;
         Ok(Self {
@@ -46,6 +35,7 @@ impl Group {
             id: Pid::from_raw(id.cast_signed()),
             caught,
             terminal: File::open("/dev/tty").ok(),
+            was_interrupted: false,
         })
     }
 
@@ -56,6 +46,7 @@ impl Group {
                 biased;
                 status = self.leader.wait() => {
                     let status = status.doing("cannot wait for the command")?;
+                    self.was_interrupted |= status.signal().is_some();
                     return Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
                 }
                 signal = signals.next() => signal,
@@ -64,23 +55,21 @@ impl Group {
             match signal {
                 SIGTSTP => {}
                 SIGCHLD | SIGCONT => self.lend_terminal(),
-                signal => self.deliver(signal),
+                signal => {
+                    self.was_interrupted |= !matches!(signal, SIGUSR1 | SIGUSR2);
+                    self.deliver(signal);
+                }
             }
         }
     }
 
-    /// Asks every process of the group to end, and kills those that are left at `deadline`.
-    pub async fn stop(mut self, deadline: Instant) {
-        self.deliver(SIGTERM);
-        while Instant::now() < deadline {
-            // Until it is collected, the leader counts as a member.
-            let _ = self.leader.try_wait();
-            if killpg(self.id, None).is_err() {
-                return;
-            }
-            tokio::time::sleep(POLL).await;
-        }
-        self.deliver(SIGKILL);
+    /// Whether the program was told to end or died of a signal. What it leaves running is then no deliberate daemon.
+    pub fn was_interrupted(&self) -> bool {
+        self.was_interrupted
+    }
+
+    pub async fn kill(&mut self) {
+        let _ = killpg(self.id, SIGKILL);
         let _ = self.leader.wait().await;
     }
 
