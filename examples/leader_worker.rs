@@ -52,11 +52,14 @@ impl StreamHandler<Leadership> for Worker {
         match leadership {
             Leadership::Leader(term) => {
                 println!("{:8} leads, with token {}", self.name, term.token());
-                let work = work(self.name, self.zk.clone(), term, self.reports.clone());
+                let work = work(self.name, self.zk.clone(), term.clone(), self.reports.clone());
+                // After a stop of the process, the work could be polled before the message that ends it is handled.
+                // `run` checks the term's deadline before every poll.
+                let work = async move { _ = term.run(work).await };
                 self.work = Some(ctx.spawn(work.into_actor(self)));
             }
             Leadership::Follower => {}
-            Leadership::Failed(error) => println!("{:8} is out: {error}", self.name),
+            Leadership::Failed(error) => println!("{:8} cannot stand: {error}", self.name),
         }
     }
 }

@@ -3,7 +3,10 @@
 use std::{
     fmt,
     future::poll_fn,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     task::Poll,
     time::{Duration, Instant},
 };
@@ -71,6 +74,8 @@ struct Shared {
     token: i64,
     /// The state as last noticed. Anyone who notices a worse one stores it, and only the monitor ends a doubt.
     known: watch::Sender<HoldState>,
+    /// How many doubts have begun.
+    doubts: AtomicU64,
     /// Dropped at the loss, so that a view which is kept for longer costs the ensemble no heartbeats.
     deadline: Mutex<Option<Deadline>>,
 }
@@ -81,7 +86,14 @@ impl Hold {
         let deadline = Deadline::new(&zk);
         let is_covered = deadline.allows_work_to_start(&zk.status());
         let known = watch::Sender::new(if is_covered { HoldState::Held } else { HoldState::InDoubt });
-        Self(Arc::new(Shared { zk, path, token, known, deadline: Mutex::new(Some(deadline)) }))
+        Self(Arc::new(Shared {
+            zk,
+            path,
+            token,
+            known,
+            doubts: AtomicU64::new(0),
+            deadline: Mutex::new(Some(deadline)),
+        }))
     }
 
     /// The fencing token: the zxid that created the holder's node. It is higher for each later holder, so a resource
@@ -134,13 +146,21 @@ impl Hold {
     }
 
     /// The state now and whenever it changes. The last item is [`Lost`](HoldState::Lost).
+    ///
+    /// A consumer that falls behind is still told of a doubt that has passed, so it can restart what the doubt stopped.
     pub fn changes(&self) -> Changes<HoldState> {
-        Changes::of(stream::unfold((self.clone(), None), async |(hold, last)| {
+        Changes::of(stream::unfold((self.clone(), None, 0), async |(hold, last, doubts_told)| {
             if last.is_some_and(HoldState::is_lost) {
                 return None;
             }
-            let state = hold.until(|state| Some(state) != last).await;
-            Some((state, (hold, Some(state))))
+            let doubts = || hold.0.doubts.load(Ordering::SeqCst);
+            let (doubts_before, missed_doubt) =
+                (doubts(), || last == Some(HoldState::Held) && doubts() != doubts_told);
+            let state = match hold.until(|state| Some(state) != last || missed_doubt()).await {
+                HoldState::Held if missed_doubt() => HoldState::InDoubt,
+                state => state,
+            };
+            Some((state, (hold, Some(state), doubts_before)))
         }))
     }
 
@@ -215,7 +235,14 @@ impl Hold {
     }
 
     fn change(&self, applies: impl FnOnce(HoldState) -> bool, state: HoldState) {
-        self.0.known.send_if_modified(|known| applies(*known) && std::mem::replace(known, state) != state);
+        self.0.known.send_if_modified(|known| {
+            if !applies(*known) {
+                return false;
+            }
+            self.0.doubts.fetch_add((state == HoldState::InDoubt).into(), Ordering::SeqCst);
+            *known = state;
+            true
+        });
     }
 }
 

@@ -1,6 +1,7 @@
 use actix_zookeeper::{
-    ErrorKind,
-    recipes::{Candidate, Changes, Election, Hold, Leadership, Observed, Participant},
+    Acl, ErrorKind, Perms,
+    messages::{Create, SetAcl},
+    recipes::{Candidate, Changes, Election, Hold, HoldState, Leadership, Observed, Participant},
 };
 use actix_zookeeper_testkit::Server;
 use futures_util::StreamExt;
@@ -73,6 +74,20 @@ async fn a_leader_steps_down_in_doubt_and_resumes_the_same_term() {
 }
 
 #[tokio::test]
+async fn a_consumer_that_falls_behind_still_hears_of_a_doubt() {
+    let rig = Rig::new().await;
+    let candidate = Election::latch(&rig.zk, "/election").join("a");
+    let (term, mut changes) = (elected(&candidate).await, candidate.changes());
+    assert_eq!(next(&mut changes).await, Leadership::Leader(term.clone()));
+    rig.unplug();
+    assert_eq!(soon(term.run(std::future::pending::<()>())).await, Err(HoldState::InDoubt));
+    rig.proxy.accept().unwrap();
+    until(async || term.is_held()).await;
+    assert_eq!(next(&mut changes).await, Leadership::Follower);
+    assert_eq!(next(&mut changes).await, Leadership::Leader(term));
+}
+
+#[tokio::test]
 async fn a_deposed_leader_stands_again_at_the_back() {
     let zk = sandbox().await;
     let other = neighbour(&zk).await;
@@ -97,6 +112,31 @@ async fn a_deposed_leader_stands_again_at_the_back() {
 
     b.leave().await.unwrap();
     assert_eq!(line(&other, "/election").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_refusal_is_reported_and_outlived() {
+    let zk = sandbox().await;
+    zk.send(Create::new("/election", "").acl([Acl::world(Perms::ADMIN)])).await.unwrap();
+    let election = Election::latch(&zk, "/election");
+    let (candidates, mut leaders) = ([election.join("a"), election.join("a")], election.leaders());
+    let mut streams = candidates.each_ref().map(Candidate::changes);
+    for changes in &mut streams {
+        until_item(changes, |state| matches!(state, Leadership::Failed(e) if e.kind() == ErrorKind::NoAuth))
+            .await;
+    }
+    until_item(&mut leaders, |seen| matches!(seen, Observed::Failed(e) if e.kind() == ErrorKind::NoAuth))
+        .await;
+
+    zk.send(SetAcl::new("/election", [Acl::open()])).await.unwrap();
+    until_leader(&mut leaders, Some("a")).await;
+    let mut leading = 0;
+    for changes in &mut streams {
+        let state = until_item(changes, |state| !matches!(state, Leadership::Failed(_))).await;
+        leading += usize::from(state != Leadership::Follower);
+    }
+    assert!(leading <= 1);
+    until(async || candidates.iter().any(|candidate| candidate.term().is_some())).await;
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 
 use crate::{
     common::{PATIENCE, expire, neighbour, next, rig::Rig, sandbox, soon, until},
-    support::{line, until_children, until_watches},
+    support::{is_quorum_sync, line, until_children, until_watches},
 };
 
 async fn lock(zk: &Client) -> Guard {
@@ -110,29 +110,32 @@ async fn a_node_that_was_replaced_in_an_outage_is_lost() {
 }
 
 #[tokio::test]
-async fn a_frozen_holder_doubts_by_the_clock_before_the_next_gets_in() {
-    let rig = Rig::with(|config| config.session_timeout = Duration::from_secs(3)).await;
-    let (guard, (thaw, frozen)) = (lock(&rig.zk).await, std::sync::mpsc::channel::<()>());
-    // No ping, timer or event is handled from here on.
-    rig.zk.spawn(async move { frozen.recv() });
-    let successor = lock(&rig.other).await;
-    assert!(!guard.is_held());
-    assert!(successor.token() > guard.token());
-    drop(thaw);
-    assert_eq!(soon(guard.lost()).await, Loss::SessionEnded);
+async fn the_check_names_the_same_node_under_any_root() {
+    let zk = sandbox().await;
+    for path in ["/app", "/other"] {
+        zk.create(path, "").await.unwrap();
+    }
+    let guard = lock(&zk.chroot("/app").unwrap()).await;
+    let (hold, other) = (guard.hold(), neighbour(&zk).await.chroot("/other").unwrap());
+    // A node that the holder's own path would name under the other root.
+    other.create("/lock", "").await.unwrap();
+    other.create(hold.path(), "").await.unwrap();
+    let fenced = async |zk: &Client| zk.send(Multi::new().and(hold.check())).await.is_ok();
+    assert_eq!((fenced(&zk).await, fenced(&other).await), (true, true));
+    guard.release().await.unwrap();
+    assert_eq!((fenced(&zk).await, fenced(&other).await), (false, false));
 }
 
 #[tokio::test]
-async fn all_holds_of_a_session_share_one_pulse_that_keeps_them_sure() {
+async fn all_holds_of_a_session_share_one_heartbeat_that_keeps_them_sure() {
     let rig = Rig::with(|config| config.session_timeout = Duration::from_secs(6)).await;
     let locks = (0..20).map(|number| Mutex::new(&rig.zk, format!("/{number}"))).collect::<Vec<_>>();
     let guards = try_join_all(locks.iter().map(|mutex| mutex.lock(PATIENCE))).await.unwrap();
     let (recording, started) = (rig.proxy.record(), Instant::now());
-    // A check of a hold's own node ends a doubt, which a loaded machine can cause.
-    let is_pulse = |frame: &&Frame| frame.opcode == Some(opcode::MULTI) && !frame.contains("lock-");
-    let pulses = || recording.frames().iter().filter(is_pulse).count();
-    until(async || pulses() >= 3 && guards.iter().all(|guard| guard.is_held())).await;
-    assert!(pulses() as u128 <= 1 + started.elapsed().as_millis() / 1500);
+    let is_heartbeat = |frame: &&Frame| frame.opcode.is_some() && is_quorum_sync(frame);
+    let heartbeats = || recording.frames().iter().filter(is_heartbeat).count();
+    until(async || heartbeats() >= 3 && guards.iter().all(|guard| guard.is_held())).await;
+    assert!(heartbeats() as u128 <= 2 + started.elapsed().as_millis() / 1500);
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 use std::convert::Infallible;
 
 use actix::Message;
-use futures_util::{future::OptionFuture, stream};
+use futures_util::{StreamExt, stream};
 use tokio::{
     sync::{oneshot, watch},
     task::JoinHandle,
@@ -82,10 +82,9 @@ impl Candidate {
 
     /// Whether we lead, now and whenever that changes. It ends when the candidate does.
     pub fn changes(&self) -> Changes<Leadership> {
-        Changes::of(stream::unfold((self.terms.clone(), None), async |(mut terms, last)| {
-            let next = next_leadership(&mut terms, last).await?;
-            Some((next.clone(), (terms, Some(next))))
-        }))
+        let mut view = View { terms: self.terms.clone(), term: None, last: None };
+        view.terms.mark_changed();
+        Changes::of(stream::unfold(view, async |mut view| Some((view.next().await?, view))))
     }
 
     /// Withdraws. A leader also waits until its node is gone, as in [`Guard::release`].
@@ -96,24 +95,38 @@ impl Candidate {
     }
 }
 
-/// Waits for a leadership that differs from `last`. Returns `None` if the candidate has ended without one.
-async fn next_leadership(
-    terms: &mut watch::Receiver<Leadership>,
+/// Joins a candidate's terms with the states of the present term's hold.
+struct View {
+    terms: watch::Receiver<Leadership>,
+    term: Option<(Hold, Changes<HoldState>)>,
     last: Option<Leadership>,
-) -> Option<Leadership> {
-    loop {
-        let published = terms.borrow_and_update().clone();
-        let term = published.term().cloned();
-        let is_held = term.as_ref().is_some_and(Hold::is_held);
-        let present = if term.is_some() && !is_held { Leadership::Follower } else { published };
-        if last.as_ref() != Some(&present) {
-            return Some(present);
-        }
-        let flips = term.as_ref().map(|hold| hold.until(move |state| (state == HoldState::Held) != is_held));
-        tokio::select! {
-            biased;
-            Some(_) = OptionFuture::from(flips) => {}
-            changed = terms.changed() => changed.ok()?,
+}
+
+impl View {
+    /// Waits for a leadership that differs from the last. Returns `None` if the candidate has ended without one.
+    async fn next(&mut self) -> Option<Leadership> {
+        loop {
+            let in_term = async {
+                let (hold, states) = self.term.as_mut()?;
+                let is_held = states.next().await? == HoldState::Held;
+                Some(if is_held { Leadership::Leader(hold.clone()) } else { Leadership::Follower })
+            };
+            let leadership = tokio::select! {
+                biased;
+                Ok(()) = self.terms.changed() => {
+                    let published = self.terms.borrow_and_update().clone();
+                    self.term = published.term().map(|hold| (hold.clone(), hold.changes()));
+                    if self.term.is_some() {
+                        continue;
+                    }
+                    published
+                }
+                Some(leadership) = in_term => leadership,
+                else => return None,
+            };
+            if self.last.replace(leadership.clone()).as_ref() != Some(&leadership) {
+                return Some(leadership);
+            }
         }
     }
 }
