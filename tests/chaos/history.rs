@@ -1,6 +1,9 @@
 //! What the clients did and were told, and what the servers turned out to hold.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use actix_zookeeper::{Outcome, messages::SavedSession};
 use serde::{Deserialize, Serialize};
@@ -17,6 +20,11 @@ pub enum Record {
         client: String,
         session: SavedSession,
     },
+    Tenure(Tenure),
+    /// A fault has tried to close this session from outside.
+    ForcedExpiry {
+        session: i64,
+    },
     /// Anything else worth counting.
     Tally(String),
     /// Something that no fault excuses.
@@ -31,6 +39,16 @@ pub struct Write {
     pub id: String,
     pub fence: Option<Fence>,
     pub answer: Answer,
+}
+
+/// A time through which a holder took itself to hold a lock, by the machine's clock.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tenure {
+    pub client: String,
+    pub session: i64,
+    pub lock: String,
+    pub from: Duration,
+    pub until: Duration,
 }
 
 /// The hold that a write was conditional on.

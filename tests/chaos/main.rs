@@ -1,4 +1,4 @@
-//! Many clients on a real ensemble under random faults; see `docs/chaos.md`.
+//! Many clients on a real ensemble under random faults; see `README.md` beside this file.
 //!
 //! This process runs the servers, the faults and the checks. The clients run in a child process, where descriptors,
 //! threads and memory are theirs alone.
@@ -13,6 +13,7 @@ mod faults;
 mod history;
 mod protocol;
 mod remote;
+mod rivals;
 mod server_losses;
 mod stage;
 mod totals;

@@ -10,6 +10,10 @@ use std::{
 };
 
 use actix_zookeeper::messages::SavedSession;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
@@ -63,6 +67,10 @@ impl Remote {
 
     pub fn order(&self, order: &Order) {
         protocol::send(&self.socket, order);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
     }
 
     pub fn usage(&self) -> Verdict<Usage> {

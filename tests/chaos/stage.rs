@@ -1,4 +1,4 @@
-//! The ensemble, with a proxy before each client port.
+//! The ensemble, with the usual tick of 2 s, a relay between its members, and a proxy before each client port.
 
 use std::net::SocketAddr;
 
@@ -18,6 +18,8 @@ impl Stage {
     pub fn start() -> Self {
         let authority = Authority::new().unwrap();
         let ensemble = Ensemble::builder(3)
+            .partitionable()
+            .each(|server| server.config("tickTime=2000").config("initLimit=5").config("syncLimit=4"))
             .tls(Tls::new(&authority).unwrap())
             // Frequent snapshots keep a restart cheap, and a forced expiry that fails leaves no long session.
             .each(|server| server.config("snapCount=5000").config("maxSessionTimeout=10000"))

@@ -31,7 +31,8 @@ pub fn print(history: &History, faults: &BTreeMap<String, usize>) {
                 count("members' sessions", sessions.insert(session.session_id()).into());
             }
             Record::Tally(what) => count(what, 1),
-            Record::Alarm(_) => {}
+            Record::Tenure(_) => count("holds whose times were compared", 1),
+            Record::ForcedExpiry { .. } | Record::Alarm(_) => {}
         }
     }
     for (title, figures) in [("operations", &totals), ("faults", faults)] {

@@ -1,6 +1,7 @@
 //! The promises, each as a function from what was recorded to the evidence against it.
 
 mod convergence;
+mod exclusion;
 mod fencing;
 mod orphans;
 mod reads;
@@ -33,7 +34,13 @@ pub fn of_history(history: &History) -> Vec<Violation> {
         }
         _ => None,
     });
-    sorted([writes::check(history), reads::check(history), fencing::check(history), alarms.collect()])
+    sorted([
+        writes::check(history),
+        reads::check(history),
+        fencing::check(history),
+        exclusion::check(history),
+        alarms.collect(),
+    ])
 }
 
 /// What must come true once the faults and the load have stopped.

@@ -6,7 +6,7 @@ use crate::protocol::{Usage, View};
 /// The allocator keeps pages that were freed, so resident memory is judged against the first audit, with this to spare.
 const SPARE_MEMORY_KIB: usize = 8192;
 /// Those of a member's cache and its service.
-const STANDING_WATCHES: usize = 2;
+const PERSISTENT_WATCHES: usize = 2;
 
 /// Takes the usage before any client, at the first and the last audit, and after all clients have gone.
 pub fn check(before: Usage, first: Usage, last: Usage, after: Usage) -> Vec<Violation> {
@@ -25,7 +25,7 @@ pub fn check(before: Usage, first: Usage, last: Usage, after: Usage) -> Vec<Viol
 
 pub fn check_idle(views: &[View]) -> Vec<Violation> {
     let judge = |View { name, watches, open_calls, registered, .. }: &View| {
-        let expected = STANDING_WATCHES + usize::from(registered.is_some());
+        let expected = PERSISTENT_WATCHES + usize::from(registered.is_some());
         let evidence =
             format!("{name} has {open_calls} open calls, and {watches} watches in place of {expected}");
         ((*open_calls, *watches) != (0, expected))

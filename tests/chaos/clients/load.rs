@@ -15,7 +15,7 @@ use fastrand::Rng;
 use futures_util::{FutureExt, TryFutureExt, future::join_all};
 use tokio::{sync::RwLockReadGuard, time::sleep};
 
-use super::{GATE, record};
+use super::{GATE, hold_for_long, record};
 use crate::{
     history::{Fence, Record, Sightings, Write},
     protocol::{LEDGER, LOCKS, REGISTER, TREE},
@@ -108,6 +108,14 @@ impl Worker {
         };
         if let Some(guard) = tally("acquisitions", guard) {
             self.work_under(lock, guard.hold(), guard.release()).await;
+        }
+    }
+
+    /// Lets go early when a pause is asked for.
+    pub async fn hold_for_long(&mut self) {
+        let is_running = || GATE.try_read().is_ok();
+        if let Some(tenure) = hold_for_long(&self.name, &self.zk, &mut self.rng, is_running).await {
+            record(Record::Tenure(tenure));
         }
     }
 

@@ -1,5 +1,6 @@
 //! The child process: it runs the clients, and reports all that they do.
 
+mod holders;
 mod load;
 mod member;
 
@@ -16,6 +17,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::{runtime::Builder, sync::RwLock, task::JoinSet};
 
+pub use self::holders::hold_for_long;
 use self::{load::Worker, member::Member};
 use crate::{
     history::Record,
@@ -51,6 +53,8 @@ pub fn serve() {
         record(Record::Alarm(panic.to_string()));
         print_panic(panic);
     }));
+    // The holds' timer thread lasts as long as the process, so it is started before the threads are counted.
+    drop(futures_timer::Delay::new(Duration::ZERO));
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     let (mut members, mut workers, mut pause) = (Vec::new(), JoinSet::new(), None);
     let orders = protocol::receive(PARENT.lock().try_clone().unwrap());
@@ -87,6 +91,7 @@ async fn open(plan: Plan, workers: &mut JoinSet<()>) -> Vec<Arc<Member>> {
         workers.spawn(worker().repeat(800, Worker::use_register));
         workers.spawn(worker().repeat(2000, Worker::contend));
         workers.spawn(worker().repeat(3000, Worker::change_tree));
+        workers.spawn(worker().repeat(500, Worker::hold_for_long));
         workers.spawn(member.clone().advertise(rng.fork()));
         workers.spawn(member.clone().follow_session());
     }
@@ -105,7 +110,7 @@ fn config(plan: &Plan, index: usize) -> Config {
         tls.key_file = Some(plan.key_file.clone());
         tls
     });
-    config.session_timeout = Duration::from_secs([3, 5, 10][index % 3]);
+    config.session_timeout = Duration::from_secs([4, 6, 10][index % 3]);
     config.request_timeout = Duration::from_secs(4);
     config.connect_timeout = None;
     config

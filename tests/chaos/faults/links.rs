@@ -1,12 +1,13 @@
-//! Faults between the clients and the servers.
+//! Faults of the clients and of their links to the servers.
 
 use std::time::Duration;
 
 use actix_zookeeper_testkit::{Direction, Proxy, Verdict, expire_session};
 use fastrand::Rng;
+use nix::sys::signal::Signal;
 
 use super::wait;
-use crate::{clients::member_name, protocol::MEMBERS, remote::Remote, stage::Stage};
+use crate::{clients::member_name, history::Record, protocol::MEMBERS, remote::Remote, stage::Stage};
 
 #[derive(Clone, Copy, Debug)]
 pub enum LinkFault {
@@ -18,6 +19,8 @@ pub enum LinkFault {
     /// Often for longer than a session lasts.
     StallBoth,
     ExpireSession,
+    /// The clients' whole process stands still, often for longer than a session lasts.
+    StopClients,
 }
 
 impl LinkFault {
@@ -28,6 +31,7 @@ impl LinkFault {
         Self::StallReplies,
         Self::StallBoth,
         Self::ExpireSession,
+        Self::StopClients,
     ];
 
     /// Returns false if there was nothing to strike.
@@ -45,8 +49,14 @@ impl LinkFault {
                 let server = rng.choice(stage.ensemble.members()).unwrap().address();
                 // It fails if that server is down, or the session has ended already.
                 return remote.latest_session(&member_name(rng.usize(..MEMBERS))).is_some_and(|session| {
+                    remote.history().records.push(Record::ForcedExpiry { session: session.session_id() });
                     expire_session(server, session.session_id(), session.expose_password()).is_ok()
                 });
+            }
+            Self::StopClients => {
+                remote.signal(Signal::SIGSTOP);
+                wait(rng, 2000..9000);
+                remote.signal(Signal::SIGCONT);
             }
         }
         true

@@ -13,7 +13,7 @@ use std::{
 use fastrand::Rng;
 
 use self::{links::LinkFault, servers::ServerFault};
-use crate::{remote::Remote, stage::Stage};
+use crate::{remote::Remote, rivals, stage::Stage};
 
 const LINK_FAULTS_IN_A_ROUND: usize = 3;
 
@@ -45,14 +45,19 @@ impl Schedule {
         let (mut server_rng, mut link_rng) = (self.rng.fork(), self.rng.fork());
         let mut count = |fault: String, times: usize| *self.injected.entry(fault).or_default() += times;
         thread::scope(|scope| {
-            scope.spawn(|| {
+            let servers = scope.spawn(|| {
                 wait(&mut server_rng, 200..2000);
                 server_fault.inject(&stage.ensemble, &mut server_rng).unwrap();
             });
-            for fault in link_faults {
-                wait(&mut link_rng, 200..1000);
-                count(format!("{fault:?}"), fault.inject(stage, remote, &mut link_rng).into());
-            }
+            let links = scope.spawn(|| {
+                for fault in link_faults {
+                    wait(&mut link_rng, 200..1000);
+                    count(format!("{fault:?}"), fault.inject(stage, remote, &mut link_rng).into());
+                }
+            });
+            rivals::contend(&stage.ensemble, remote, &mut self.rng.fork(), || {
+                !(servers.is_finished() && links.is_finished())
+            });
         });
         count(format!("{server_fault:?}"), 1);
         stage.ensemble.wait_for_quorum().unwrap();

@@ -1,4 +1,4 @@
-//! Faults of the servers' processes.
+//! Faults of the servers' processes and of the links between them.
 
 use actix_zookeeper_testkit::{Ensemble, Result, Server};
 use fastrand::Rng;
@@ -13,6 +13,12 @@ pub enum ServerFault {
     PauseFollower,
     LoseQuorum,
     RestartInTurn,
+    /// The leader does not hear one follower, which still hears the leader.
+    MuteFollower,
+    /// One follower does not hear the leader, which still hears the follower.
+    DeafenFollower,
+    /// The leader hears no follower.
+    DeafenLeader,
 }
 
 impl ServerFault {
@@ -23,6 +29,9 @@ impl ServerFault {
         Self::PauseFollower,
         Self::LoseQuorum,
         Self::RestartInTurn,
+        Self::MuteFollower,
+        Self::DeafenFollower,
+        Self::DeafenLeader,
     ];
 
     pub fn inject(self, ensemble: &Ensemble, rng: &mut Rng) -> Result<()> {
@@ -36,6 +45,9 @@ impl ServerFault {
             Self::PauseLeader => pause(leader, rng),
             Self::PauseFollower => pause(follower, rng),
             Self::LoseQuorum => kill(&members[..2], rng),
+            Self::MuteFollower => block(ensemble, &[follower], &[leader], rng),
+            Self::DeafenFollower => block(ensemble, &[leader], &[follower], rng),
+            Self::DeafenLeader => block(ensemble, &members, &[leader], rng),
             Self::RestartInTurn => members.iter().try_for_each(|member| {
                 member.stop();
                 member.restart()?;
@@ -51,9 +63,17 @@ fn kill(victims: &[&Server], rng: &mut Rng) -> Result<()> {
     victims.iter().try_for_each(|victim| victim.restart())
 }
 
-/// The others give a member up after 5 s, so a paused leader sometimes wakes beside its successor.
+/// It lasts for longer than the shortest sessions, and sometimes until the members give each other up.
+fn block(ensemble: &Ensemble, senders: &[&Server], receivers: &[&Server], rng: &mut Rng) -> Result<()> {
+    senders.iter().for_each(|from| receivers.iter().for_each(|to| ensemble.block(from, to)));
+    wait(rng, 5000..11_000);
+    ensemble.unblock();
+    Ok(())
+}
+
+/// The others give a member up after 8 s, so a paused leader sometimes wakes beside its successor.
 fn pause(victim: &Server, rng: &mut Rng) -> Result<()> {
     victim.pause()?;
-    wait(rng, 500..8000);
+    wait(rng, 500..11_000);
     victim.resume()
 }
