@@ -27,7 +27,7 @@ pub use actix_zookeeper_transports as transports;
 pub use bytes::Bytes;
 
 #[cfg(fuzzing)]
-pub use self::connection::fuzz_replies;
+pub use self::session::tests::fuzz::fuzz_replies;
 pub use self::{
     acl::{Acl, ParseAclError, Perms},
     client::{Client, ClientBuilder, Heartbeat, Reply},

@@ -1,17 +1,12 @@
 use std::sync::Arc;
 
-use actix::{Arbiter, System};
-use tokio::sync::{oneshot, watch};
+use actix::Arbiter;
+use tokio::sync::oneshot;
 
-use super::{Client, Shared, follow::follow_reconfig};
+use super::{Client, threads};
 use crate::{
-    Config, Connection, Error, ErrorKind, Resolver, Result, SystemResolver,
-    config::ArbiterChoice,
-    connection::{Confirmation, Setup},
-    messages::{SavedSession, Scope},
-    sasl::Mechanism,
-    transports::Transport,
-    watch::Status,
+    Config, Error, ErrorKind, Resolver, Result, SystemResolver, config::ArbiterChoice, connection::Setup,
+    messages::SavedSession, sasl::Mechanism, transports::Transport,
 };
 
 /// Starts a [`Client`] with parts that a config file cannot name.
@@ -63,9 +58,6 @@ impl ClientBuilder {
     /// Starts the client without waiting for a server. Calls wait for the first session, under their deadlines.
     pub async fn start(self) -> Result<Client> {
         let (started, client) = oneshot::channel();
-        let (needed, finished) = oneshot::channel();
-        let launch =
-            move |setup: Result<Setup>| drop(started.send(setup.map(|setup| start_actors(setup, needed))));
         // The setup reads files and may decrypt a key store, so it never runs on the caller's thread.
         match self.config.arbiter {
             ArbiterChoice::Caller => {
@@ -73,22 +65,24 @@ impl ClientBuilder {
                     .ok_or_else(|| unusable("arbiter is \"caller\", and this thread has none"))?;
                 arbiter.spawn(async move {
                     if let Ok(setup) = tokio::task::spawn_blocking(|| self.into_setup()).await {
-                        launch(setup);
+                        let _ = started.send(setup.map(|setup| Client::start(setup).0));
                     }
                 });
             }
-            // A system of its own, since an arbiter needs one and would die with the application's.
             ArbiterChoice::Own => {
-                let run = move || {
-                    System::new().block_on(async move {
-                        launch(self.into_setup());
-                        let _ = finished.await;
-                    });
+                let no_thread = |error| {
+                    Error::not_sent(ErrorKind::ConnectFailed)
+                        .because("the client's thread could not start")
+                        .with_source(error)
                 };
-                let thread = std::thread::Builder::new().name("zookeeper".into()).spawn(run);
-                thread.map_err(|error| {
-                    Error::not_sent(ErrorKind::ConnectFailed).because(format!("no thread: {error}"))
-                })?;
+                let start = move |thread: std::io::Result<()>| {
+                    let running =
+                        thread.map_err(no_thread).and_then(|()| self.into_setup()).map(Client::start);
+                    let finished = running.as_ref().ok().map(|(_, finished)| finished.clone());
+                    let _ = started.send(running.map(|(client, _)| client));
+                    finished
+                };
+                threads::start_actors(start).map_err(no_thread)?;
             }
         }
         client.await.map_err(|_| {
@@ -105,7 +99,7 @@ impl ClientBuilder {
     /// Outside a `LocalSet`.
     pub fn start_local(mut self) -> Result<Client> {
         self.config.arbiter = ArbiterChoice::Caller;
-        Ok(start_actors(self.into_setup()?, oneshot::channel().0))
+        Ok(Client::start(self.into_setup()?).0)
     }
 
     fn into_setup(self) -> Result<Setup> {
@@ -127,39 +121,6 @@ impl ClientBuilder {
             Some(mechanism) => Some(mechanism),
             None => config.mechanism()?,
         };
-        Ok(Setup {
-            config: Arc::new(config),
-            transport,
-            resolver,
-            mechanism,
-            resume,
-            confirmation: Confirmation::default(),
-            mail: Arc::default(),
-            proof: watch::Sender::new(None),
-        })
+        Ok(Setup { config: Arc::new(config), transport, resolver, mechanism, resume })
     }
-}
-
-fn start_actors(setup: Setup, needed: oneshot::Sender<()>) -> Client {
-    let (config, confirmation, mail) = (setup.config.clone(), setup.confirmation.clone(), setup.mail.clone());
-    let proof = setup.proof.subscribe();
-    let encrypted = setup.transport.is_encrypted();
-    let (publisher, status) = watch::channel(Status::default());
-    let addr = Connection::supervised(setup, publisher, needed);
-    if config.follow_reconfig {
-        actix::spawn(follow_reconfig(addr.downgrade(), status.clone(), encrypted));
-    }
-    let runtime = tokio::runtime::Handle::current();
-    let shared = Shared {
-        addr,
-        mail,
-        scope: Scope::new(&config),
-        config,
-        status,
-        confirmation,
-        proof,
-        extensions: Default::default(),
-        runtime,
-    };
-    Client { shared: Arc::new(shared), narrowed: None }
 }

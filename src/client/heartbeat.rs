@@ -3,7 +3,7 @@ use std::time::Instant;
 use tokio::sync::watch;
 
 use super::Client;
-use crate::connection::{Command, Proof};
+use crate::connection::Control;
 
 /// Keeps proving that a session is alive on the ensemble's leader; see [`Client::heartbeat`].
 ///
@@ -13,12 +13,12 @@ use crate::connection::{Command, Proof};
 #[must_use = "dropping it stops the heartbeat"]
 pub struct Heartbeat {
     zk: Client,
-    proof: watch::Receiver<Option<Proof>>,
+    proof: watch::Receiver<Option<(u64, Instant)>>,
 }
 
 impl Heartbeat {
     pub(super) fn new(zk: Client) -> Self {
-        zk.post(Command::heartbeat(true));
+        zk.post(Control::Heartbeat { is_wanted: true }.into());
         Self { proof: zk.shared.proof.clone(), zk }
     }
 
@@ -28,8 +28,8 @@ impl Heartbeat {
     /// healthy link it stays about half a session timeout away, or more. It holds for servers that grant sessions of
     /// at least two ticks, as they do by default.
     pub fn deadline(&self) -> Option<Instant> {
-        let proof = (*self.proof.borrow())?;
-        (Some(proof.generation) == self.zk.scope().generation).then_some(proof.deadline)
+        let (generation, deadline) = (*self.proof.borrow())?;
+        (Some(generation) == self.zk.scope.generation).then_some(deadline)
     }
 
     /// Waits until the [`deadline`](Self::deadline) may have changed. It waits for ever once the client has stopped.
@@ -48,6 +48,6 @@ impl Clone for Heartbeat {
 
 impl Drop for Heartbeat {
     fn drop(&mut self) {
-        self.zk.post(Command::heartbeat(false));
+        self.zk.post(Control::Heartbeat { is_wanted: false }.into());
     }
 }

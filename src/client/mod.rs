@@ -5,27 +5,30 @@ mod follow;
 mod heartbeat;
 mod reply;
 mod shorthands;
+mod threads;
 
 use std::{
     any::{Any, TypeId},
     collections::BTreeMap,
     fmt,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
-use actix::Addr;
-pub use builder::ClientBuilder;
-pub use heartbeat::Heartbeat;
+use actix::{Addr, dev::channel};
 use parking_lot::Mutex;
-pub use reply::Reply;
 use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
 
+pub use self::{builder::ClientBuilder, heartbeat::Heartbeat, reply::Reply};
+use self::{follow::follow_reconfig, threads::Tasks};
 use crate::{
     Acl, Config, Connection, Error, ErrorKind, Request, Result,
-    connection::{Command, Confirmation, Mail, Proof},
-    messages::{Scope, server_path},
+    config::ArbiterChoice,
+    connection::{AddMailbox, CloseResult, Command, Published, Setup},
+    messages::server_path,
     path,
+    session::Scope,
     watch::{SessionState, Status},
 };
 
@@ -38,20 +41,19 @@ use crate::{
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
-    /// `None` for the client's own scope, so that most calls need not touch a reference count.
-    narrowed: Option<Arc<Scope>>,
+    scope: Arc<Scope>,
+    /// For a narrowed handle, the address that applies its scope, once that has been asked for.
+    own_addr: Option<Arc<OnceLock<Addr<Connection>>>>,
 }
 
 struct Shared {
     addr: Addr<Connection>,
-    mail: Arc<Mail>,
     config: Arc<Config>,
-    scope: Scope,
     status: watch::Receiver<Status>,
-    confirmation: Confirmation,
-    proof: watch::Receiver<Option<Proof>>,
+    proof: watch::Receiver<Option<(u64, Instant)>>,
+    closed: CloseResult,
     extensions: Mutex<BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>>,
-    runtime: tokio::runtime::Handle,
+    tasks: Tasks,
 }
 
 impl Client {
@@ -65,20 +67,49 @@ impl Client {
         ClientBuilder::new(config)
     }
 
+    /// Starts the actors on this thread. The token is cancelled when they are no longer needed.
+    fn start(setup: Setup) -> (Self, CancellationToken) {
+        let (published, scope) = (Published::default(), Arc::new(Scope::new(&setup.config)));
+        let (status, finished) = (published.status.subscribe(), published.finished.clone());
+        let (proof, closed) = (published.proof.subscribe(), published.closed.clone());
+        let addr = Connection::supervised(setup.clone(), scope.clone(), published);
+        if setup.config.follow_reconfig {
+            actix::spawn(follow_reconfig(addr.downgrade(), status.clone(), setup.transport.is_encrypted()));
+        }
+        let tasks = Tasks::new(setup.config.arbiter == ArbiterChoice::Caller, finished.clone());
+        let shared =
+            Shared { addr, config: setup.config, status, proof, closed, extensions: Mutex::default(), tasks };
+        (Self { shared: Arc::new(shared), scope, own_addr: None }, finished)
+    }
+
     /// Sends any of the [`messages`](crate::messages).
     pub fn send<R: Request>(&self, request: R) -> Reply<R::Output> {
         let (caller, answer) = oneshot::channel();
-        self.post(request.into_command(self.narrowed.clone(), Some(caller)));
-        Reply::new(answer, R::when_closed)
+        if let Some(command) = request.into_command(self.scope.clone(), Some(caller)) {
+            self.post(command);
+        }
+        Reply::new(answer, R::when_closed(&self.shared.closed))
     }
 
-    /// The Connection actor, which takes the same messages the plain actix way.
+    /// Waits until the calls that have not been sent take at most half of `limits.calls_waiting` and
+    /// `limits.bytes_waiting`. A producer that awaits this before each call slows down, and is never refused.
+    pub async fn ready(&self) {
+        self.scope.room.half_free().await
+    }
+
+    /// The Connection actor, which takes the same messages the plain actix way, with this handle's root and settings.
     ///
-    /// It knows the config's chroot, but nothing that was set on this handle. actix drops a message whose reply
-    /// future is dropped before it is handled; `do_send` always delivers.
+    /// actix drops a message whose reply future is dropped before it is handled; `do_send` always delivers.
+    ///
+    /// The address of a narrowed handle is a mailbox of its own. From then on, the calls on that handle keep their order
+    /// with the messages to its address, and no longer with the calls on other handles.
     pub fn addr(&self) -> &Addr<Connection> {
-        self.shared.mail.stop_bundling();
-        &self.shared.addr
+        let Some(own) = &self.own_addr else { return &self.shared.addr };
+        own.get_or_init(|| {
+            let (sender, mailbox) = channel::channel(0);
+            self.shared.addr.do_send(AddMailbox(mailbox, self.scope.clone()));
+            Addr::new(sender)
+        })
     }
 
     /// The settings that the client was started with.
@@ -87,7 +118,8 @@ impl Client {
     }
 
     /// A handle for which `path` is the root. Nothing creates that node.
-    pub fn chroot(&self, path: &str) -> Result<Self> {
+    pub fn chroot(&self, path: impl AsRef<str>) -> Result<Self> {
+        let path = path.as_ref();
         path::validate(path)
             .map_err(|fault| Error::not_sent(ErrorKind::InvalidPath(fault)).during("chroot", Some(path)))?;
         Ok(self.narrow(|scope| scope.root = server_path(&scope.root, path).trim_end_matches('/').to_owned()))
@@ -95,7 +127,7 @@ impl Client {
 
     /// The server's path for this handle's `/`.
     pub fn root(&self) -> &str {
-        Some(self.scope().root.as_str()).filter(|root| !root.is_empty()).unwrap_or("/")
+        Some(self.scope.root.as_str()).filter(|root| !root.is_empty()).unwrap_or("/")
     }
 
     /// A handle whose calls have this long, in place of `request_timeout`.
@@ -105,7 +137,7 @@ impl Client {
 
     /// How long this handle's calls may take.
     pub fn timeout(&self) -> Duration {
-        self.scope().timeout
+        self.scope.timeout
     }
 
     /// A handle whose calls share requests, which is many times faster when many are made at once.
@@ -116,6 +148,12 @@ impl Client {
         self.narrow(|scope| scope.batched = true)
     }
 
+    /// A handle whose calls are applied in order, each write in a transaction of its own. It undoes
+    /// [`batched`](Self::batched), and every recipe starts with it.
+    pub fn ordered(&self) -> Self {
+        if self.scope.batched { self.narrow(|scope| scope.batched = false) } else { self.clone() }
+    }
+
     /// A handle whose new nodes get this ACL, in place of `default_acl`.
     pub fn with_default_acl(&self, acl: impl IntoIterator<Item = Acl>) -> Self {
         self.narrow(|scope| scope.default_acl = acl.into_iter().collect())
@@ -123,7 +161,7 @@ impl Client {
 
     /// The ACL of the nodes that this handle creates, unless they name their own.
     pub fn default_acl(&self) -> &[Acl] {
-        &self.scope().default_acl
+        &self.scope.default_acl
     }
 
     /// A handle pinned to the present session, or to the coming one if there is none. Once that has ended, its
@@ -137,7 +175,7 @@ impl Client {
 
     /// Where the session stands now.
     pub fn status(&self) -> Status {
-        let status = self.shared.status.borrow().seen_from(self.scope().generation);
+        let status = self.shared.status.borrow().seen_from(self.scope.generation);
         // The caller's arbiter can be stopped under the actors.
         match self.shared.status.has_changed() {
             Err(_) if !status.is_final => Status { state: SessionState::Closed, is_final: true, ..status },
@@ -148,11 +186,11 @@ impl Client {
     /// Waits, without a deadline, until a server is answering. Fails if none ever will for this handle.
     pub async fn connected(&self) -> Result<Status> {
         let settled = |status: &Status| {
-            let status = status.seen_from(self.scope().generation);
+            let status = status.seen_from(self.scope.generation);
             status.is_final || status.state.is_connected()
         };
         let mut changes = self.shared.status.clone();
-        let status = changes.wait_for(settled).await.map(|status| status.seen_from(self.scope().generation));
+        let status = changes.wait_for(settled).await.map(|status| status.seen_from(self.scope.generation));
         match status {
             Ok(status) if !status.is_final => Ok(status),
             Ok(Status { cause: Some(cause), .. }) => Err(cause),
@@ -161,22 +199,15 @@ impl Client {
         }
     }
 
-    /// When the latest request was sent that a writable server has answered in this handle's session, pings included.
+    /// Runs `task` on the client's thread for background work, or on the caller's arbiter if the actors run there.
     ///
-    /// A standalone server keeps the session for at least its timeout from then.
-    pub fn last_confirmed(&self) -> Option<Instant> {
-        let (generation, sent) = (*self.shared.confirmation.lock())?;
-        self.scope().generation.is_none_or(|pinned| pinned == generation).then_some(sent)
-    }
-
-    /// Runs `task` on the client's arbiter, where it ends at the latest with the actors' thread.
-    ///
-    /// It needs no runtime of the caller's, so it serves clean-up from `Drop`. The task must not block.
+    /// It needs no runtime of the caller's, so it serves clean-up from `Drop`. It ends at the latest with the actors.
+    /// A task that blocks holds up the client's recipes, but not its pings.
     pub fn spawn<T: Send + 'static>(
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> tokio::task::JoinHandle<T> {
-        self.shared.runtime.spawn(task)
+        self.shared.tasks.runtime().spawn(task)
     }
 
     /// Starts proving until when the present session must live. Locks and elections rest on this.
@@ -194,17 +225,13 @@ impl Client {
     }
 
     fn post(&self, command: Command) {
-        self.shared.mail.send(&self.shared.addr, command);
-    }
-
-    fn scope(&self) -> &Scope {
-        self.narrowed.as_deref().unwrap_or(&self.shared.scope)
+        self.own_addr.as_deref().and_then(OnceLock::get).unwrap_or(&self.shared.addr).do_send(command);
     }
 
     fn narrow(&self, change: impl FnOnce(&mut Scope)) -> Self {
-        let mut scope = self.scope().clone();
+        let mut scope = Scope::clone(&self.scope);
         change(&mut scope);
-        Self { shared: self.shared.clone(), narrowed: Some(Arc::new(scope)) }
+        Self { shared: self.shared.clone(), scope: Arc::new(scope), own_addr: Some(Arc::default()) }
     }
 }
 

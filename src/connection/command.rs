@@ -1,21 +1,18 @@
 //! How each message reaches the session.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use actix::Message;
+use actix::{Message, dev::channel::AddressReceiver};
 
-use super::{
-    call::{Job, ReplyTo, job},
-    session::Farewell,
-};
+use super::Connection;
 use crate::{
-    ConnectString, Error, ErrorKind, Result,
+    ConnectString, Result,
     messages::{
-        Close, Counters, Detach, GetCounters, Operation, SaveSession, SavedSession, Scope, SetServers,
-        Subscribe,
+        Close, Counters, Detach, GetCounters, Operation, SaveSession, SavedSession, SetServers, Subscribe,
     },
+    session::{Call, ReplyTo, Scope},
     watch::SessionEvents,
-    watcher_registry::Report,
+    watcher_registry::Reports,
 };
 
 /// A message that the client takes: every type in [`messages`](crate::messages). Only this crate implements it.
@@ -23,109 +20,111 @@ pub trait Request: Message<Result = Result<<Self as Request>::Output>> + Send + 
     /// What it is answered with.
     type Output: Send + 'static;
 
+    /// Returns `None` if it has answered the caller itself.
     #[doc(hidden)]
-    fn into_command(self, scope: Option<Arc<Scope>>, caller: ReplyTo<Self::Output>) -> Command;
+    fn into_command(self, scope: Arc<Scope>, caller: ReplyTo<Self::Output>) -> Option<Command>;
 
-    /// The answer when the actors are gone.
+    /// What it is answered with if the actors are gone, where that is not just that the client is closed.
     #[doc(hidden)]
-    fn when_closed() -> Result<Self::Output> {
-        Err(Error::not_sent(ErrorKind::Closed))
+    fn when_closed(_: &CloseResult) -> Option<Fallback<Self::Output>> {
+        None
     }
 }
 
-/// A message with its caller and the handle's scope.
-pub struct Command(pub(super) Order);
+/// What the actors answered their close with.
+pub(crate) type CloseResult = Arc<OnceLock<Result<()>>>;
+pub(crate) type Fallback<T> = Box<dyn FnOnce() -> Option<Result<T>> + Send + Sync>;
 
-impl Command {
-    pub(crate) fn heartbeat(wanted: bool) -> Self {
-        Control::Heartbeat(wanted).into()
-    }
+/// Something for the driver to do.
+pub enum Command {
+    Call(Call),
+    /// Boxed, so that calls do not pay for its size.
+    Control(Box<Control>),
+}
+
+pub enum Control {
+    /// A write that found no room.
+    Overflow(Call),
+    Close(ReplyTo<()>),
+    Detach(Arc<Scope>, ReplyTo<SavedSession>),
+    Save(Arc<Scope>, ReplyTo<SavedSession>),
+    SetServers(ConnectString, Arc<Scope>, ReplyTo<()>),
+    Subscribe(Subscribe, Arc<Scope>, ReplyTo<SessionEvents>),
+    Count(ReplyTo<Counters>),
+    /// A [`Heartbeat`](crate::Heartbeat) was made, or dropped.
+    Heartbeat {
+        is_wanted: bool,
+    },
+    /// The marker of the write barrier.
+    Marker(u64),
+    Reports(Reports),
 }
 
 impl Message for Command {
     type Result = ();
 }
 
-pub(super) enum Order {
-    Call(Box<dyn Job>),
-    /// Boxed, since calls should not pay for their size.
-    Control(Box<Control>),
-    Reports(Vec<Report>),
-    Fence(u64),
-}
-
-pub(super) enum Control {
-    Stop(Farewell),
-    Detach(Option<Arc<Scope>>, ReplyTo<SavedSession>),
-    Save(Option<Arc<Scope>>, ReplyTo<SavedSession>),
-    SetServers(ConnectString, ReplyTo<()>),
-    Subscribe(Subscribe, Option<Arc<Scope>>, ReplyTo<SessionEvents>),
-    Count(ReplyTo<Counters>),
-    Heartbeat(bool),
-}
-
 impl From<Control> for Command {
     fn from(control: Control) -> Self {
-        Self(Order::Control(Box::new(control)))
+        Self::Control(Box::new(control))
     }
+}
+
+/// The mailbox behind the address of a narrowed handle. Its messages get that handle's scope.
+pub(crate) struct AddMailbox(pub AddressReceiver<Connection>, pub Arc<Scope>);
+
+impl Message for AddMailbox {
+    type Result = ();
 }
 
 impl<O: Operation + Message<Result = Result<O::Reply>>> Request for O {
     type Output = O::Reply;
 
-    fn into_command(self, scope: Option<Arc<Scope>>, caller: ReplyTo<O::Reply>) -> Command {
-        Command(Order::Call(job(self, scope, caller)))
+    #[inline]
+    fn into_command(self, scope: Arc<Scope>, caller: ReplyTo<O::Reply>) -> Option<Command> {
+        match Call::new(self, scope, caller) {
+            Ok(call) => Some(Command::Call(call)),
+            Err(overflow) => overflow.map(|write| Control::Overflow(write).into()),
+        }
     }
 }
 
 impl Request for Close {
     type Output = ();
 
-    fn into_command(self, _: Option<Arc<Scope>>, caller: ReplyTo<()>) -> Command {
-        Control::Stop(Farewell::Close(caller)).into()
+    fn into_command(self, _: Arc<Scope>, caller: ReplyTo<()>) -> Option<Command> {
+        Some(Control::Close(caller).into())
     }
 
-    fn when_closed() -> Result<()> {
-        Ok(())
-    }
-}
-
-impl Request for Detach {
-    type Output = SavedSession;
-
-    fn into_command(self, scope: Option<Arc<Scope>>, caller: ReplyTo<SavedSession>) -> Command {
-        Control::Detach(scope, caller).into()
+    fn when_closed(result: &CloseResult) -> Option<Fallback<()>> {
+        let result = result.clone();
+        Some(Box::new(move || result.get().cloned()))
     }
 }
 
-impl Request for SaveSession {
-    type Output = SavedSession;
+macro_rules! control_requests {
+    ($($message:ty => $output:ty: |$this:pat_param, $scope:pat_param, $caller:ident| $control:expr;)*) => {$(
+        impl Request for $message {
+            type Output = $output;
 
-    fn into_command(self, scope: Option<Arc<Scope>>, caller: ReplyTo<SavedSession>) -> Command {
-        Control::Save(scope, caller).into()
-    }
+            fn into_command(self, $scope: Arc<Scope>, $caller: ReplyTo<$output>) -> Option<Command> {
+                let $this = self;
+                Some($control.into())
+            }
+        }
+    )*};
 }
 
-impl Request for SetServers {
-    type Output = ();
-
-    fn into_command(self, _: Option<Arc<Scope>>, caller: ReplyTo<()>) -> Command {
-        Control::SetServers(self.0, caller).into()
-    }
+control_requests! {
+    Detach => SavedSession: |_, scope, caller| Control::Detach(scope, caller);
+    SaveSession => SavedSession: |_, scope, caller| Control::Save(scope, caller);
+    SetServers => (): |SetServers(servers), scope, caller| Control::SetServers(servers, scope, caller);
+    Subscribe => SessionEvents: |subscribe, scope, caller| Control::Subscribe(subscribe, scope, caller);
+    GetCounters => Counters: |_, _, caller| Control::Count(caller);
 }
 
-impl Request for Subscribe {
-    type Output = SessionEvents;
-
-    fn into_command(self, scope: Option<Arc<Scope>>, caller: ReplyTo<SessionEvents>) -> Command {
-        Control::Subscribe(self, scope, caller).into()
-    }
-}
-
-impl Request for GetCounters {
-    type Output = Counters;
-
-    fn into_command(self, _: Option<Arc<Scope>>, caller: ReplyTo<Counters>) -> Command {
-        Control::Count(caller).into()
+pub(super) fn answer<T>(caller: ReplyTo<T>, result: Result<T>) {
+    if let Some(caller) = caller {
+        let _ = caller.send(result);
     }
 }

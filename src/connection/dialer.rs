@@ -12,10 +12,10 @@ use actix::Addr;
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
-use super::session::is_lasting;
 use crate::{
     config::Host,
     host_provider::{HostProvider, NextRound, Resolve},
+    session::Failure,
     transports::{BoxedStream, Endpoint, Transport},
 };
 
@@ -25,12 +25,14 @@ const MOST_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) enum Dialed {
     /// The server has `share` to answer the handshake.
-    Stream { endpoint: Endpoint, stream: BoxedStream, share: Duration },
+    Stream {
+        endpoint: Endpoint,
+        stream: BoxedStream,
+        share: Duration,
+    },
     Failed {
         server: String,
-        cause: String,
-        /// Trying this server again does not cure it.
-        lasting: bool,
+        failure: Failure,
     },
 }
 
@@ -162,8 +164,8 @@ impl Dialer {
     }
 
     fn attempt(&self, target: Target, budget: Duration) -> LocalBoxFuture<'static, Progress> {
-        let failed = |server: &dyn ToString, cause, lasting| {
-            Progress::Done(Dialed::Failed { server: server.to_string(), cause, lasting })
+        let failed = |server: &dyn ToString, failure| {
+            Progress::Done(Dialed::Failed { server: server.to_string(), failure })
         };
         match target {
             Target::Name(host) => {
@@ -175,8 +177,8 @@ impl Dialer {
                         Ok(Ok((endpoints, share))) => Progress::Targets(
                             endpoints.into_iter().map(|endpoint| Target::Address(endpoint, share)).collect(),
                         ),
-                        Ok(Err(cause)) => failed(&host, cause, false),
-                        Err(_) => failed(&host, "the HostProvider actor restarted".into(), false),
+                        Ok(Err(cause)) => failed(&host, Failure::retryable(cause)),
+                        Err(_) => failed(&host, Failure::retryable("the HostProvider actor restarted")),
                     }
                 })
             }
@@ -191,8 +193,11 @@ impl Dialer {
                             let share = patience.saturating_sub(started.elapsed()).clamp(share / 4, share);
                             Progress::Done(Dialed::Stream { endpoint, stream, share })
                         }
-                        Ok(Err(error)) => failed(&endpoint, error.to_string(), is_lasting(&error)),
-                        Err(_) => failed(&endpoint, format!("did not connect within {patience:.1?}"), false),
+                        Ok(Err(error)) => failed(&endpoint, error.into()),
+                        Err(_) => failed(
+                            &endpoint,
+                            Failure::retryable(format_args!("did not connect within {patience:.1?}")),
+                        ),
                     }
                 })
             }

@@ -1,57 +1,67 @@
-//! Moves bytes, orders and time between the world and the session.
+//! Moves commands, bytes and time between the world and the session.
 
 use std::{
     collections::VecDeque,
     pin::Pin,
-    sync::{Arc, atomic::AtomicU64},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     task::{Context, Poll, ready},
     time::{Duration, Instant},
 };
 
 use actix::{Addr, AsyncContext};
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
-use tokio::time::Sleep;
+use tokio::{sync::watch, time::Sleep};
 
 use super::{
-    Command, Connection, Inbox, Order, Setup,
+    CloseResult, Command, Connection, Control, Inbox, Setup,
+    command::answer,
     dialer::{Dialed, Dialer},
     hangup::explain,
     login::Login,
-    session::{Action, Farewell, Rest, Session},
     socket::Socket,
     writable::find_writable,
 };
 use crate::{
-    host_provider::{Connected, HostProvider},
+    ConnectString, Error, ErrorKind, Result,
+    backoff::Backoff,
+    host_provider::{Connected, HostProvider, Replace},
+    messages::Counters,
+    session::{Action, CloseWaiter, Explanation, ReplyTo, Room, Session},
     transports::Endpoint,
-    watcher_registry::{Batch, Report, WatcherRegistry},
+    watch::SessionEvents,
+    watcher_registry::{Batch, CountWatches, Report, WatcherRegistry},
 };
 
-const SHORTEST_REST: Duration = Duration::from_millis(1);
-const LONGEST_REST: Duration = Duration::from_millis(250);
+const LONGEST_RESTART_PAUSE: Duration = Duration::from_millis(250);
 
-/// Something that the driver waited for.
-pub(super) enum News {
+/// The result of a background task.
+pub(super) enum TaskResult {
     Nothing,
-    Explained(Endpoint, String),
-    ExplanationOverdue(Endpoint),
+    Explained(Endpoint, Explanation),
     ServersReplaced { leave: bool },
 }
 
 pub(super) struct Driver {
-    pub setup: Setup,
-    pub session: Session,
-    pub provider: Addr<HostProvider>,
-    pub provider_restarts: Arc<AtomicU64>,
-    pub registry: Addr<WatcherRegistry>,
-    pub errands: FuturesUnordered<LocalBoxFuture<'static, News>>,
+    setup: Setup,
+    session: Session,
+    room: Arc<Room>,
+    provider: Addr<HostProvider>,
+    provider_restarts: Arc<AtomicU64>,
+    registry: Addr<WatcherRegistry>,
+    proof: watch::Sender<Option<(u64, Instant)>>,
+    closed: CloseResult,
+    tasks: FuturesUnordered<LocalBoxFuture<'static, TaskResult>>,
     /// Kept until a link is open, so that a failed handshake goes on with the same round.
     dialer: Option<Dialer>,
     link: Option<LinkIo>,
     reports: VecDeque<Report>,
     timer: Pin<Box<Sleep>>,
     restart: Restart,
-    abandoned: bool,
+    /// The last handle is gone, and the close is on its way.
+    is_dropped: bool,
     #[cfg(feature = "metrics")]
     metrics: super::metrics::Publisher,
 }
@@ -64,12 +74,11 @@ struct LinkIo {
 }
 
 /// Limits the rate of restarts.
-#[derive(Default)]
 struct Restart {
-    cause: Option<String>,
-    rest: Duration,
+    backoff: Backoff,
     latest: Option<Instant>,
-    resting: Option<Pin<Box<Sleep>>>,
+    /// The panic that the session has yet to recover from, and the pause before that.
+    pending: Option<(String, Pin<Box<Sleep>>)>,
 }
 
 fn now() -> Instant {
@@ -77,119 +86,181 @@ fn now() -> Instant {
 }
 
 impl Driver {
-    pub fn new(setup: Setup, registry: Addr<WatcherRegistry>) -> Self {
+    pub fn new(
+        setup: Setup,
+        room: Arc<Room>,
+        registry: Addr<WatcherRegistry>,
+        proof: watch::Sender<Option<(u64, Instant)>>,
+        closed: CloseResult,
+    ) -> Self {
         let (hosts, provider_restarts) = (setup.config.servers.hosts.clone(), Arc::<AtomicU64>::default());
         let provider = HostProvider::supervised(hosts, setup.resolver.clone(), provider_restarts.clone());
         let logs_in = setup.mechanism.is_some() || !setup.config.auth.is_empty();
+        let backoff = Backoff::new(Duration::from_millis(1), LONGEST_RESTART_PAUSE);
         Self {
             session: Session::new(setup.config.clone(), logs_in, setup.resume.as_ref(), now()),
             #[cfg(feature = "metrics")]
             metrics: super::metrics::Publisher::new(),
             setup,
+            room,
             provider,
             provider_restarts,
             registry,
-            errands: FuturesUnordered::new(),
+            proof,
+            closed,
+            tasks: FuturesUnordered::new(),
             dialer: None,
             link: None,
             reports: VecDeque::new(),
             timer: Box::pin(tokio::time::sleep(Duration::ZERO)),
-            restart: Restart::default(),
-            abandoned: false,
+            restart: Restart { backoff, latest: None, pending: None },
+            is_dropped: false,
         }
     }
 
-    /// The next poll puts the session right, after a rest that grows while panics keep coming.
+    /// A later poll puts the session right, after a pause that grows while panics keep coming.
     pub fn panicked(&mut self, cause: String) {
         let (now, restart) = (now(), &mut self.restart);
-        let again = restart.latest.replace(now).is_some_and(|latest| now - latest < 4 * LONGEST_REST);
-        restart.rest = if again { LONGEST_REST.min(restart.rest * 2) } else { SHORTEST_REST };
-        restart.resting = Some(Box::pin(tokio::time::sleep(restart.rest)));
-        restart.cause = Some(cause);
+        if restart.latest.replace(now).is_some_and(|latest| now - latest > 4 * LONGEST_RESTART_PAUSE) {
+            restart.backoff.reset();
+        }
+        restart.pending = Some((cause, Box::pin(tokio::time::sleep(restart.backoff.next_pause()))));
     }
 
-    /// Ready once the client is closed and nothing is owed to anyone.
+    /// One turn of the actor. Ready once the client is closed and nothing is owed to anyone.
     pub fn poll(
         &mut self,
         inbox: &Inbox,
+        has_handles: bool,
         ctx: &actix::Context<Connection>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        if let Some(resting) = &mut self.restart.resting {
-            ready!(resting.poll_unpin(cx));
-            self.restart.resting = None;
+        if let Some((_, pause)) = &mut self.restart.pending {
+            ready!(pause.poll_unpin(cx));
         }
         let now = now();
-        if let Some(cause) = self.restart.cause.take() {
+        if let Some((cause, _)) = self.restart.pending.take() {
             (self.link, self.dialer) = (None, None);
             self.session.recover(cause, now);
         }
-        self.take_orders(inbox, now);
-        self.close_if_abandoned(ctx);
+        self.take_commands(inbox, now);
+        // The close goes through the mailbox, behind the calls that the last handle left there.
+        if !has_handles && !std::mem::replace(&mut self.is_dropped, true) {
+            ctx.address().do_send(Command::from(Control::Close(None)));
+        }
+        // Holders must know of a close before the server does.
+        self.publish_proof();
         if self.session.poll_timeout().is_some_and(|deadline| deadline <= now) {
             self.session.handle_timeout(now);
         }
         self.act(ctx);
         while {
-            self.poll_errands(now, cx);
+            self.poll_tasks(now, cx);
             self.poll_dialer(now, cx);
             self.poll_link(now, cx);
             self.act(ctx)
         } {}
 
-        if let Some(updates) = self.session.poll_batch() {
+        self.publish_proof();
+        if let Some(updates) = self.session.poll_updates() {
             self.registry.do_send(Batch(updates));
         }
-        let proof = self.session.proof();
-        self.setup.proof.send_if_modified(|known| std::mem::replace(known, proof) != proof);
-        *self.setup.confirmation.lock() = self.session.confirmed();
         #[cfg(feature = "metrics")]
-        self.errands.extend(self.metrics.poll_due(cx).then(|| self.metrics.publish(self.counters())));
+        self.tasks.extend(self.metrics.poll_due(cx).then(|| self.metrics.publish(self.counters())));
         self.set_timer(cx);
-        self.rest(now, cx);
-        if !self.session.poll_finished() {
-            return Poll::Pending;
-        }
+        let Some(closed) = self.session.final_result() else { return Poll::Pending };
+        self.closed.get_or_init(|| closed);
         #[cfg(feature = "metrics")]
         self.metrics.publish_last(self.counters_at_hand());
         Poll::Ready(())
     }
 
-    fn rest(&mut self, now: Instant, cx: &mut Context<'_>) {
-        match self.session.poll_rest(self.link.as_ref().is_some_and(|link| link.socket.is_drained()), now) {
-            Rest::StayAwake => {
-                // The server may be waiting for this very core.
-                std::thread::yield_now();
-                // It has the task woken after the runtime has looked for I/O.
-                let _ = std::pin::pin!(tokio::task::yield_now()).poll(cx);
-            }
-            // A timer would not do: the thread would still be woken by each packet.
-            Rest::Nap(nap) => std::thread::sleep(nap),
-            Rest::UntilWoken => {}
+    fn publish_proof(&self) {
+        let proof = self.session.proof();
+        if *self.proof.borrow() != proof {
+            self.proof.send_replace(proof);
         }
     }
 
-    fn take_orders(&mut self, inbox: &Inbox, now: Instant) {
+    fn take_commands(&mut self, inbox: &Inbox, now: Instant) {
         loop {
             // One at a time, so that a panic loses no other.
             while let Some(report) = self.reports.pop_front() {
                 self.session.handle_report(report, now);
             }
-            let Some(order) = inbox.borrow_mut().pop_front() else { return };
-            match order {
-                Order::Call(job) => self.session.submit(job, now),
-                Order::Control(control) => self.control(*control, now),
-                Order::Reports(reports) => self.reports = reports.into(),
-                Order::Fence(number) => self.session.handle_fence(number),
+            let Some(command) = inbox.borrow_mut().pop_front() else { return };
+            match command {
+                Command::Call(call) => self.session.submit(call, now),
+                Command::Control(control) => self.control(*control, now),
             }
         }
     }
 
-    /// The close goes through the mailbox, behind the calls that the last handle left there.
-    fn close_if_abandoned(&mut self, ctx: &actix::Context<Connection>) {
-        if !ctx.connected() && !std::mem::replace(&mut self.abandoned, true) {
-            ctx.address().do_send(Command::from(super::command::Control::Stop(Farewell::Close(None))));
+    fn control(&mut self, control: Control, now: Instant) {
+        match control {
+            Control::Overflow(write) => self.session.handle_overflow(write),
+            Control::Marker(marker) => self.session.handle_marker(marker),
+            Control::Reports(reports) => self.reports = reports.0.into(),
+            Control::Heartbeat { is_wanted } => self.session.want_heartbeat(is_wanted),
+            Control::Close(caller) => self.session.close(CloseWaiter::Close(caller), now),
+            Control::Detach(scope, caller) => match self.session.check(&scope) {
+                Err(error) if error.kind() == ErrorKind::SessionExpired => {
+                    answer(caller, Err(error.during("detach", None)))
+                }
+                _ => self.session.close(CloseWaiter::Detach(caller), now),
+            },
+            Control::Save(scope, caller) => {
+                let saved = self.session.check(&scope).and_then(|()| self.session.save());
+                answer(caller, saved.map_err(|error| error.during("save session", None)));
+            }
+            Control::SetServers(servers, scope, caller) => {
+                match self.session.check(&scope).and_then(|()| self.check_servers(&servers)) {
+                    Ok(()) => self.set_servers(servers, caller),
+                    Err(error) => answer(caller, Err(error.during("set servers", None))),
+                }
+            }
+            Control::Subscribe(subscribe, scope, caller) => {
+                let (events, subscriber) =
+                    SessionEvents::new(scope.generation, subscribe.watch_events.then(|| scope.root.clone()));
+                self.session.subscribe(subscriber);
+                answer(caller, Ok(events));
+            }
+            Control::Count(caller) => {
+                let counted = self.counters().map(|counters| answer(caller, Ok(counters)));
+                self.tasks.push(counted.map(|()| TaskResult::Nothing).boxed_local());
+            }
         }
+    }
+
+    fn counters(&self) -> impl Future<Output = Counters> + use<> {
+        let (counters, watches) = (self.counters_at_hand(), self.registry.send(CountWatches));
+        async move { Counters { watches: watches.await.unwrap_or(0), ..counters } }
+    }
+
+    /// All but the number of watches, which the registry has to be asked for.
+    fn counters_at_hand(&self) -> Counters {
+        let counters = self.session.counters();
+        let restarts = counters.restarts + self.provider_restarts.load(Ordering::Relaxed);
+        Counters { restarts, bytes_waiting: self.room.bytes(), ..counters }
+    }
+
+    fn check_servers(&self, servers: &ConnectString) -> Result<()> {
+        let refusal = |why: &str| Error::not_sent(ErrorKind::BadArguments).because(why);
+        servers.validate().map_err(|fault| refusal(fault.cause()))?;
+        if servers.chroot.is_some() && servers.chroot != self.setup.config.servers.chroot {
+            return Err(refusal("the chroot of a client cannot change"));
+        }
+        Ok(())
+    }
+
+    fn set_servers(&mut self, servers: ConnectString, caller: ReplyTo<()>) {
+        tracing::info!(%servers, "new server list");
+        let leave = self.provider.send(Replace(servers.hosts));
+        self.tasks.push(Box::pin(async move {
+            let leave = leave.await.unwrap_or(true);
+            answer(caller, Ok(()));
+            TaskResult::ServersReplaced { leave }
+        }));
     }
 
     /// Returns whether there was anything to do.
@@ -208,7 +279,11 @@ impl Driver {
                     self.provider.do_send(Connected(endpoint));
                 }
                 (Action::Explain(endpoint), _) => {
-                    self.errands.push(explain(self.setup.transport.clone(), endpoint).boxed_local())
+                    let transport = self.setup.transport.clone();
+                    self.tasks.push(Box::pin(async move {
+                        let explanation = explain(&*transport, &endpoint).await;
+                        TaskResult::Explained(endpoint, explanation)
+                    }));
                 }
                 (Action::Login(endpoint), Some(link)) => {
                     link.login = Some(Login::start(&self.setup, endpoint))
@@ -223,8 +298,8 @@ impl Driver {
                     link.writable = Some(search.boxed_local());
                 }
                 (Action::Login(_) | Action::Challenge(_) | Action::SeekWritable, _) => {}
-                (Action::Fence(number), _) => {
-                    self.setup.mail.send(&ctx.address(), Command(Order::Fence(number)))
+                (Action::PostMarker(marker), _) => {
+                    ctx.address().do_send(Command::from(Control::Marker(marker)))
                 }
                 (Action::Stop, _) => (self.link, self.dialer) = (None, None),
             }
@@ -232,15 +307,16 @@ impl Driver {
         acted
     }
 
-    fn poll_errands(&mut self, now: Instant, cx: &mut Context<'_>) {
-        while !self.errands.is_empty()
-            && let Poll::Ready(Some(news)) = self.errands.poll_next_unpin(cx)
+    fn poll_tasks(&mut self, now: Instant, cx: &mut Context<'_>) {
+        while !self.tasks.is_empty()
+            && let Poll::Ready(Some(result)) = self.tasks.poll_next_unpin(cx)
         {
-            match news {
-                News::Nothing => {}
-                News::Explained(endpoint, cause) => self.session.handle_explanation(endpoint, cause),
-                News::ExplanationOverdue(endpoint) => self.session.ask_again_about(&endpoint),
-                News::ServersReplaced { leave } => {
+            match result {
+                TaskResult::Nothing => {}
+                TaskResult::Explained(endpoint, explanation) => {
+                    self.session.handle_explanation(&endpoint, explanation)
+                }
+                TaskResult::ServersReplaced { leave } => {
                     if let Some(dialer) = &mut self.dialer {
                         *dialer = Dialer::new(self.provider.clone(), self.setup.transport.clone());
                     }
@@ -260,10 +336,7 @@ impl Driver {
             && let Poll::Ready(dialed) = dialer.poll_next(self.session.round_budget(), cx)
         {
             match dialed {
-                Dialed::Failed { server, cause, lasting } => {
-                    self.session.note_refusal(&server, lasting);
-                    self.session.handle_failure(server, cause);
-                }
+                Dialed::Failed { server, failure } => self.session.handle_failure(server, failure),
                 Dialed::Stream { endpoint, stream, share } => {
                     self.session.handle_stream(endpoint, share, now);
                     self.link = Some(LinkIo { socket: Socket::new(stream), login: None, writable: None });

@@ -1,22 +1,25 @@
 //! Finds out why a server hangs up on a first handshake.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use super::{driver::News, writable::ask};
-use crate::transports::{Endpoint, Transport};
+use super::writable::ask;
+use crate::{
+    session::Explanation,
+    transports::{Endpoint, Transport},
+};
 
 const EXPLANATION_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) async fn explain(transport: Arc<dyn Transport>, endpoint: Endpoint) -> News {
+pub(super) async fn explain(transport: &dyn Transport, endpoint: &Endpoint) -> Explanation {
     let explanation = async {
-        let cause = transport.explain_hangup(&endpoint).await?;
+        let cause = transport.explain_hangup(endpoint).await?;
         // A port that takes both TLS and plaintext also hangs up while it lacks a quorum.
-        (!answers_commands(&*transport, &endpoint).await).then_some(cause)
+        (!answers_commands(transport, endpoint).await).then_some(cause)
     };
     match tokio::time::timeout(EXPLANATION_TIMEOUT, explanation).await {
-        Ok(Some(cause)) => News::Explained(endpoint, cause),
-        Ok(None) => News::Nothing,
-        Err(_) => News::ExplanationOverdue(endpoint),
+        Ok(Some(cause)) => Explanation::Found(cause),
+        Ok(None) => Explanation::Asked,
+        Err(_) => Explanation::Missing,
     }
 }
 

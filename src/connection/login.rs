@@ -7,11 +7,12 @@ use std::{
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 
-use super::{Setup, session::LoginStep};
+use super::Setup;
 use crate::{
     Config, ConfigError,
     messages::Credential,
     sasl::{Exchange, SaslError, Step},
+    session::LoginStep,
     transports::Endpoint,
 };
 

@@ -10,7 +10,7 @@ use futures_util::future::LocalBoxFuture;
 use metrics::{counter, gauge};
 use tokio::time::{Interval, MissedTickBehavior};
 
-use super::driver::News;
+use super::driver::TaskResult;
 use crate::messages::Counters;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -42,11 +42,11 @@ impl Publisher {
     pub fn publish(
         &self,
         counters: impl Future<Output = Counters> + 'static,
-    ) -> LocalBoxFuture<'static, News> {
+    ) -> LocalBoxFuture<'static, TaskResult> {
         let client = self.client;
         Box::pin(async move {
             record(client, counters.await);
-            News::Nothing
+            TaskResult::Nothing
         })
     }
 

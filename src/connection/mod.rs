@@ -1,16 +1,13 @@
-//! The Connection actor: a thin driver of I/O around the session state machine.
+//! The Connection actor: a thin driver of I/O around the [session](crate::session) state machine.
 
-mod call;
 mod command;
-mod control;
 mod dialer;
 mod driver;
 mod hangup;
 mod login;
-mod mail;
 #[cfg(feature = "metrics")]
 mod metrics;
-mod session;
+mod scoped;
 mod socket;
 mod writable;
 
@@ -26,83 +23,85 @@ use std::{
 
 use actix::{
     Actor, ActorContext, ActorFuture, Addr, AsyncContext, Context, Handler, Supervised, Supervisor,
-    dev::{MessageResponse, OneshotSender},
+    dev::{EnvelopeProxy, MessageResponse, OneshotSender},
 };
-pub(crate) use command::Command;
-use command::Order;
 pub use command::Request;
+pub(crate) use command::{AddMailbox, CloseResult, Command, Control, Fallback};
 use driver::Driver;
-use mail::Bundle;
-pub(crate) use mail::Mail;
-use parking_lot::Mutex;
-#[cfg(fuzzing)]
-pub use session::tests::fuzz::fuzz_replies;
-use tokio::sync::{oneshot, watch};
+use scoped::ScopedMailboxes;
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     Config,
     host_provider::Resolver,
     messages::SavedSession,
     sasl::Mechanism,
+    session::Scope,
     supervision::contain,
     transports::Transport,
     watch::Status,
     watcher_registry::{Reports, WatcherRegistry},
 };
 
-/// An emptied inbox larger than this gives its memory back.
-const KEPT_INBOX: usize = 4096;
-
-/// A session's generation, and when the latest request that it had answered was sent.
-pub(crate) type Confirmation = Arc<Mutex<Option<(u64, Instant)>>>;
-
-/// Until when the session of one generation must live.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Proof {
-    pub generation: u64,
-    pub deadline: Instant,
-}
-
 /// What the actors are started with.
+#[derive(Clone)]
 pub(crate) struct Setup {
     pub config: Arc<Config>,
     pub transport: Arc<dyn Transport>,
     pub resolver: Arc<dyn Resolver>,
     pub mechanism: Option<Arc<dyn Mechanism>>,
     pub resume: Option<SavedSession>,
-    pub confirmation: Confirmation,
-    pub mail: Arc<Mail>,
-    pub proof: watch::Sender<Option<Proof>>,
+}
+
+/// What the actors make known to the handles.
+#[derive(Clone, Default)]
+pub(crate) struct Published {
+    pub status: watch::Sender<Status>,
+    /// A session's generation, and until when it must live.
+    pub proof: watch::Sender<Option<(u64, Instant)>>,
+    /// What a close is answered with once the actors are gone.
+    pub closed: CloseResult,
+    /// Cancelled when the actors are no longer needed.
+    pub finished: CancellationToken,
 }
 
 /// Handlers only fill it. All work is done in one place, where a panic is caught and `now` is read once.
-type Inbox = Rc<RefCell<VecDeque<Order>>>;
+type Inbox = Rc<RefCell<VecDeque<Command>>>;
 
 /// The actor that owns a session and its link. It handles every type in [`messages`](crate::messages).
 ///
 /// Get its address from [`Client::addr`](crate::Client::addr).
 pub struct Connection {
     inbox: Inbox,
+    /// The scope of the mailbox whose message is being handled.
+    scope: Arc<Scope>,
+    scoped: ScopedMailboxes,
     driver: Driver,
-    /// Dropped when the actors are no longer needed.
-    needed: Option<oneshot::Sender<()>>,
+    needed: Option<DropGuard>,
 }
 
 impl Connection {
-    /// Starts the three actors on the current arbiter.
-    pub(crate) fn supervised(
-        setup: Setup,
-        status: watch::Sender<Status>,
-        needed: oneshot::Sender<()>,
-    ) -> Addr<Self> {
+    /// Starts the three actors on the current thread.
+    pub(crate) fn supervised(setup: Setup, scope: Arc<Scope>, published: Published) -> Addr<Self> {
         Supervisor::start(move |ctx: &mut Context<Self>| {
-            // A bounded mailbox limits nothing and can reorder; the session has its own limits.
+            // A bounded mailbox limits nothing and can reorder; the calls have limits of their own.
             ctx.set_mailbox_capacity(0);
-            let config = &setup.config;
+            let Published { status, proof, closed, finished } = published;
             let reports = ctx.address().recipient().downgrade();
-            let registry = WatcherRegistry::supervised(reports, status, config.limits.watch_buffer);
-            Self { inbox: Inbox::default(), driver: Driver::new(setup, registry), needed: Some(needed) }
+            let registry = WatcherRegistry::supervised(reports, status, setup.config.limits.watch_buffer);
+            let driver = Driver::new(setup, scope.room.clone(), registry, proof, closed);
+            let (inbox, scoped) = Default::default();
+            Self { inbox, scope, scoped, driver, needed: Some(finished.drop_guard()) }
         })
+    }
+
+    fn handle_scoped_messages(&mut self, ctx: &mut Context<Self>, cx: &mut task::Context<'_>) {
+        while let Some((mut envelope, scope)) = self.scoped.poll_next(&self.inbox, cx) {
+            let own = std::mem::replace(&mut self.scope, scope);
+            envelope.handle(self, ctx);
+            self.scope = own;
+        }
     }
 }
 
@@ -128,12 +127,14 @@ impl ActorFuture<Connection> for Drive {
         ctx: &mut Context<Connection>,
         cx: &mut task::Context<'_>,
     ) -> Poll<()> {
+        actor.handle_scoped_messages(ctx, cx);
+        let has_handles = ctx.connected() || !actor.scoped.is_empty();
         // A supervisor restarts an actor that stops if it has an address, and only then.
-        match contain("Connection", || actor.driver.poll(&actor.inbox, ctx, cx)) {
+        match contain("Connection", || actor.driver.poll(&actor.inbox, has_handles, ctx, cx)) {
             Ok(Poll::Pending) => {}
             Ok(Poll::Ready(())) => {
                 actor.needed = None;
-                if !ctx.connected() {
+                if !has_handles {
                     ctx.stop();
                 }
             }
@@ -150,48 +151,44 @@ impl<R: Request> Handler<R> for Connection {
     type Result = Enqueue<R>;
 
     fn handle(&mut self, request: R, _: &mut Context<Self>) -> Enqueue<R> {
-        Enqueue { request, inbox: self.inbox.clone() }
+        Enqueue { request, scope: self.scope.clone(), inbox: self.inbox.clone() }
     }
 }
 
 /// Hands actix's reply channel to the session, so that a call costs no spawned future.
 pub struct Enqueue<R> {
     request: R,
+    scope: Arc<Scope>,
     inbox: Inbox,
 }
 
 impl<R: Request> MessageResponse<Connection, R> for Enqueue<R> {
     fn handle(self, _: &mut Context<Connection>, caller: Option<OneshotSender<R::Result>>) {
-        self.inbox.borrow_mut().push_back(self.request.into_command(None, caller).0);
+        let command = self.request.into_command(self.scope, caller);
+        self.inbox.borrow_mut().extend(command);
     }
 }
 
 impl Handler<Command> for Connection {
     type Result = ();
 
-    fn handle(&mut self, Command(order): Command, _: &mut Context<Self>) {
-        self.inbox.borrow_mut().push_back(order);
+    fn handle(&mut self, command: Command, _: &mut Context<Self>) {
+        self.inbox.borrow_mut().extend(self.scoped.pass(command));
     }
 }
 
-impl Handler<Bundle> for Connection {
+impl Handler<AddMailbox> for Connection {
     type Result = ();
 
-    fn handle(&mut self, mut bundle: Bundle, _: &mut Context<Self>) {
-        let mut inbox = self.inbox.borrow_mut();
-        if inbox.is_empty() {
-            inbox.shrink_to(KEPT_INBOX);
-            *inbox = bundle.open(std::mem::take(&mut *inbox).into()).into();
-        } else {
-            inbox.extend(bundle.open(Vec::new()));
-        }
+    fn handle(&mut self, AddMailbox(mailbox, scope): AddMailbox, _: &mut Context<Self>) {
+        self.scoped.add(mailbox, scope);
     }
 }
 
 impl Handler<Reports> for Connection {
     type Result = ();
 
-    fn handle(&mut self, Reports(reports): Reports, _: &mut Context<Self>) {
-        self.inbox.borrow_mut().push_back(Order::Reports(reports));
+    fn handle(&mut self, reports: Reports, _: &mut Context<Self>) {
+        self.inbox.borrow_mut().push_back(Control::Reports(reports).into());
     }
 }

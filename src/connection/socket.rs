@@ -8,8 +8,7 @@ use std::{
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWrite};
 
-use super::session::Session;
-use crate::transports::BoxedStream;
+use crate::{session::Session, transports::BoxedStream};
 
 const READ_ROOM: usize = 64 * 1024;
 /// An emptied input buffer larger than this is given back.
@@ -21,50 +20,43 @@ const BYTES_PER_TURN: usize = 128 * 1024;
 pub(super) struct Socket {
     stream: BoxedStream,
     input: BytesMut,
-    /// Whether `input` may hold something that the session can use.
-    fresh: bool,
     /// Why the stream has ended. The session is told once it has had all the input.
     end: Option<io::Error>,
+    /// Why writing has failed. The server's last words, such as a TLS alert, say more, so those are read first.
+    write_error: Option<io::Error>,
     unflushed: bool,
-    drained: bool,
 }
 
 impl Socket {
     pub fn new(stream: BoxedStream) -> Self {
-        Self { stream, input: BytesMut::new(), fresh: false, end: None, unflushed: false, drained: false }
+        Self { stream, input: BytesMut::new(), end: None, write_error: None, unflushed: false }
     }
 
     /// Reads what has come, and writes what is due. Reading goes on while writing is blocked.
     pub fn exchange(&mut self, session: &mut Session, now: Instant, cx: &mut Context<'_>) {
-        let link = session.link_number();
+        let known = self.input.len();
         // Only a read that comes up empty has the task woken for more.
-        let awaits_input = !self.fresh && self.read(cx);
-        // First, so that the server has work while the replies are handed out.
-        self.send(session, now, cx);
-        if self.fresh {
-            let (held, intake) = (self.input.len(), session.handle_input(&self.input, now));
-            self.input.advance(intake.used);
-            if held > KEPT_INPUT && intake.used > held / 2 {
-                self.input = BytesMut::from(&self.input[..]);
-            }
-            self.fresh = intake.paused;
+        match self.read(cx) {
+            true => self.end = self.write_error.take(),
+            false => cx.waker().wake_by_ref(),
+        }
+        // Before the input is handled, so that the server has work while the replies are handed out.
+        if self.end.is_none() {
             self.send(session, now, cx);
         }
-        self.drained = awaits_input && !self.fresh;
-        if !self.drained {
-            cx.waker().wake_by_ref();
+        let held = self.input.len();
+        if held > known {
+            let used = session.handle_input(&self.input, now);
+            self.input.advance(used);
+            if held > KEPT_INPUT && used > held / 2 {
+                self.input = BytesMut::from(&self.input[..]);
+            }
         }
-        if !self.fresh
-            && session.link_number() == link
-            && let Some(error) = self.end.take()
-        {
-            session.handle_stream_end(Some(error).filter(|error| !is_hangup(error)), now);
+        match self.end.take() {
+            Some(error) => session.handle_stream_end(Some(error).filter(|error| !is_hangup(error)), now),
+            None if held > known => self.send(session, now, cx),
+            None => {}
         }
-    }
-
-    /// Whether the session has had all that has come.
-    pub fn is_drained(&self) -> bool {
-        self.drained
     }
 
     /// Returns whether it has read all that there is for now.
@@ -75,7 +67,7 @@ impl Socket {
             match pin!(self.stream.read_buf(&mut self.input)).poll(cx) {
                 Poll::Pending => return true,
                 Poll::Ready(Ok(0)) => self.end = Some(io::ErrorKind::UnexpectedEof.into()),
-                Poll::Ready(Ok(_)) => self.fresh = true,
+                Poll::Ready(Ok(_)) => {}
                 Poll::Ready(Err(error)) => self.end = Some(error),
             }
         }
@@ -83,12 +75,11 @@ impl Socket {
     }
 
     fn send(&mut self, session: &mut Session, now: Instant, cx: &mut Context<'_>) {
-        if self.end.is_none()
+        if self.write_error.is_none()
             && let Err(error) = self.write(session, now, cx)
         {
-            // The server's last words, such as a TLS alert, say more than a broken pipe.
-            self.read(cx);
-            self.end.get_or_insert(error);
+            self.write_error = Some(error);
+            cx.waker().wake_by_ref();
         }
     }
 

@@ -7,6 +7,7 @@ use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
+    backoff::Backoff,
     host_provider::{HostProvider, ListHosts, Resolve},
     transports::{Endpoint, Transport},
 };
@@ -20,12 +21,12 @@ pub(super) async fn find_writable(
     transport: Arc<dyn Transport>,
     budget: Duration,
 ) -> Endpoint {
-    let mut pause = FIRST_PAUSE;
+    let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
     loop {
-        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
+        let pause = backoff.next_pause();
+        tokio::time::sleep(pause).await;
         let hosts = provider.send(ListHosts).await.unwrap_or_default();
-        let undivided = pause == LONGEST_PAUSE;
+        let undivided = pause >= LONGEST_PAUSE / 4;
         let lookups: FuturesUnordered<_> =
             hosts.into_iter().map(|host| provider.send(Resolve { host, budget, undivided })).collect();
         let mut writable = lookups

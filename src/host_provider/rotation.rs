@@ -2,7 +2,7 @@ use std::{collections::HashMap, net::SocketAddr, time::Duration};
 
 use fastrand::Rng;
 
-use crate::{config::Host, transports::Endpoint};
+use crate::{backoff::Backoff, config::Host, transports::Endpoint};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -21,7 +21,8 @@ pub(super) struct Rotation {
     hosts: Vec<Host>,
     address_counts: HashMap<Host, usize>,
     current: Option<Endpoint>,
-    rounds_since_link: u32,
+    /// `None` until a round has begun since the last link.
+    backoff: Option<Backoff>,
     random: Rng,
 }
 
@@ -33,20 +34,21 @@ fn serves(host: &Host, endpoint: &Endpoint) -> bool {
 impl Rotation {
     pub fn new(mut hosts: Vec<Host>, mut random: Rng) -> Self {
         random.shuffle(&mut hosts);
-        Self { hosts, address_counts: HashMap::new(), current: None, rounds_since_link: 0, random }
+        Self { hosts, address_counts: HashMap::new(), current: None, backoff: None, random }
     }
 
     /// Asking again without [`connected`](Self::connected) means that the last round failed.
     pub fn next_round(&mut self, session_timeout: Duration) -> Round {
-        let pause = match self.rounds_since_link.checked_sub(1) {
-            None => Duration::ZERO,
-            Some(doublings) => {
+        let pause = match &mut self.backoff {
+            Some(backoff) => {
                 self.hosts.rotate_left(1);
-                let full = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings));
-                full.min(LONGEST_PAUSE).min(session_timeout / 6).mul_f64(0.5 + self.random.f64() / 2.0)
+                backoff.next_pause()
+            }
+            None => {
+                self.backoff = Some(Backoff::new(FIRST_PAUSE, LONGEST_PAUSE.min(session_timeout / 6)));
+                Duration::ZERO
             }
         };
-        self.rounds_since_link = self.rounds_since_link.saturating_add(1);
         Round { pause, hosts: self.hosts.clone() }
     }
 
@@ -56,7 +58,7 @@ impl Rotation {
             self.hosts.rotate_left(index + 1);
         }
         self.current = Some(endpoint);
-        self.rounds_since_link = 0;
+        self.backoff = None;
     }
 
     /// Puts the addresses of one name in the order in which to try them.
@@ -100,7 +102,7 @@ impl Rotation {
             !listed && self.random.f64() * after * (before - kept_count) < kept_count * (before - after);
         self.hosts = if to_kept { [kept, added].concat() } else { [added, kept].concat() };
         self.address_counts.retain(|host, _| self.hosts.contains(host));
-        self.rounds_since_link = 0;
+        self.backoff = None;
         !stays
     }
 }

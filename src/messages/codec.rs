@@ -3,48 +3,17 @@
 use std::{
     ops::{Deref, DerefMut},
     sync::Arc,
-    time::Duration,
 };
 
 use bytes::Bytes;
 
-use super::{Credential, Spec};
+use super::Credential;
 use crate::{
-    Acl, Config, Error, ErrorKind, Perms, Stat,
+    Acl, Error, ErrorKind, Perms, Stat,
     path::{self, PathError},
     watch::{Watch, WatchKind, Watcher},
     wire::{Malformed, Reader, Writer},
 };
-
-/// What a handle adds to each of its calls.
-#[derive(Clone, Debug)]
-pub struct Scope {
-    /// The chroot; empty for none.
-    pub(crate) root: String,
-    pub(crate) default_acl: Vec<Acl>,
-    pub(crate) timeout: Duration,
-    /// The one session that may serve the calls.
-    pub(crate) generation: Option<u64>,
-    /// Whether calls that are outstanding together may be applied in any order.
-    pub(crate) batched: bool,
-}
-
-impl Scope {
-    pub(crate) fn new(config: &Config) -> Self {
-        Self {
-            root: config.servers.chroot.clone().filter(|root| root != "/").unwrap_or_default(),
-            default_acl: config.default_acl.clone(),
-            timeout: config.request_timeout,
-            generation: None,
-            batched: false,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn root_for(&self, spec: Spec) -> &str {
-        if spec.global { "" } else { &self.root }
-    }
-}
 
 /// The two halves of the server's name for `path`.
 #[inline]
@@ -68,8 +37,13 @@ pub struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     #[inline]
-    pub(crate) fn new(writer: Writer<'a>, scope: &'a Scope, spec: Spec, watch: Option<WatchKind>) -> Self {
-        Self { writer, root: scope.root_for(spec), default_acl: &scope.default_acl, watch, fault: None }
+    pub(crate) fn new(
+        writer: Writer<'a>,
+        root: &'a str,
+        default_acl: &'a [Acl],
+        watch: Option<WatchKind>,
+    ) -> Self {
+        Self { writer, root, default_acl, watch, fault: None }
     }
 
     #[inline]
@@ -173,6 +147,17 @@ impl<'a> Decoder<'a> {
 
     pub(crate) fn server_path(&self, path: &str) -> Arc<str> {
         server_path(self.root, path).into()
+    }
+
+    /// Names the chroot where that is the node that a call on `path` has missed.
+    pub(crate) fn explain(&self, error: Error, path: Option<&str>) -> Error {
+        if error.kind() != ErrorKind::NoNode || path != Some("/") || self.root.is_empty() {
+            return error;
+        }
+        error.because(format!(
+            "the chroot {:?} is missing; create it through a client without the chroot",
+            self.root
+        ))
     }
 
     pub(crate) fn local<'p>(&self, server_path: &'p str) -> Option<&'p str> {

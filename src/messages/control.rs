@@ -10,8 +10,8 @@ use crate::{ConnectString, Result, watch::SessionEvents};
 /// Sends the calls that wait, ends the session and stops the client. Repeating it is harmless.
 ///
 /// `Ok` means that the session's ephemeral nodes are gone. If no server confirms that in time, the client stops all
-/// the same, and the error says that they stay until the session times out. A client that had stopped already has
-/// no session to end, and answers `Ok` at once.
+/// the same, and the error says that they stay until the session times out. That also holds for a client that had
+/// stopped already, or was detached.
 #[derive(Clone, Copy, Debug)]
 pub struct Close;
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Decoder, Encoder, IntoData, Operation, Role, Spec, actix_messages};
-use crate::{Acl, Error, ErrorKind, Result, ServerVersion, Stat, wire::opcode};
+use crate::{Acl, Error, ErrorKind, Result, ServerVersion, Stat, path, wire::opcode};
 
 const LONGEST_TTL_MS: i64 = (1 << 40) - 1;
 
@@ -88,9 +88,12 @@ impl Create {
         if opcode == opcode::CREATE { spec } else { spec.since(ServerVersion::V3_5) }
     }
 
-    pub(super) fn explain(&self, error: Error) -> Error {
+    pub(super) fn explain(&self, error: Error, reply: &Decoder<'_>) -> Error {
         match error.kind() {
-            ErrorKind::NoNode => error.because("its parent is missing"),
+            ErrorKind::NoNode => {
+                let parent = path::parent(&self.path).or(self.sequential.then_some("/"));
+                reply.explain(error.because("its parent is missing"), parent)
+            }
             ErrorKind::Unimplemented if matches!(self.lifetime, Lifetime::Ttl(_)) => error
                 .because("TTL nodes need ZooKeeper 3.5.3 or later with zookeeper.extendedTypesEnabled=true"),
             _ => error,
@@ -143,8 +146,8 @@ impl Operation for Create {
         Ok(reply.path()?)
     }
 
-    fn refused(&self, error: Error, _: &mut Decoder<'_>) -> Result<Self::Reply> {
-        Err(self.explain(error))
+    fn refused(&self, error: Error, reply: &mut Decoder<'_>) -> Result<Self::Reply> {
+        Err(self.explain(error, reply))
     }
 }
 
@@ -171,8 +174,8 @@ impl Operation for CreateWithStat {
         Ok((reply.path()?, reply.stat()?))
     }
 
-    fn refused(&self, error: Error, _: &mut Decoder<'_>) -> Result<Self::Reply> {
-        Err(self.0.explain(error))
+    fn refused(&self, error: Error, reply: &mut Decoder<'_>) -> Result<Self::Reply> {
+        Err(self.0.explain(error, reply))
     }
 }
 

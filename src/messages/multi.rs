@@ -3,8 +3,8 @@ use super::{
     actix_messages,
 };
 use crate::{
-    Error, Result, ServerVersion, Stat,
-    wire::{Malformed, MultiHeader, opcode},
+    Error, Result, Stat,
+    wire::{Malformed, MultiHeader, Reader, opcode},
 };
 
 /// Applies several writes in one transaction: all of them or none. The reply has a result for each.
@@ -123,9 +123,11 @@ parts! {
 }
 
 impl MultiOp {
-    fn explain(&self, error: Error) -> Error {
+    fn explain(&self, error: Error, reply: &Decoder<'_>) -> Error {
         match self {
-            Self::Create(create) | Self::CreateWithStat(CreateWithStat(create)) => create.explain(error),
+            Self::Create(create) | Self::CreateWithStat(CreateWithStat(create)) => {
+                create.explain(error, reply)
+            }
             _ => error,
         }
     }
@@ -133,6 +135,7 @@ impl MultiOp {
 
 /// What one operation of a [`Multi`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum MultiResult {
     /// A node was created.
     Created {
@@ -153,8 +156,10 @@ impl Operation for Multi {
     type Reply = Vec<MultiResult>;
 
     fn spec(&self) -> Spec {
-        let since = self.0.iter().map(|operation| operation.spec().since).max();
-        Spec::new("multi", opcode::MULTI, Role::Write).since(since.unwrap_or(ServerVersion::V3_4))
+        let spec =
+            Spec::new("multi", opcode::MULTI, if self.0.is_empty() { Role::Empty } else { Role::Write });
+        let newest = self.0.iter().map(MultiOp::spec).max_by_key(|part| part.since);
+        newest.map_or(spec, |Spec { since, feature, .. }| Spec { since, feature, ..spec })
     }
 
     fn subject(&self) -> Option<&str> {
@@ -173,7 +178,9 @@ impl Operation for Multi {
                 None => {}
                 // Rolled back, because of a later one.
                 Some(0) => continue,
-                Some(code) => return Err(operation.blame(index, operation.explain(Error::from_code(code)))),
+                Some(code) => {
+                    return Err(operation.blame(index, operation.explain(Error::from_code(code), reply)));
+                }
             }
             results.push(match header.opcode {
                 opcode::CREATE => MultiResult::Created { path: reply.path()?, stat: None },
@@ -192,3 +199,33 @@ impl Operation for Multi {
 }
 
 actix_messages!(Multi);
+
+/// Cuts the reply to a transaction of plain creates, sets and deletes, which have these opcodes, into the body that
+/// each would have had alone. The inner error is the index of the write that failed it.
+pub(crate) fn split_write_results(
+    reply: &[u8],
+    opcodes: impl Iterator<Item = i32>,
+) -> Result<Result<Vec<&[u8]>, usize>, Malformed> {
+    let (reply, mut bodies, mut applied) = (&mut Reader::new(reply), Vec::new(), 0);
+    for (index, opcode) in opcodes.enumerate() {
+        let header = MultiHeader::decode(reply)?;
+        let (body, failure) = (reply.rest(), header.failure(reply)?);
+        applied += usize::from(failure.is_none());
+        match (failure, header.opcode, opcode) {
+            (Some(0), ..) => {}
+            // Writes go again after a failure, so it must be beyond doubt that none was applied.
+            (Some(_), ..) if applied == 0 => return Ok(Err(index)),
+            (None, opcode::CREATE, opcode::CREATE) => _ = reply.str()?,
+            (None, opcode::CREATE2, opcode::CREATE) => _ = (reply.str()?, Stat::decode(reply)?),
+            (None, opcode::SET_DATA, opcode::SET_DATA) => _ = Stat::decode(reply)?,
+            (None, opcode::DELETE, opcode::DELETE) => {}
+            _ => return Err(Malformed("a result of a multi has the wrong type")),
+        }
+        bodies.push(&body[..body.len() - reply.rest().len()]);
+    }
+    if applied < bodies.len() {
+        Err(Malformed("a multi was rolled back without a cause"))
+    } else {
+        Ok(Ok(bodies))
+    }
+}

@@ -8,7 +8,8 @@ use crate::{
 
 /// Reads several nodes at one point in time. Each read succeeds or fails alone. Needs ZooKeeper 3.6.
 ///
-/// Concurrent reads are merged without it. Here `limits.reply_size` applies to all the results together.
+/// The server builds the reply whole, so read only small nodes this way. To read many, use
+/// [`Client::batched`](crate::Client::batched). Here `limits.reply_size` applies to all the results together.
 #[derive(Clone, Debug, Default)]
 pub struct MultiRead(Vec<ReadOp>);
 
@@ -38,6 +39,7 @@ parts! {
 
 /// What one read of a [`MultiRead`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ReadResult {
     /// A node's data and stat.
     Data(Bytes, Stat),
@@ -49,7 +51,8 @@ impl Operation for MultiRead {
     type Reply = Vec<Result<ReadResult>>;
 
     fn spec(&self) -> Spec {
-        Spec::new("multi-read", opcode::MULTI_READ, Role::Read).since(ServerVersion::V3_6)
+        let role = if self.0.is_empty() { Role::Empty } else { Role::Read };
+        Spec::new("multi-read", opcode::MULTI_READ, role).since(ServerVersion::V3_6)
     }
 
     fn subject(&self) -> Option<&str> {

@@ -47,6 +47,8 @@ pub struct Spec {
     pub(crate) name: &'static str,
     pub(crate) opcode: i32,
     pub(crate) role: Role,
+    /// The opcode that a server may lack: its own, or that of a multi's newest part.
+    pub(crate) feature: i32,
     pub(crate) since: ServerVersion,
     /// The path is not below the chroot.
     pub(crate) global: bool,
@@ -60,16 +62,24 @@ pub(crate) enum Role {
     Watch(WatchKind),
     /// It removes every watch on its path from the server.
     Unwatch,
-    /// A read that needs a leader.
+    /// It changes nothing, and needs a leader.
     Sync,
     /// Its reply overtakes others, so it travels alone.
     Auth,
     Write,
+    /// A multi with no parts. It is never sent, since that has crashed servers.
+    Empty,
 }
 
 impl Spec {
     pub(crate) const fn new(name: &'static str, opcode: i32, role: Role) -> Self {
-        Self { name, opcode, role, since: ServerVersion::V3_4, global: false }
+        Self { name, opcode, role, feature: opcode, since: ServerVersion::V3_4, global: false }
+    }
+
+    /// The chroot that applies to it.
+    #[inline]
+    pub(crate) fn root(self, chroot: &str) -> &str {
+        if self.global { "" } else { chroot }
     }
 
     pub(crate) const fn since(self, since: ServerVersion) -> Self {

@@ -157,7 +157,12 @@ impl Operation for RemoveWatches {
     fn spec(&self) -> Spec {
         let check = Spec { name: "remove watches", ..self.check.spec() };
         match self.kind {
-            None => Spec { opcode: opcode::REMOVE_WATCHES, role: Role::Unwatch, ..check },
+            None => Spec {
+                opcode: opcode::REMOVE_WATCHES,
+                feature: opcode::REMOVE_WATCHES,
+                role: Role::Unwatch,
+                ..check
+            },
             // Kinds share a watch on the server. The check takes a place in wire order, and the Connection does the rest.
             Some(_) => check,
         }

@@ -21,7 +21,7 @@ pub struct Barrier {
 impl Barrier {
     /// The barrier at `path`. Nothing is sent yet.
     pub fn new(zk: &Client, path: impl Into<String>) -> Self {
-        Self { zk: zk.clone(), path: path.into() }
+        Self { zk: zk.ordered(), path: path.into() }
     }
 
     /// Puts the barrier up, unless it is up.

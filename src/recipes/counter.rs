@@ -91,7 +91,7 @@ pub struct Counter<N> {
 impl<N: Count> Counter<N> {
     /// The counter at `path`. Its node is created by the first change.
     pub fn new(zk: &Client, path: impl Into<String>) -> Self {
-        Self { zk: zk.clone(), path: path.into(), number: PhantomData }
+        Self { zk: zk.ordered(), path: path.into(), number: PhantomData }
     }
 
     /// Reads the value after every earlier write, even on a server that lags or has been deposed.

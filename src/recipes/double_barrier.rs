@@ -60,7 +60,7 @@ impl Drop for Entered {
 impl DoubleBarrier {
     /// The barrier at `path`, which opens for this many `members`. Nothing is sent yet.
     pub fn new(zk: &Client, path: impl Into<String>, members: usize) -> Self {
-        Self { zk: zk.clone(), path: path.into(), members }
+        Self { zk: zk.ordered(), path: path.into(), members }
     }
 
     /// Waits until enough members have come. If it fails or is dropped, we no longer count.

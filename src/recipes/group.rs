@@ -32,7 +32,7 @@ pub struct Group {
 impl Group {
     /// Starts to follow the group at `path`, which need not exist, and waits for its members.
     pub async fn open(zk: &Client, path: impl Into<String>) -> Result<Self> {
-        Ok(Self { zk: zk.clone(), cache: Cache::children(zk, path).await?, joined: Arc::default() })
+        Ok(Self { zk: zk.ordered(), cache: Cache::children(zk, path).await?, joined: Arc::default() })
     }
 
     /// Adds a member, which stays in this session and the following until the returned node is closed or dropped.

@@ -37,7 +37,7 @@ pub(super) struct WaitQueue {
 impl WaitQueue {
     pub fn new(zk: &Client, path: String, marker: &str, rivals: &[&str]) -> Self {
         Self {
-            zk: zk.clone(),
+            zk: zk.ordered(),
             path,
             marker: marker.to_owned(),
             rivals: rivals.iter().map(|&rival| rival.to_owned()).collect(),

@@ -1,6 +1,12 @@
+use std::time::Duration;
+
 use actix::{Message, Recipient};
 use futures_util::{Stream, StreamExt};
-use tokio::task::AbortHandle;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+/// actix does not tell when an actor stops, so a delivery with nothing to send looks this often.
+const LIVENESS_CHECK: Duration = Duration::from_millis(500);
 
 /// Sends the items of any stream of messages, such as a [`Watch`](super::Watch), to an actor.
 pub trait DeliverTo: Stream<Item: Message<Result = ()> + Send> + Send + Sized + 'static {
@@ -12,14 +18,16 @@ pub trait DeliverTo: Stream<Item: Message<Result = ()> + Send> + Send + Sized + 
     fn deliver_to(self, recipient: Recipient<Self::Item>) -> Delivery {
         let task = tokio::spawn(async move {
             let mut items = std::pin::pin!(self);
-            while let Some(item) = items.next().await {
-                // A failed send may only mean that a supervised actor restarted while it held the item.
-                if recipient.send(item).await.is_err() && !recipient.connected() {
-                    break;
+            while recipient.connected() {
+                match timeout(LIVENESS_CHECK, items.next()).await {
+                    // A failed send may only mean that a supervised actor restarted while it held the item.
+                    Ok(Some(item)) => _ = recipient.send(item).await,
+                    Ok(None) => break,
+                    Err(_) => {}
                 }
             }
         });
-        Delivery(Some(task.abort_handle()))
+        Delivery(AbortOnDropHandle::new(task))
     }
 }
 
@@ -28,19 +36,11 @@ impl<S: Stream<Item: Message<Result = ()> + Send> + Send + 'static> DeliverTo fo
 /// Keeps a stream flowing to an actor. Dropping it drops the stream.
 #[derive(Debug)]
 #[must_use = "dropping it stops the delivery; keep it or call `detach`"]
-pub struct Delivery(Option<AbortHandle>);
+pub struct Delivery(AbortOnDropHandle<()>);
 
 impl Delivery {
     /// Lets the delivery go on until the stream or the actor ends.
-    pub fn detach(mut self) {
-        self.0 = None;
-    }
-}
-
-impl Drop for Delivery {
-    fn drop(&mut self) {
-        if let Some(task) = &self.0 {
-            task.abort();
-        }
+    pub fn detach(self) {
+        self.0.detach();
     }
 }

@@ -107,7 +107,7 @@ impl WatchKind {
         [Self::Data, Self::Creation, Self::Children, Self::Persistent, Self::Recursive];
 
     /// Whether it stays after an event.
-    pub(crate) fn is_standing(self) -> bool {
+    pub(crate) fn is_persistent(self) -> bool {
         matches!(self, Self::Persistent | Self::Recursive)
     }
 

@@ -150,7 +150,7 @@ impl Watcher {
     ) -> Wake {
         let descendant = (server_path.len() > self.0.server_path.len()).then(|| self.0.local(server_path));
         let event = |zxid| Buffered::Node { kind, descendant: descendant.map(Box::from), zxid };
-        match self.kind().is_standing() {
+        match self.kind().is_persistent() {
             true => self.push(zxids.iter().copied().map(event), limit),
             false => self.0.feed.end(event(zxids.first().copied().flatten())),
         }
@@ -160,8 +160,8 @@ impl Watcher {
         self.push([Buffered::Gap(cause)], limit);
     }
 
-    pub(crate) fn end(&self, reason: EndReason) {
-        self.0.feed.end(Buffered::Ended(reason));
+    pub(crate) fn end(&self, reason: EndReason) -> Wake {
+        self.0.feed.end(Buffered::Ended(reason))
     }
 
     #[inline]
@@ -174,7 +174,7 @@ impl Watcher {
 impl Drop for Watcher {
     fn drop(&mut self) {
         let reason = if std::thread::panicking() { EndReason::Restarted } else { EndReason::Closed };
-        in_drop(|| self.end(reason));
+        in_drop(|| drop(self.end(reason)));
     }
 }
 

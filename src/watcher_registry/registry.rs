@@ -1,4 +1,4 @@
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use tokio::sync::watch;
 
@@ -18,11 +18,9 @@ pub(crate) struct Registry {
     status: watch::Sender<Status>,
     owner: WatchOwner,
     buffer_limit: usize,
-    /// Paths where the server may keep a standing watch for the sake of one-shot ones.
-    lingering: HashSet<Arc<str>>,
     /// The parent that the last notification has already told about its child.
     told_parent: String,
-    /// What the server replays for one-shot watches is neither complete nor in order, so standing ones skip it.
+    /// What the server replays for one-shot watches is neither complete nor in order, so persistent ones skip it.
     restoring: bool,
     /// The consumers to wake after the present run of notifications.
     wakes: Vec<Wake>,
@@ -37,7 +35,6 @@ impl Registry {
             status,
             owner,
             buffer_limit,
-            lingering: HashSet::new(),
             told_parent: String::new(),
             restoring: false,
             wakes: Vec::new(),
@@ -65,27 +62,37 @@ impl Registry {
             }
             Update::Remove { path, kind } => {
                 for kind in WatchKind::ALL.into_iter().filter(|each| kind.is_none_or(|kind| kind == *each)) {
-                    self.tables.take(kind, &path).iter().for_each(|watcher| watcher.end(EndReason::Removed));
+                    self.tables
+                        .take(kind, &path)
+                        .iter()
+                        .for_each(|watcher| drop(watcher.end(EndReason::Removed)));
                 }
-                match kind {
-                    Some(_) => self.review(path),
-                    None => _ = self.lingering.remove(&path),
+                if kind.is_some() {
+                    self.review(path);
                 }
             }
             Update::Rearmed => self.told_parent.clear(),
             Update::Review(path) => self.review(path),
-            Update::Restore(link) => {
-                self.lingering.clear();
+            Update::Restore(batch) => {
                 self.restoring = true;
-                self.reports.push(Report::Snapshot { link, watches: Box::new(self.tables.snapshot()) });
+                self.reports.push(Report::Snapshot { batch, watches: Box::new(self.tables.snapshot()) });
             }
             // A node that came and went while the link was down leaves nothing for the server to replay.
             Update::Restored => {
                 self.restoring = false;
                 self.mark_gap(&[WatchKind::Creation, WatchKind::Persistent, WatchKind::Recursive]);
             }
-            Update::EndAll(reason) => self.end(&WatchKind::ALL, reason),
-            Update::EndStanding(reason) => self.end(&[WatchKind::Persistent, WatchKind::Recursive], reason),
+            Update::EndSession(reason, status) => {
+                self.status.send_modify(|published| {
+                    WatchKind::ALL
+                        .into_iter()
+                        .for_each(|kind| self.tables.end_kind(kind, reason, &mut self.wakes));
+                    *published = *status;
+                });
+                self.announce_status();
+                self.wakes.clear();
+            }
+            Update::EndPersistent(reason) => self.end(&[WatchKind::Persistent, WatchKind::Recursive], reason),
             Update::Status(status) => self.publish(*status),
             Update::Announce(event) => self.broadcast(&event),
             Update::Subscribe(subscriber) => {
@@ -97,7 +104,7 @@ impl Registry {
                 subscriber.announce(&self.status.borrow(), self.buffer_limit);
                 self.subscribers.push(subscriber);
             }
-            Update::Barrier => {}
+            Update::Nothing => {}
             Update::Acknowledge(batch) => self.reports.push(Report::Applied(batch)),
         }
     }
@@ -136,8 +143,8 @@ impl Registry {
     fn fire(&mut self, kind: EventKind, path: &str, zxids: &[Option<i64>]) {
         let mut heard = 0;
         self.tables.fire(kind, path, |watcher| {
-            if !(self.restoring && watcher.kind().is_standing()) {
-                heard = if watcher.kind().is_standing() { zxids.len() } else { heard.max(1) };
+            if !(self.restoring && watcher.kind().is_persistent()) {
+                heard = if watcher.kind().is_persistent() { zxids.len() } else { heard.max(1) };
                 let wake = watcher.notify(kind, path, zxids, self.buffer_limit);
                 if wake.is_needed() {
                     self.wakes.push(wake);
@@ -150,19 +157,11 @@ impl Registry {
         for subscriber in self.subscribers.iter().filter(|subscriber| subscriber.wants_watch_events()) {
             zxids[..heard].iter().for_each(|zxid| subscriber.notify(kind, path, *zxid, self.buffer_limit));
         }
-        if let Some(path) = self.lingering.get(path).cloned() {
-            self.review(path);
-        }
     }
 
     fn review(&mut self, path: Arc<str>) {
         let left = self.tables.interest(&path);
-        if left.is_empty() || left.has(WatchKind::Persistent) || left.has(WatchKind::Recursive) {
-            self.lingering.remove(&path);
-        } else {
-            self.lingering.insert(path.clone());
-        }
-        self.reports.push(Report::Vacated { path, left });
+        self.reports.push(Report::Interest { path, left });
     }
 
     fn mark_gap(&self, kinds: &[WatchKind]) {
@@ -176,8 +175,8 @@ impl Registry {
     }
 
     fn end(&mut self, kinds: &[WatchKind], reason: EndReason) {
-        self.lingering.clear();
-        kinds.iter().for_each(|kind| self.tables.end_kind(*kind, reason));
+        kinds.iter().for_each(|kind| self.tables.end_kind(*kind, reason, &mut self.wakes));
+        self.wakes.clear();
     }
 
     /// A newer cause alone is no event: a long outage would flood the subscribers.

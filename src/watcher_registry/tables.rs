@@ -1,15 +1,16 @@
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
 use super::{Interest, Snapshot};
 use crate::{
     path,
-    watch::{EndReason, EventKind, WatchDropped, WatchKind, Watcher},
+    watch::{EndReason, EventKind, Wake, WatchDropped, WatchKind, Watcher},
 };
 
-type Table = HashMap<Arc<str>, SmallVec<[Watcher; 1]>>;
+/// Its order decides whose consumer is woken first, so it is the same in every run.
+type Table = HashMap<Arc<str>, SmallVec<[Watcher; 1]>, FixedState>;
 
 /// The watchers by kind and server path.
 #[derive(Default)]
@@ -58,10 +59,10 @@ impl Tables {
         watchers
     }
 
-    pub fn end_kind(&mut self, kind: WatchKind, reason: EndReason) {
+    pub fn end_kind(&mut self, kind: WatchKind, reason: EndReason, wakes: &mut Vec<Wake>) {
         let table = std::mem::take(&mut self.by_kind[kind as usize]);
         self.count = self.by_kind.iter().flat_map(Table::values).map(SmallVec::len).sum();
-        table.values().flatten().for_each(|watcher| watcher.end(reason));
+        wakes.extend(table.values().flatten().map(|watcher| watcher.end(reason)).filter(Wake::is_needed));
     }
 
     /// Calls `deliver` for each watcher that hears the event, and uses up the one-shot ones.

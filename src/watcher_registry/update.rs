@@ -17,19 +17,21 @@ pub(crate) enum Update {
     },
     /// The server has set watches that no call asked for, so it may send events that it did not before.
     Rearmed,
-    /// Asks for a [`Report::Vacated`] again.
+    /// Asks for a [`Report::Interest`] again.
     Review(Arc<str>),
-    /// Asks for a [`Report::Snapshot`] for the link with this number.
+    /// Asks for a [`Report::Snapshot`], which repeats this number.
     Restore(u64),
     /// The server has replayed what it could.
     Restored,
-    EndAll(EndReason),
-    EndStanding(EndReason),
+    /// Ends every watch and publishes the status, in one step for whoever looks at both.
+    EndSession(EndReason, Box<Status>),
+    /// Ends the persistent and recursive watches.
+    EndPersistent(EndReason),
     Status(Box<Status>),
     Announce(Box<SessionEvent>),
     Subscribe(Subscriber),
     /// Does nothing, but replies wait for it.
-    Barrier,
+    Nothing,
     /// Ends each batch, and asks for a [`Report::Applied`].
     Acknowledge(u64),
 }
@@ -94,19 +96,19 @@ pub(crate) enum Report {
     /// Every event up to the end of this batch is in its watch's buffer.
     Applied(u64),
     /// A path lost the last watch of some kind, so the server may hold more than is `left`.
-    Vacated {
+    Interest {
         path: Arc<str>,
         left: Interest,
     },
     Snapshot {
-        link: u64,
+        batch: u64,
         watches: Box<Snapshot>,
     },
     /// The registry panicked and has ended every watch.
     Restarted,
 }
 
-pub(crate) struct Reports(pub Vec<Report>);
+pub struct Reports(pub(crate) Vec<Report>);
 
 impl Message for Reports {
     type Result = ();

@@ -11,6 +11,9 @@ pub(crate) use records::{ConnectRequest, ConnectResponse, MultiHeader, ReplyHead
 pub use stat::Stat;
 pub(crate) use writer::{Writer, frame, request};
 
+/// An xid and an opcode.
+pub(crate) const REQUEST_HEADER_SIZE: usize = 8;
+
 /// The xids that do not count up.
 pub(crate) mod xid {
     pub const NOTIFICATION: i32 = -1;

@@ -32,6 +32,18 @@ pub const CLOSE_SESSION: i32 = -11;
 /// Marks a failed result inside a multi.
 pub const ERROR: i32 = -1;
 
+/// Whether every server has it.
+pub fn is_classic(opcode: i32) -> bool {
+    opcode <= MULTI || matches!(opcode, AUTH | SET_WATCHES | SASL)
+}
+
+pub fn is_write(opcode: i32) -> bool {
+    matches!(
+        opcode,
+        CREATE | CREATE2 | CREATE_CONTAINER | CREATE_TTL | DELETE | SET_DATA | SET_ACL | MULTI | RECONFIG
+    )
+}
+
 /// The `watcherType` of `checkWatches` and `removeWatches`.
 pub mod watcher_type {
     pub const CHILDREN: i32 = 1;

@@ -14,6 +14,11 @@ impl<'a> Reader<'a> {
         Self(bytes)
     }
 
+    /// What has not been read.
+    pub fn rest(&self) -> &'a [u8] {
+        self.0
+    }
+
     #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<&'a [u8; N], Malformed> {
         let (head, rest) = self.0.split_first_chunk().ok_or(TRUNCATED)?;

@@ -7,7 +7,13 @@ pub mod java;
 pub mod rig;
 
 use std::{
-    sync::atomic::{AtomicUsize, Ordering},
+    pin::pin,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
+    task::{Context, Wake, Waker},
     time::Duration,
 };
 
@@ -87,4 +93,27 @@ pub async fn expire(zk: &Client, server: &Server) {
     let (session, address) = (zk.send(SaveSession).await.unwrap(), server.address());
     let expiry = move || expire_session(address, session.session_id(), session.expose_password());
     tokio::task::spawn_blocking(expiry).await.unwrap().unwrap();
+}
+
+/// Stops the actors' own thread until the result is dropped. Calls pile up in the mailbox, and no ping is sent.
+pub fn freeze(zk: &Client) -> impl Sized + use<> {
+    /// The actors wake a caller on their own thread.
+    struct Trap(mpsc::Sender<()>, Mutex<mpsc::Receiver<()>>);
+
+    impl Wake for Trap {
+        fn wake(self: Arc<Self>) {
+            if self.0.send(()).is_ok() {
+                let _ = self.1.lock().unwrap().recv();
+            }
+        }
+    }
+
+    loop {
+        let ((thaw, thawed), (entered, frozen)) = (mpsc::channel::<()>(), mpsc::channel());
+        let (trap, mut reply) = (Waker::from(Arc::new(Trap(entered, thawed.into()))), pin!(zk.counters()));
+        if reply.as_mut().poll(&mut Context::from_waker(&trap)).is_pending() {
+            frozen.recv().unwrap();
+            return thaw;
+        }
+    }
 }

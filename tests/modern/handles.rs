@@ -35,8 +35,7 @@ async fn each_handle_names_one_node_in_its_own_way() {
         ["DataChanged /", "Created /c"],
     ];
     assert_eq!(watches.each_mut().map(seen), expected);
-    // The address belongs to the client, not to the handle.
-    assert_eq!(b.addr().send(GetData::new("/a/b/c")).await.unwrap().unwrap().0, "mine");
+    assert_eq!(b.addr().send(GetData::new("/c")).await.unwrap().unwrap().0, "mine");
 }
 
 #[tokio::test]

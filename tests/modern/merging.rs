@@ -135,6 +135,9 @@ async fn transcript(script: &Script, merge_reads: bool) -> (Vec<(String, Vec<Str
     proxy.split(script.chunk_size);
     // In small pieces, a large value would take too long.
     let largest = if script.chunk_size == 0 { LARGE } else { 40 * script.chunk_size + FITS };
+    // Only nodes that were small a moment ago are merged.
+    join_all(paths.iter().map(|path| zk.get(path))).await;
+    join_all(paths.iter().map(|path| zk.children(path))).await;
     let setup = (0..paths.len() - 1).map(|index| (Action::Create(Some(index)), index));
     let answers = setup.chain(script.steps.iter().copied()).zip((b'a'..=b'z').cycle()).map(
         |((action, index), letter)| send(&zk, action, &paths[index], |size| vec![letter; size.min(largest)]),
@@ -164,6 +167,9 @@ fn results_errors_and_events_are_the_same_with_merging_on_and_off() {
 fn one_request_carries_every_kind_of_result() {
     actix::System::new().block_on(async {
         let Rig { zk, other, proxy } = rig(true, true).await;
+        let reads = ["/large", "/fits", "/secret", "/null", "/missing", "/fits"];
+        join_all(reads.map(|path| zk.get(path))).await;
+        zk.children("/").await.unwrap();
         other.create("/fits", [1; FITS]).await.unwrap();
         other.create("/large", [2; FITS + 1]).await.unwrap();
         other.send(Create::null("/null")).await.unwrap();
@@ -171,7 +177,6 @@ fn one_request_carries_every_kind_of_result() {
         let recording = proxy.record();
         proxy.split(1);
 
-        let reads = ["/large", "/fits", "/secret", "/null", "/missing", "/fits"];
         let [large, fits, secret, null, missing, again] =
             reads.map(|path| zk.send(GetData::new(path).nullable()));
         assert_eq!(zk.children("/").await.unwrap().len(), 4);

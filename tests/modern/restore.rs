@@ -117,6 +117,8 @@ async fn watches_set_again_while_many_are_being_removed_stay() {
 async fn watches_that_fired_failed_or_were_dropped_leave_nothing_behind() {
     let rig = Rig::new().await;
     let zk = &rig.zk;
+    // The first removal travels alone.
+    drop(zk.watch("/first").await.unwrap());
     let paths: Vec<_> = (0..100_000).map(|n| format!("/{n}")).collect();
     let mut watches = await_creation(zk, &paths).await;
     for n in 0..100 {

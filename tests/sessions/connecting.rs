@@ -92,7 +92,6 @@ async fn the_status_tells_the_server_the_session_and_the_granted_timeout() {
     assert_eq!((status.cause, status.generation, status.is_final), (None, 0, false));
     let listed = format!("sid={:#x}", status.session_id.unwrap());
     assert!(server.four_letter_word("cons").unwrap().contains(&listed));
-    assert!(zk.last_confirmed().is_some());
 }
 
 #[tokio::test]

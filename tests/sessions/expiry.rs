@@ -72,7 +72,7 @@ async fn our_own_clock_ends_a_session_that_is_then_resumed_only_to_be_closed() {
     starve(&proxy);
     let cause = reach(&mut events, SessionState::Expired).await.cause.unwrap();
     assert!(cause.to_string().contains("no server was heard for"), "{cause}");
-    assert_eq!(zk.last_confirmed(), None);
+    assert_eq!(zk.heartbeat().deadline(), None);
     assert_eq!(owner(&witness, "/mine").await, old, "the server still keeps it");
 
     // Were the old session left to time out, its node would be in the way.
@@ -154,7 +154,7 @@ async fn a_pinned_handle_ends_with_its_session() {
         assert_eq!(failure(stale.send(SaveSession).await), EXPIRED);
         assert_eq!(failure(stale.send(Detach).await), EXPIRED);
         assert_eq!((stale.status().state, stale.status().is_final), (SessionState::Expired, true));
-        assert_eq!(stale.last_confirmed(), None);
+        assert_eq!(stale.heartbeat().deadline(), None);
     }
     assert!(reach(&mut pinned_events, SessionState::Expired).await.is_final);
     assert_eq!(soon(pinned_events.next()).await, None);

@@ -10,8 +10,8 @@ use actix_zookeeper_testkit::{Frame, Verdict, opcode};
 use futures_util::future::join_all;
 
 use crate::{
-    common::{sandbox, until},
-    support::{Proxied, disconnect, failure, freeze, proxied},
+    common::{freeze, sandbox, until},
+    support::{Proxied, disconnect, failure, proxied},
 };
 
 const CUT_OFF: (ErrorKind, Outcome) = (ErrorKind::ConnectionLoss, Outcome::Unknown);

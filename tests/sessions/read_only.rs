@@ -116,5 +116,5 @@ async fn reads_work_and_writes_do_not(zk: &Client) {
     assert_eq!(failure(write.await), (ErrorKind::NotReadOnly, Outcome::NotSent));
     assert_eq!(failure(sync.await).0, ErrorKind::NotReadOnly);
     assert_eq!((before.await.unwrap().0, after.await.unwrap().0), ("value".into(), "value".into()));
-    assert_eq!(zk.last_confirmed(), None, "a read-only server vouches for no session");
+    assert_eq!(zk.heartbeat().deadline(), None, "a read-only server vouches for no session");
 }

@@ -37,7 +37,7 @@ async fn another_process_resumes_a_detached_session() {
     assert_eq!(format!("{saved:?}"), format!("SavedSession({:#x})", saved.session_id()));
     assert_eq!(failure(zk.get("/").await), (ErrorKind::Closed, Outcome::NotSent));
     assert_eq!(zk.status().state, SessionState::Closed);
-    zk.close().await.unwrap();
+    assert_eq!(failure(zk.close().await), (ErrorKind::Closed, Outcome::Unknown), "its node is still there");
 
     run_in_child(&serde_json::to_string(&(zk.config().servers.to_string(), &saved)).unwrap());
     assert_eq!((owner(&witness, "/parents").await, owner(&witness, "/childs").await), (session, session));

@@ -1,6 +1,6 @@
 //! Ways to put a client into trouble.
 
-use std::{env, net::SocketAddr, process::Command, sync::mpsc, thread, time::Duration};
+use std::{env, net::SocketAddr, process::Command, thread, time::Duration};
 
 use actix_zookeeper::{
     Client, Config, ErrorKind, Outcome, Result, SessionEvent, SessionState, Status, messages::Create,
@@ -65,17 +65,6 @@ pub fn starve(proxy: &Proxy) {
 
 pub fn restore(proxy: &Proxy) {
     proxy.stop_intercepting();
-}
-
-/// Stops the client's own thread until the result is dropped, so that calls pile up in the mailbox.
-pub fn freeze(zk: &Client) -> impl Sized + use<> {
-    let ((thaw, thawed), (entered, frozen)) = (mpsc::channel::<()>(), mpsc::channel());
-    zk.spawn(async move {
-        entered.send(()).unwrap();
-        let _ = thawed.recv();
-    });
-    frozen.recv().unwrap();
-    thaw
 }
 
 pub async fn create_ephemeral(zk: &Client, path: &str) {

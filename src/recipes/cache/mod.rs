@@ -80,9 +80,9 @@ impl Cache {
         // It is sent before the load starts, so that the load is all that it waits for.
         let mut is_loaded = caught_up(&barriers);
         let follower = Follower::new(extent.clone(), store.clone(), subscribers.clone(), waiting);
-        let _follower = Task::spawn(zk, follower.run(zk.clone()));
+        let _follower = Task::spawn(zk, follower.run(zk.ordered()));
         let cache =
-            Self(Arc::new(Shared { zk: zk.clone(), extent, store, subscribers, barriers, _follower }));
+            Self(Arc::new(Shared { zk: zk.ordered(), extent, store, subscribers, barriers, _follower }));
         let mut loaded = 0;
         while let Err(error) = with_handle_timeout(zk, "load cache", cache.path(), is_loaded).await {
             is_loaded = caught_up(&cache.0.barriers);

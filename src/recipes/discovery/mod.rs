@@ -36,7 +36,7 @@ pub struct Discovery {
 impl Discovery {
     /// The directory at `path`, which need not exist. Spring Cloud's is `/services`.
     pub fn new(zk: &Client, path: impl Into<String>) -> Self {
-        Self { zk: zk.clone(), path: path.into() }
+        Self { zk: zk.ordered(), path: path.into() }
     }
 
     /// Registers a [dynamic](ServiceType::Dynamic) instance for as long as the result is kept, also in new sessions.

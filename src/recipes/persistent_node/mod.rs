@@ -129,7 +129,7 @@ impl PersistentNode {
     /// A node at `path` that holds `data`.
     pub fn builder(zk: &Client, path: impl Into<String>, data: impl IntoData) -> PersistentNodeBuilder {
         PersistentNodeBuilder {
-            zk: zk.clone(),
+            zk: zk.ordered(),
             path: path.into(),
             data: data.into_data(),
             parents: Parents::Container,

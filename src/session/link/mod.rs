@@ -1,0 +1,384 @@
+//! One connection to one server: how far it has come, its buffers, and the requests that it has in flight.
+//!
+//! Everything here ends with the connection, so nothing of an old one can act on the next.
+
+mod internal;
+mod receive;
+mod splitter;
+mod timing;
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+pub(super) use self::{
+    internal::{EMPTY_RESTORE_SIZE, Internal, restore_size},
+    receive::{Body, Incoming, Reply},
+};
+use self::{receive::Receiver, timing::RoundTrip};
+use crate::{
+    transports::Endpoint,
+    wire::{self, ConnectRequest, Malformed, Writer, opcode, xid},
+};
+
+/// While this much is unwritten, calls stay in their queue, where they still count as not sent.
+const OUTPUT_BACKLOG: usize = 256 * 1024;
+const LONGEST_PING_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Opening(Step),
+    Open,
+    /// It ends once nothing is in flight. This server, if there is one, is tried first.
+    Leaving(Option<Endpoint>),
+    /// The request to close the session is out.
+    Closing,
+}
+
+/// The steps of opening a link, in order. Each begins when the one before has nothing in flight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    Handshake {
+        deadline: Instant,
+    },
+    /// The driver runs SASL and reads the configured credentials.
+    Login,
+    Credentials,
+    Probing,
+    /// The registry lists the watches, when it applies this batch of updates.
+    Listing {
+        batch: u64,
+    },
+    Restoring,
+}
+
+/// What a request in flight is for.
+#[derive(Debug, PartialEq)]
+pub(super) enum Purpose {
+    Internal(Internal),
+    /// One operation, for this many calls. There are more than one where reads are identical.
+    Single {
+        calls: usize,
+    },
+    /// A `multiRead` with so many results, for so many calls.
+    Reads {
+        results: usize,
+        calls: usize,
+    },
+    /// A `multi` that is made of this many calls.
+    Writes {
+        calls: usize,
+    },
+    /// Its calls were taken back, so nobody reads its reply.
+    Recalled,
+}
+
+impl Purpose {
+    pub fn calls(&self) -> usize {
+        match self {
+            Self::Single { calls } | Self::Reads { calls, .. } | Self::Writes { calls } => *calls,
+            Self::Internal(_) | Self::Recalled => 0,
+        }
+    }
+}
+
+/// When a request was sent, and how many were sent before it on its link.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Departure {
+    pub at: Instant,
+    pub number: u64,
+}
+
+/// A request in flight.
+#[derive(Debug)]
+pub(super) struct Sent {
+    xid: i32,
+    pub departure: Departure,
+    pub purpose: Purpose,
+    /// The opcode that it tries out, if the server may lack it. Nothing may follow such a request.
+    pub trial: Option<i32>,
+}
+
+pub(super) struct Link {
+    endpoint: Endpoint,
+    phase: Phase,
+    is_read_only: bool,
+    is_authenticated: bool,
+    output: Vec<u8>,
+    written: usize,
+    receiver: Receiver,
+    in_flight: VecDeque<Sent>,
+    requests_sent: u64,
+    last_sent: Instant,
+    /// When the latest bytes came, and the latest reply.
+    heard: Instant,
+    answered: Instant,
+    round_trip: RoundTrip,
+}
+
+impl Link {
+    /// A link that starts with `request`, and gives the server until `deadline` to answer it.
+    pub fn new(endpoint: Endpoint, request: &ConnectRequest<'_>, deadline: Instant, now: Instant) -> Self {
+        let mut output = Vec::new();
+        wire::frame(&mut output, |output| request.encode(&mut Writer::new(output)));
+        Self {
+            endpoint,
+            phase: Phase::Opening(Step::Handshake { deadline }),
+            is_read_only: false,
+            is_authenticated: false,
+            output,
+            written: 0,
+            receiver: Receiver::default(),
+            in_flight: VecDeque::new(),
+            requests_sent: 0,
+            last_sent: now,
+            heard: now,
+            answered: now,
+            round_trip: RoundTrip::default(),
+        }
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    pub fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    pub fn is_at(&self, step: Step) -> bool {
+        self.phase == Phase::Opening(step)
+    }
+
+    pub fn awaits_handshake(&self) -> bool {
+        matches!(self.phase, Phase::Opening(Step::Handshake { .. }))
+    }
+
+    /// Whether it serves calls, or did until it began to leave.
+    pub fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open | Phase::Leaving(_))
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
+    }
+
+    /// Whether SASL has authenticated it.
+    pub fn is_authenticated(&self) -> bool {
+        self.is_authenticated
+    }
+
+    pub fn enter(&mut self, phase: Phase) {
+        self.phase = phase;
+    }
+
+    /// The server has accepted the handshake. Returns when that was sent.
+    pub fn begin_login(&mut self, is_read_only: bool) -> Instant {
+        (self.phase, self.is_read_only) = (Phase::Opening(Step::Login), is_read_only);
+        self.last_sent
+    }
+
+    pub fn end_login(&mut self, is_authenticated: bool) {
+        (self.phase, self.is_authenticated) = (Phase::Opening(Step::Credentials), is_authenticated);
+    }
+
+    pub fn send(&mut self, request: Internal, now: Instant) {
+        let xid = self.write(request.opcode(), |output| request.encode(&mut Writer::new(output)));
+        let trial = if let Internal::Probe(opcode) = request { Some(opcode) } else { None };
+        self.expect(xid, Purpose::Internal(request), trial, now);
+    }
+
+    pub fn send_calls(
+        &mut self,
+        opcode: i32,
+        purpose: Purpose,
+        now: Instant,
+        body: impl FnOnce(&mut Vec<u8>),
+    ) {
+        let xid = self.write(opcode, body);
+        self.expect(xid, purpose, None, now);
+    }
+
+    /// Marks the request that was just sent on an idle link as one that travels alone, to try `opcode`.
+    pub fn mark_trial(&mut self, opcode: i32) {
+        self.in_flight.back_mut().into_iter().for_each(|sent| sent.trial = Some(opcode));
+    }
+
+    /// Sends a request on an idle link, as one that travels alone.
+    pub fn send_trial(&mut self, request: Internal, now: Instant) {
+        let opcode = request.opcode();
+        self.send(request, now);
+        self.mark_trial(opcode);
+    }
+
+    pub fn send_close(&mut self, now: Instant) {
+        self.phase = Phase::Closing;
+        self.send(Internal::CloseSession, now);
+    }
+
+    fn write(&mut self, opcode: i32, body: impl FnOnce(&mut Vec<u8>)) -> i32 {
+        let xid = match opcode {
+            opcode::PING => xid::PING,
+            opcode::AUTH => xid::AUTH,
+            opcode::SET_WATCHES | opcode::SET_WATCHES2 => xid::SET_WATCHES,
+            // Negative ones are reserved.
+            _ => (self.requests_sent % i32::MAX as u64) as i32 + 1,
+        };
+        wire::request(&mut self.output, xid, opcode, body);
+        xid
+    }
+
+    fn expect(&mut self, xid: i32, purpose: Purpose, trial: Option<i32>, now: Instant) {
+        let departure = Departure { at: now, number: self.requests_sent };
+        self.in_flight.push_back(Sent { xid, departure, purpose, trial });
+        self.requests_sent += 1;
+        self.last_sent = now;
+    }
+
+    /// Has the replies to all calls in flight passed over.
+    pub fn recall_calls(&mut self) {
+        let for_calls = self.in_flight.iter_mut().filter(|sent| sent.purpose.calls() > 0);
+        for_calls.for_each(|sent| sent.purpose = Purpose::Recalled);
+    }
+
+    /// The bytes to write next. Follow it with [`advance_output`](Self::advance_output).
+    pub fn output(&self) -> &[u8] {
+        &self.output[self.written..]
+    }
+
+    pub fn advance_output(&mut self, count: usize) {
+        self.written += count;
+        if self.written >= self.output.len() {
+            self.written = 0;
+            self.output.clear();
+            self.output.shrink_to(8 * OUTPUT_BACKLOG);
+        }
+    }
+
+    /// Reads the next thing from the start of `input`. Returns how much it used, which is 0 if more must come first.
+    #[inline]
+    pub fn receive<'a>(
+        &mut self,
+        input: &'a [u8],
+        reply_limit: usize,
+        now: Instant,
+    ) -> Result<(usize, Option<Incoming<'a>>), Malformed> {
+        self.heard = now;
+        let (used, incoming) = match self.awaits_handshake() {
+            true => Receiver::handshake(input)?,
+            false => self.receiver.next(input, &mut self.in_flight, reply_limit)?,
+        };
+        match &incoming {
+            // One sample for each read from the socket is enough.
+            Some(Incoming::Reply(reply)) if self.answered != now || self.round_trip.average().is_none() => {
+                self.round_trip.observe(now.saturating_duration_since(reply.sent.departure.at));
+                self.answered = now;
+            }
+            Some(Incoming::Handshake(_)) => self.answered = now,
+            _ => {}
+        }
+        Ok((used, incoming))
+    }
+
+    pub fn requests_sent(&self) -> u64 {
+        self.requests_sent
+    }
+
+    pub fn requests_in_flight(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    /// The opcode in flight on which a server that lacks it would have hung up.
+    pub fn risky_opcode(&self) -> Option<i32> {
+        let restores = |sent: &Sent| matches!(&sent.purpose, Purpose::Internal(request) if request.opcode() == opcode::SET_WATCHES2);
+        self.trial().or_else(|| self.in_flight.iter().any(restores).then_some(opcode::SET_WATCHES2))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_empty() && !self.receiver.is_splitting()
+    }
+
+    /// The opcode of the request in flight, if that travels alone.
+    pub fn trial(&self) -> Option<i32> {
+        self.in_flight.front()?.trial
+    }
+
+    /// Whether another call may be sent now.
+    pub fn takes_calls(&self) -> bool {
+        self.phase == Phase::Open && self.trial().is_none() && self.output.len() < OUTPUT_BACKLOG
+    }
+
+    pub fn heard(&self) -> Instant {
+        self.heard
+    }
+
+    pub fn round_trip(&self) -> RoundTrip {
+        self.round_trip
+    }
+
+    /// When the server has been silent for too long.
+    pub fn silence_deadline(&self, session_timeout: Duration, request_timeout: Duration) -> Instant {
+        match self.phase {
+            Phase::Opening(Step::Handshake { deadline }) => deadline,
+            // Bytes alone are not enough: a frame with a false length would swallow replies for ever.
+            _ => {
+                (self.heard + session_timeout * 2 / 3).min(self.answered + session_timeout + request_timeout)
+            }
+        }
+    }
+
+    pub fn describe_silence(&self, now: Instant) -> String {
+        match self.phase {
+            Phase::Opening(Step::Handshake { .. }) => "did not answer the handshake in time".into(),
+            Phase::Opening(Step::Login) => "the login did not finish in time".into(),
+            _ => format!("gave no reply for {:.1?}", now - self.answered),
+        }
+    }
+
+    pub fn ping_deadline(&self, session_timeout: Duration) -> Option<Instant> {
+        let may_ping = (self.is_open() || self.is_at(Step::Restoring)) && self.trial().is_none();
+        may_ping.then(|| self.last_sent + LONGEST_PING_INTERVAL.min(session_timeout / 3))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Reader;
+
+    pub fn open_link() -> Link {
+        let endpoint = Endpoint { host: "zk".into(), address: ([127, 0, 0, 1], 1).into() };
+        let request =
+            ConnectRequest { last_zxid: 0, timeout: Duration::ZERO, session: None, allow_read_only: false };
+        let mut link = Link::new(endpoint, &request, Instant::now(), Instant::now());
+        link.advance_output(link.output().len());
+        link.enter(Phase::Open);
+        link
+    }
+
+    fn reply(xid: i32, code: i32) -> Vec<u8> {
+        [&16_i32.to_be_bytes()[..], &xid.to_be_bytes(), &[0; 8], &code.to_be_bytes()].concat()
+    }
+
+    #[test]
+    fn xids_wrap_to_one() {
+        let mut link = open_link();
+        link.requests_sent = i32::MAX as u64 - 2;
+        (0..4).for_each(|_| link.send(Internal::HeartbeatSync, Instant::now()));
+        let mut output = Reader::new(link.output());
+        let xids = [(); 4].map(|()| Reader::new(output.buffer().unwrap().unwrap()).int().unwrap());
+        assert_eq!(xids, [i32::MAX - 1, i32::MAX, 1, 2]);
+    }
+
+    #[test]
+    fn only_a_refusal_may_come_out_of_turn() {
+        let (mut link, now) = (open_link(), Instant::now());
+        link.send_calls(opcode::MULTI, Purpose::Writes { calls: 5 }, now, |_| {});
+        link.send_calls(opcode::DELETE, Purpose::Single { calls: 1 }, now, |_| {});
+        assert!(link.receive(&reply(2, 0), 100, now).is_err());
+        let refusal = reply(2, -102);
+        let Ok((_, Some(Incoming::Reply(reply)))) = link.receive(&refusal, 100, now) else { panic!() };
+        assert_eq!((reply.calls_ahead, link.requests_in_flight()), (5, 1));
+    }
+}

@@ -1,0 +1,525 @@
+//! Takes each call from its queue to the wire, and from its reply to the outbox.
+
+mod barrier;
+mod in_flight;
+mod waiting;
+mod window;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use self::{barrier::Blocks, in_flight::InFlight, waiting::Waiting, window::Window};
+use super::{
+    batcher::{Batch, Batcher, Conditions, Fate, Member, Reason},
+    call::Call,
+    features::{Features, Support},
+    lifecycle::Reach,
+    link::{Body, Internal, Link, Purpose, Reply},
+    outbox::Outbox,
+    watches::Watches,
+};
+use crate::{
+    Config, Error, ErrorKind, EventKind, Outcome, Result, ServerVersion,
+    messages::{Counters, Credential, Effect, Role, Spec, split_write_results},
+    watcher_registry::Update,
+    wire::{Malformed, opcode},
+};
+
+/// A sweep looks at every call, so sweeps are kept this far apart for each call, and their cost stays bounded.
+const SWEEP_SPACING_PER_CALL: Duration = Duration::from_nanos(100);
+
+/// The other parts of the session that sending and answering calls involves.
+pub(super) struct Context<'a> {
+    pub link: &'a mut Link,
+    pub features: &'a Features,
+    pub watches: &'a mut Watches,
+    pub outbox: &'a mut Outbox,
+    pub now: Instant,
+}
+
+pub(super) struct Requests {
+    config: Arc<Config>,
+    waiting: Waiting,
+    batcher: Batcher,
+    /// The request that is being put together. It is empty between calls of [`Requests::send_next`].
+    batch: Batch,
+    in_flight: InFlight,
+    window: Window,
+    /// The number of the request whose results are coming in.
+    answering: u64,
+    /// A write on which the server hung up, and its error. The next link tells whether the server lacks its opcode.
+    suspect: Option<(Call, Error)>,
+    /// No later than the earliest deadline of a call.
+    next_sweep: Option<Instant>,
+    /// Those that `AddAuth` has added.
+    credentials: Vec<Credential>,
+    counters: Counters,
+}
+
+impl Requests {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self {
+            waiting: Waiting::default(),
+            batcher: Batcher::new(config.limits.request_size),
+            batch: Batch::default(),
+            in_flight: InFlight::default(),
+            window: Window::default(),
+            answering: 0,
+            suspect: None,
+            next_sweep: None,
+            credentials: Vec::new(),
+            counters: Counters::default(),
+            config,
+        }
+    }
+
+    #[inline]
+    pub fn submit(&mut self, mut call: Call, outbox: &mut Outbox, now: Instant) {
+        call.start_clock(now);
+        self.next_sweep = self.next_sweep.into_iter().chain(call.deadline()).min();
+        self.waiting.admit(call, outbox);
+    }
+
+    /// A write found no room, so those that were made after it may not be sent.
+    pub fn handle_overflow(&mut self, mut write: Call, outbox: &mut Outbox) {
+        write.scope().room.end_overflow();
+        self.waiting.raise_barrier(Blocks::Writes, outbox);
+        outbox.answer(&mut write);
+    }
+
+    /// The marker of the write barrier that is due to be posted; see [`barrier`].
+    pub fn take_marker(&mut self) -> Option<u64> {
+        self.waiting.take_marker()
+    }
+
+    pub fn handle_marker(&mut self, marker: u64) {
+        self.waiting.handle_marker(marker);
+    }
+
+    /// Sends the next request or two, if any may go. Returns false if nothing can be done until the server answers.
+    ///
+    /// `has_heartbeat` says that a heartbeat must be able to get through in time.
+    pub fn send_next(&mut self, cx: &mut Context<'_>, has_heartbeat: bool) -> bool {
+        let requests_in_flight = cx.link.requests_in_flight();
+        let can_merge_reads = self.config.merge_reads
+            && cx.features.support(cx.link.endpoint(), opcode::MULTI_READ, ServerVersion::V3_6)
+                == Support::Yes;
+        let is_unordered = |call: &mut Call| {
+            (call.is_groupable() && !cx.link.is_read_only())
+                || (call.scope().batched && call.is_mergeable() && can_merge_reads)
+        };
+        while let Some(call) = self.waiting.queue_mut().pop_front_if(is_unordered) {
+            self.batcher.push(call, cx.now);
+        }
+        let has_room = |requests: &Self, link: &Link| {
+            let load = window::load(link.requests_in_flight(), requests.in_flight.bytes());
+            link.takes_calls()
+                && link.requests_in_flight() < requests.config.limits.calls_in_flight
+                && (!has_heartbeat || requests.window.has_room(load))
+        };
+        if !has_room(self, cx.link) {
+            return false;
+        }
+        let distance = cx.link.round_trip().distance();
+        let conditions = Conditions { distance, requests_in_flight, can_merge_reads, now: cx.now };
+        // The batcher's calls go first, as they were made before those in the queue, and their number in flight is small.
+        if self.batcher.len() > 0 && !self.front_needs_idle_link(cx) {
+            self.batcher.take_unordered(&mut self.batch, conditions);
+            if self.send_batch(cx) && !has_room(self, cx.link) {
+                return false;
+            }
+        }
+        let sent_unordered = cx.link.requests_in_flight() > requests_in_flight;
+        self.send_front(cx, conditions) || sent_unordered
+    }
+
+    fn front_needs_idle_link(&self, cx: &Context<'_>) -> bool {
+        self.waiting.queue().front().map(Call::spec).is_some_and(|spec| {
+            spec.role == Role::Auth || matches!(support(spec, cx), Support::Untried | Support::Probe(_))
+        })
+    }
+
+    /// Returns false if the call at the front of the queue has to wait.
+    fn send_front(&mut self, cx: &mut Context<'_>, conditions: Conditions) -> bool {
+        let Some(call) = self.waiting.queue().front() else { return false };
+        let spec = call.spec();
+        if call.is_overdue(cx.now) {
+            if call.is_ordered_write() {
+                self.waiting.fail_overdue(&Error::not_sent(ErrorKind::RequestTimeout), cx.outbox, cx.now);
+                return true;
+            }
+            return self.refuse_front(ErrorKind::RequestTimeout, cx.outbox);
+        }
+        match (support(spec, cx), spec.role) {
+            (_, Role::Empty) => self.answer_empty(cx.outbox),
+            (Support::No, _) => self.refuse_front(ErrorKind::Unsupported { needs: spec.since }, cx.outbox),
+            // The server's own refusal could overtake the replies to earlier reads.
+            (_, Role::Write | Role::Sync) if cx.link.is_read_only() => {
+                self.refuse_front(ErrorKind::NotReadOnly, cx.outbox)
+            }
+            (Support::Probe(_) | Support::Untried, _) | (_, Role::Auth) if !cx.link.is_idle() => false,
+            (Support::Probe(opcode), _) => {
+                cx.link.send(Internal::Probe(opcode), cx.now);
+                true
+            }
+            // The reply to a credential overtakes others, and a refusal of it costs the link.
+            (Support::Untried, _) | (_, Role::Auth) => {
+                let is_sent = self.send_alone(cx);
+                cx.link.mark_trial(spec.feature);
+                is_sent
+            }
+            (_, Role::Mergeable) => {
+                self.batcher.take_ordered(self.waiting.queue_mut(), &mut self.batch, conditions);
+                self.send_batch(cx)
+            }
+            _ => self.send_alone(cx),
+        }
+    }
+
+    fn refuse_front(&mut self, kind: ErrorKind, outbox: &mut Outbox) -> bool {
+        if let Some(mut call) = self.waiting.queue_mut().pop_front() {
+            outbox.fail(&mut call, Error::not_sent(kind));
+        }
+        true
+    }
+
+    fn answer_empty(&mut self, outbox: &mut Outbox) -> bool {
+        if let Some(mut call) = self.waiting.queue_mut().pop_front() {
+            match call.decode(0, &[]) {
+                Ok(_) => outbox.answer(&mut call),
+                Err(error) => outbox.fail(&mut call, error),
+            }
+        }
+        true
+    }
+
+    fn send_alone(&mut self, cx: &mut Context<'_>) -> bool {
+        let may_go = |call: &mut Call| call.watched().is_none_or(|path| !cx.watches.is_undecided(path));
+        let Some(call) = self.waiting.queue_mut().pop_front_if(may_go) else { return false };
+        let watch = call.watched().and_then(|path| cx.watches.begin_call(path, call.spec().role));
+        let request = cx.link.requests_sent();
+        cx.link.send_calls(call.spec().opcode, Purpose::Single { calls: 1 }, cx.now, |output| {
+            call.encode(output, watch)
+        });
+        if call.is_write() {
+            self.batcher.handle_write(&call, request);
+        }
+        self.counters.calls_sent += 1;
+        self.in_flight.push(Member {
+            call,
+            reason: Reason::Plain,
+            is_duplicate: false,
+            next_duplicate: 0,
+            is_merged: false,
+        });
+        true
+    }
+
+    /// Returns false if the batch is empty.
+    fn send_batch(&mut self, cx: &mut Context<'_>) -> bool {
+        let Some((opcode, purpose)) = self.batch.request() else { return false };
+        let (request, calls) = (cx.link.requests_sent(), purpose.calls() as u64);
+        cx.link.send_calls(opcode, purpose, cx.now, |output| self.batch.encode(output));
+        self.counters.calls_sent += calls;
+        if !opcode::is_write(opcode) {
+            self.counters.reads_sent += calls;
+            self.counters.reads_merged += if calls > 1 { calls } else { 0 };
+            self.counters.merged_requests += u64::from(calls > 1);
+        }
+        for member in self.batch.drain() {
+            if member.call.is_write() {
+                self.batcher.handle_write(&member.call, request);
+            }
+            self.in_flight.push(member);
+        }
+        true
+    }
+
+    /// Handles the reply to a request that carries calls. Returns how far that request is known to have come.
+    #[inline]
+    pub fn handle_reply(
+        &mut self,
+        reply: &Reply<'_>,
+        cx: &mut Context<'_>,
+        timeout: Duration,
+    ) -> Result<Reach> {
+        let (departure, code) = (reply.sent.departure, reply.header.code);
+        let delay =
+            cx.now.saturating_duration_since(departure.at).saturating_sub(cx.link.round_trip().distance());
+        let load = window::load(cx.link.requests_in_flight() + 1, self.in_flight.bytes());
+        self.window.handle_reply(departure, delay, load, cx.link.requests_sent(), timeout);
+        self.answering = departure.number;
+        match reply.sent.purpose {
+            Purpose::Single { .. } => {
+                return self.complete(reply.calls_ahead, code, reply.body, reply.header.zxid, cx);
+            }
+            Purpose::Writes { calls } => return self.complete_writes(calls, code, reply.body.bytes(), cx),
+            Purpose::Reads { calls, .. } if code != 0 => self.repeat_reads(calls, code, cx),
+            _ => {}
+        }
+        Ok(Reach::Server)
+    }
+
+    /// Handles the next result of a merged reply. `opcode` is its type, unless it is a failure.
+    #[inline]
+    pub fn handle_result(
+        &mut self,
+        opcode: Option<i32>,
+        code: i32,
+        body: Body<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        if opcode.is_some() && opcode != self.in_flight.calls().next().map(|call| call.spec().opcode) {
+            return Err(Malformed("a merged result has the wrong type").into());
+        }
+        self.complete(0, code, body, 0, cx).map(drop)
+    }
+
+    /// Finishes the call in flight at `place`. A late reply is decoded too, since it may have set a watch.
+    #[inline]
+    fn complete(
+        &mut self,
+        place: usize,
+        code: i32,
+        body: Body<'_>,
+        zxid: i64,
+        cx: &mut Context<'_>,
+    ) -> Result<Reach> {
+        let effect = self.in_flight.decode(place, code, body, self.config.limits.reply_size)?;
+        let took_effect = effect.is_some();
+        match effect {
+            Some(Effect::Watch(watcher)) => cx.outbox.push(Update::Register(watcher)),
+            Some(Effect::Unwatch { path, kind }) => cx.outbox.push(Update::Remove { path, kind }),
+            Some(Effect::Authenticated(new)) if !self.credentials.contains(&new) => {
+                self.credentials.push(new)
+            }
+            Some(Effect::Authenticated(_)) | None => {}
+        }
+        let mut reach = Reach::Server;
+        while let Some((mut member, size)) = self.in_flight.take_decoded(place) {
+            let (spec, succeeded) = (member.call.spec(), member.call.has_succeeded());
+            self.batcher.handle_fate(&member, Fate::Answered { size, succeeded }, self.answering, cx.now);
+            if let Some(path) = member.call.watched() {
+                // The server has set the watch even if its reply was too large to read.
+                let is_in_doubt = matches!(body, Body::TooLarge(_));
+                cx.watches.end_call(path, spec.role, took_effect.then_some(zxid), is_in_doubt, cx.outbox);
+            }
+            reach = match spec.role {
+                Role::Write | Role::Sync if succeeded && spec.opcode == opcode::SYNC => Reach::Leader,
+                Role::Write | Role::Sync if succeeded => Reach::Quorum,
+                _ => Reach::Server,
+            };
+            cx.outbox.answer(&mut member.call);
+        }
+        Ok(reach)
+    }
+
+    /// A transaction that fails has applied nothing. The write that it blames may have failed only because of a
+    /// neighbour that is now rolled back, so that one goes again too, alone.
+    fn complete_writes(
+        &mut self,
+        count: usize,
+        code: i32,
+        body: &[u8],
+        cx: &mut Context<'_>,
+    ) -> Result<Reach> {
+        let refused = match code {
+            0 => match split_write_results(
+                body,
+                self.in_flight.calls().take(count).map(|call| call.spec().opcode),
+            )? {
+                Ok(results) => {
+                    results
+                        .into_iter()
+                        .try_for_each(|result| self.complete(0, 0, Body::Whole(result), 0, cx).map(drop))?;
+                    return Ok(Reach::Quorum);
+                }
+                Err(index) => index..index + 1,
+            },
+            _ if Error::from_code(code).outcome() == Outcome::Refused => 0..count,
+            _ => {
+                (0..count).try_for_each(|_| self.complete(0, code, Body::Whole(&[]), 0, cx).map(drop))?;
+                return Ok(Reach::Server);
+            }
+        };
+        for (index, mut member) in self.in_flight.take(0..count).into_iter().enumerate().rev() {
+            let was_refused = refused.contains(&index);
+            self.batcher.handle_fate(&member, Fate::Returned { was_refused }, self.answering, cx.now);
+            member.call.mark_unsent(was_refused);
+            match was_refused {
+                true => self.waiting.put_back([member.call].into_iter()),
+                false if member.call.deadline().is_some() => self.batcher.push_again(member.call),
+                false => {}
+            }
+        }
+        Ok(Reach::Server)
+    }
+
+    /// A merged request has failed as a whole, perhaps because of one node, so its reads go again alone.
+    fn repeat_reads(&mut self, count: usize, code: i32, cx: &mut Context<'_>) {
+        // A read that is repeated in order must not show more than the calls behind it, so those are repeated too.
+        let is_ordered = self.in_flight.calls().take(count).any(|call| !call.scope().batched);
+        let can_recall = self.in_flight.calls().all(|call| call.spec().role == Role::Mergeable);
+        let recalls = is_ordered && can_recall;
+        if recalls {
+            cx.link.recall_calls();
+        }
+        let mut again = Vec::new();
+        for (index, mut member) in
+            self.in_flight.take(0..if recalls { self.in_flight.len() } else { count }).into_iter().enumerate()
+        {
+            self.batcher.handle_fate(&member, Fate::Returned { was_refused: false }, self.answering, cx.now);
+            if can_recall || member.call.scope().batched {
+                member.call.mark_unsent(index < count);
+                again.push(member.call);
+            } else {
+                let why =
+                    "a request that it shared with other reads failed, and a later call has been sent since";
+                cx.outbox.fail(&mut member.call, Error::from_code(code).because(why));
+            }
+        }
+        self.waiting.put_back(again.into_iter());
+    }
+
+    pub fn handle_event(&mut self, kind: EventKind, path: &str) {
+        self.batcher.handle_event(kind, path);
+    }
+
+    /// The link has ended. A write is never sent again, and neither is an ordered read that would then see a later write.
+    pub fn cut_off(&mut self, error: &Error, cause: CutOff, outbox: &mut Outbox) {
+        let mut batcher = std::mem::replace(&mut self.batcher, Batcher::new(self.config.limits.request_size));
+        self.waiting.put_back(batcher.extract(|_| true).into_iter());
+        self.waiting.put_back(self.batch.drain().map(|member| member.call).collect::<Vec<_>>().into_iter());
+        self.window = Window::default();
+        let last_write = self.in_flight.calls().rposition(Call::is_write);
+        let has_hole = self.in_flight.calls().any(Call::is_ordered_write);
+        if has_hole {
+            self.waiting.raise_barrier(Blocks::Writes, outbox);
+        }
+        let mut again = Vec::new();
+        for (index, Member { mut call, is_merged, .. }) in
+            self.in_flight.take(0..self.in_flight.len()).into_iter().enumerate()
+        {
+            let is_repeatable = !call.is_write() && (call.scope().batched || Some(index) > last_write);
+            if is_repeatable && cause != CutOff::Final {
+                call.mark_unsent(is_merged);
+                again.push(call);
+            } else if cause == CutOff::OnTrial && self.suspect.is_none() {
+                self.suspect = Some((call, error.clone()));
+            } else {
+                outbox.fail(&mut call, error.clone());
+            }
+        }
+        self.waiting.put_back(again.into_iter());
+        if has_hole {
+            self.waiting.fail_writes(outbox);
+        }
+    }
+
+    /// The opcode of the write on which a server hung up, if it is not yet known why.
+    pub fn suspect(&self) -> Option<i32> {
+        self.suspect.as_ref().map(|(call, _)| call.spec().feature)
+    }
+
+    /// Fails that write: as unsupported, or else as cut off.
+    pub fn fail_suspect(&mut self, is_unsupported: bool, outbox: &mut Outbox) {
+        if let Some((mut call, lost)) = self.suspect.take() {
+            let unsupported = Error::not_sent(ErrorKind::Unsupported { needs: call.spec().since });
+            outbox.fail(&mut call, if is_unsupported { unsupported } else { lost });
+        }
+    }
+
+    /// The session has expired, so the calls that were meant for it fail, also those still in the mailbox.
+    pub fn expire(&mut self, error: &Error, outbox: &mut Outbox) {
+        self.waiting.raise_barrier(Blocks::Everything, outbox);
+        self.fail_waiting(error, outbox);
+    }
+
+    /// A panic may have lost a write, and the deadline of the next sweep.
+    pub fn recover(&mut self, outbox: &mut Outbox, now: Instant) {
+        self.waiting.fail_writes(outbox);
+        self.next_sweep = Some(now);
+    }
+
+    pub fn fail_waiting(&mut self, error: &Error, outbox: &mut Outbox) {
+        self.fail_suspect(false, outbox);
+        self.batcher.extract(|_| true).iter_mut().for_each(|call| outbox.fail(call, error.clone()));
+        self.waiting.fail(error, outbox, |_| true);
+    }
+
+    pub fn next_sweep(&self) -> Option<Instant> {
+        self.next_sweep
+    }
+
+    /// Fails the calls that are overdue with `error`.
+    pub fn sweep(&mut self, error: &Error, outbox: &mut Outbox, now: Instant) {
+        if self.suspect.as_ref().is_some_and(|(call, _)| call.is_overdue(now)) {
+            self.fail_suspect(false, outbox);
+        }
+        self.waiting.fail_overdue(error, outbox, now);
+        self.batcher
+            .extract(|call| call.is_overdue(now))
+            .iter_mut()
+            .for_each(|call| outbox.fail(call, error.clone()));
+        self.in_flight.fail_overdue(error, outbox, now);
+        let suspect = self.suspect.iter().map(|(call, _)| call);
+        let calls = self
+            .waiting
+            .queue()
+            .iter()
+            .chain(self.batcher.iter())
+            .chain(self.in_flight.calls())
+            .chain(suspect);
+        let spacing = SWEEP_SPACING_PER_CALL * u32::try_from(self.calls_waiting()).unwrap_or(u32::MAX);
+        self.next_sweep = calls.filter_map(Call::deadline).min().map(|earliest| earliest.max(now + spacing));
+    }
+
+    /// Gives back the memory that is no longer needed. It may be called at any time.
+    pub fn tidy(&mut self, now: Instant) {
+        self.waiting.tidy();
+        self.batcher.tidy(now);
+    }
+
+    pub fn calls_waiting(&self) -> usize {
+        self.waiting.queue().len() + self.batcher.len()
+    }
+
+    /// Whether every call has been sent for the last time.
+    pub fn is_flushed(&self) -> bool {
+        self.calls_waiting() == 0 && !self.batcher.has_writes_in_flight()
+    }
+
+    pub fn next_opcode(&self) -> Option<i32> {
+        self.waiting.queue().front().map(|call| call.spec().opcode)
+    }
+
+    pub fn credentials(&self) -> &[Credential] {
+        &self.credentials
+    }
+
+    /// The counters that concern calls.
+    pub fn counters(&self) -> Counters {
+        Counters {
+            calls_waiting: self.calls_waiting(),
+            calls_in_flight: self.in_flight.len(),
+            ..self.counters
+        }
+    }
+}
+
+/// How a link has ended, as far as it matters to its calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CutOff {
+    Lost,
+    /// The server's bytes made no sense, or the client stops. Nothing is sent again.
+    Final,
+    /// The server hung up on the first use of an opcode.
+    OnTrial,
+}
+
+#[inline]
+fn support(spec: Spec, cx: &Context<'_>) -> Support {
+    cx.features.support(cx.link.endpoint(), spec.feature, spec.since)
+}
