@@ -38,6 +38,7 @@ pub enum Error {
         source: io::Error,
     },
     /// A certificate could not be made.
+    #[cfg(feature = "real-servers")]
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
 }

@@ -94,7 +94,7 @@ impl RunningModel {
         for feature in &model.refusals()[std::mem::replace(refusals_printed, model.refusals().len())..] {
             eprintln!("{}", super::lacks(feature));
         }
-        let next = model.next_deadline().map(|deadline| self.started + deadline);
+        let next = model.next_deadline().and_then(|deadline| self.started.checked_add(deadline));
         self.deadline.send_if_modified(|deadline| std::mem::replace(deadline, next) != next);
         drop(state);
         ready.into_iter().for_each(|(_, waker)| waker.wake());

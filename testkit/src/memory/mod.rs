@@ -27,7 +27,7 @@ use self::{
 use crate::model::{Code, Machine, Model, Settings};
 
 fn lacks(feature: &str) -> String {
-    format!("the in-memory ZooKeeper has no {feature}; use the test kit's `Server` or `Ensemble`")
+    format!("the in-memory ZooKeeper has no {feature}")
 }
 
 /// The machine of a client that a [`MemoryServer`] started, kept as an extension of that client.
@@ -121,8 +121,16 @@ impl MemoryServer {
     ///
     /// Under a paused clock, start it with [`ClientBuilder::start_local`].
     pub fn builder(&self, machine: Machine, mut config: Config) -> actix_zookeeper::Result<ClientBuilder> {
+        let refuse = |feature: &str| {
+            Err(Error::new(ErrorKind::InvalidConfig, Outcome::NotSent).because(lacks(feature)))
+        };
         if let Some(feature) = config.tls.as_ref().map(|_| "TLS").or(config.sasl.as_ref().map(|_| "SASL")) {
-            return Err(Error::new(ErrorKind::InvalidConfig, Outcome::NotSent).because(lacks(feature)));
+            return refuse(feature);
+        }
+        let members = self.with(|model| model.members());
+        let mut named = config.servers.hosts.iter().filter_map(|host| pipe::member(&host.name));
+        if let Some(member) = named.find(|member| usize::from(*member) >= members) {
+            return refuse(&format!("member {member}"));
         }
         if !config.servers.hosts.iter().all(|host| pipe::member(&host.name).is_some()) {
             config.servers.hosts = self.config().servers.hosts;
@@ -152,7 +160,12 @@ impl MemoryServer {
         self.model.with(action)
     }
 
-    /// Ends a session now. Its client loses the connection, and hears of the expiry when it reconnects.
+    /// Ends a client's session now. The client loses its connection, and hears of the expiry when it reconnects.
+    pub fn expire(&self, client: &Client) -> Result<(), Code> {
+        self.expire_session(client.status().session_id.ok_or(Code::SessionExpired)?)
+    }
+
+    /// Ends the session with this id now, whichever client has it.
     pub fn expire_session(&self, session: i64) -> Result<(), Code> {
         self.with(|model| model.expire_session(session))
     }

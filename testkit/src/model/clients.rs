@@ -195,12 +195,10 @@ impl Clients {
             // A leader drops the requests of a session that it is closing.
             _ if !duty.touch(session, time) => return Some(()),
             _ => {
-                let refused = |code| Request::Local(Local::Refused(code));
-                let mut request =
-                    Request::decode(opcode, input, connection.release()).unwrap_or_else(refused);
+                let mut request = Request::decode(opcode, input, connection.release());
                 if let Some(feature) = request.unsupported() {
                     cx.journal.refused(feature);
-                    request = refused(Code::Unimplemented);
+                    request = Request::Local(Local::Refused(Code::Unimplemented));
                 }
                 self.queue.push_back(Waiting {
                     connection: id,
@@ -224,9 +222,8 @@ impl Clients {
         {
             any = true;
             self.busy_until = cx.now() + self.service_time.per_request;
-            match self.queued.remove(&waiting.connection) {
-                Some(count @ 2..) => _ = self.queued.insert(waiting.connection, count - 1),
-                _ => {}
+            if let Some(count @ 2..) = self.queued.remove(&waiting.connection) {
+                self.queued.insert(waiting.connection, count - 1);
             }
             self.start(waiting, tree, duty, cx);
         }
@@ -257,7 +254,7 @@ impl Clients {
                         *id != origin && !other.is_closed() && other.watches().check(kind, &path).is_ok()
                     }) =>
             {
-                Pending::Local(Local::Ping, identity)
+                Pending::Local(Local::Empty, identity)
             }
             (Request::Local(local), _) => Pending::Local(local, identity),
         };

@@ -111,14 +111,10 @@ impl Leader {
         self.followers.len() >= cx.settings.quorum()
     }
 
-    /// Takes on a follower that has copied the committed tree, and sends it the open proposals.
-    pub fn admit(&mut self, follower: usize, cx: &mut Context) {
-        self.followers.insert(follower, cx.now());
-        for proposal in &mut self.proposals {
-            proposal.syncs.retain(|(member, _)| *member != follower);
-            let message = ToFollower::Propose(proposal.transaction.clone());
-            cx.network.post(self.id, follower, Message::ToFollower(message));
-        }
+    /// Takes on a follower that has copied the committed tree, and returns the open proposals for it to log.
+    pub fn admit(&mut self, follower: usize, now: Duration) -> Vec<Arc<Transaction>> {
+        self.followers.insert(follower, now);
+        self.proposals.iter().map(|proposal| proposal.transaction.clone()).collect()
     }
 
     pub fn step_down(self, cx: &mut Context) {
@@ -167,6 +163,7 @@ impl Leader {
                     (Write::Multi(operations), Err(code @ Code::SessionExpired)) => {
                         (Vec::new(), Ok(failed_multi(operations.len(), 0, code)))
                     }
+                    (Write::Malformed, _) => (Vec::new(), Err(Code::MarshallingError)),
                     (_, Err(code)) => (Vec::new(), Err(code)),
                 };
                 self.propose(outcome, None, Some(origin), cx);

@@ -155,6 +155,10 @@ impl Member {
         }
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.paused
+    }
+
     pub fn is_ready_to_vote(&self, now: Duration) -> bool {
         !self.paused && matches!(self.duty, Duty::Looking { until } if until <= now)
     }
@@ -187,9 +191,9 @@ impl Member {
         self.log.clear();
         self.duty = Duty::Following { leader: leader.id, heard: cx.now(), touched: BTreeMap::new() };
         cx.network.reconnect(self.id, leader.id);
-        if let Some(leader) = leader.running_leader() {
-            leader.admit(self.id, cx);
-        }
+        // They come with the tree, since the leader may already have counted this member's acknowledgement.
+        let open = leader.running_leader().map(|leader| leader.admit(self.id, cx.now()));
+        open.into_iter().flatten().for_each(|transaction| self.obey(ToFollower::Propose(transaction), cx));
     }
 
     fn leave(&mut self, next: Duty, cx: &mut Context) {
@@ -233,7 +237,7 @@ impl Member {
         if self.paused {
             return false;
         }
-        let mut any = self.collect(cx);
+        let collected = self.collect(cx);
         let goes_on = match &mut self.duty {
             Duty::Leading(leader) => leader.run_timers(cx),
             Duty::Following { heard, .. } => cx.now() < *heard + cx.settings.sync_timeout(),
@@ -242,8 +246,7 @@ impl Member {
         if !goes_on {
             self.look_for_leader(cx);
         }
-        any |= !goes_on | self.collect(cx) | self.clients.serve(&self.tree, &mut self.duty, cx);
-        any
+        collected | !goes_on | self.collect(cx) | self.clients.serve(&self.tree, &mut self.duty, cx)
     }
 
     fn collect(&mut self, cx: &mut Context) -> bool {

@@ -279,7 +279,8 @@ impl Model {
     pub fn depose_leader(&mut self) -> Option<usize> {
         let leader = self.leader()?;
         self.isolate(Machine::Member(leader));
-        for member in self.members.iter_mut().filter(|member| member.role() == Role::Follower(leader)) {
+        let notices = |member: &&mut Member| member.role() == Role::Follower(leader) && !member.is_paused();
+        for member in self.members.iter_mut().filter(notices) {
             member.look_for_leader(&mut self.cx);
         }
         self.settle();

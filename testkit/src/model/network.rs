@@ -39,7 +39,7 @@ impl<T> Lane<T> {
     }
 
     fn push(&mut self, sent: Duration, item: T) {
-        self.items.push_back((sent + self.route.delay, item));
+        self.items.push_back((sent.saturating_add(self.route.delay), item));
     }
 
     fn arrival(&self) -> Option<Duration> {

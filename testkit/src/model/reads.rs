@@ -32,7 +32,7 @@ impl Reading<'_> {
     pub fn answer(mut self, request: &Local, effects: &mut Effects) -> Answer {
         let mut out = Writer::default();
         match request {
-            Local::Ping => {}
+            Local::Empty => {}
             Local::Refused(code) => return Err(*code),
             Local::Sync(path) => _ = out.string(path),
             Local::Read(read) => self.read(read, &mut out, effects)?,

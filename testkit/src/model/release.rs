@@ -2,9 +2,6 @@
 
 use crate::{Version, opcode::*};
 
-/// `check`, which belongs inside a multi.
-pub(super) const CHECK: i32 = 13;
-
 #[derive(Clone, Copy)]
 pub(super) struct Release(pub Version);
 
@@ -34,6 +31,14 @@ impl Release {
 
     /// Before, a connection has one mode of watch for each path, and the last one set wins.
     pub fn has_independent_watch_modes(self) -> bool {
+        self.since(9, 0)
+    }
+
+    pub fn malformed_write_uses_zxid(self) -> bool {
+        !self.since(9, 0)
+    }
+
+    pub fn multi_refuses_unknown_flags_whole(self) -> bool {
         self.since(9, 0)
     }
 

@@ -2,12 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    AclEntry, Code,
-    jute::Reader,
-    release::{CHECK, Release},
-    watches::WatchMode,
-};
+use super::{AclEntry, Code, jute::Reader, release::Release, watches::WatchMode};
 use crate::opcode::*;
 
 pub(super) struct ConnectRequest {
@@ -41,7 +36,8 @@ pub(super) enum Request {
 }
 
 pub(super) enum Local {
-    Ping,
+    /// A ping, or any other request that succeeds with an empty reply.
+    Empty,
     Read(Read),
     MultiRead(Vec<Read>),
     GetEphemerals(String),
@@ -73,6 +69,8 @@ pub(super) enum Write {
     One(Operation),
     Multi(Vec<Operation>),
     CloseSession,
+    /// It fails, and uses up a zxid like any failed write.
+    Malformed,
 }
 
 pub(super) enum Operation {
@@ -94,23 +92,34 @@ pub(super) struct Create {
 }
 
 impl Request {
-    pub fn decode(opcode: i32, input: &mut Reader<'_>, release: Release) -> Result<Self, Code> {
-        Ok(match opcode {
-            CREATE | CREATE2 | CREATE_CONTAINER | CREATE_TTL | DELETE | SET_DATA | SET_ACL => {
-                Self::Write(Write::One(Operation::decode(opcode, input)?))
+    pub fn decode(opcode: i32, input: &mut Reader<'_>, release: Release) -> Self {
+        let write = |write: Result<Write, Code>| match write {
+            Err(_) if opcode == MULTI || release.malformed_write_uses_zxid() => {
+                Ok(Self::Write(Write::Malformed))
             }
-            MULTI => Self::Write(Write::Multi(multi(input, |opcode, input| {
-                Operation::decode_in_multi(opcode, input, release)
-            })?)),
-            CLOSE_SESSION => Self::Write(Write::CloseSession),
-            SYNC => Self::Sync(input.string()?),
-            _ => Self::Local(Local::decode(opcode, input)?),
-        })
+            write => write.map(Self::Write),
+        };
+        let request = match opcode {
+            CREATE | CREATE2 | CREATE_CONTAINER | CREATE_TTL | DELETE | SET_DATA | SET_ACL => {
+                write(Operation::decode(opcode, input).map(Write::One))
+            }
+            MULTI => write(
+                multi(input, |opcode, input| Operation::decode_in_multi(opcode, input, release))
+                    .map(Write::Multi),
+            ),
+            CLOSE_SESSION => Ok(Self::Write(Write::CloseSession)),
+            SYNC => input.string().map(Self::Sync),
+            _ => Local::decode(opcode, input).map(Self::Local),
+        };
+        request.unwrap_or_else(|code| Self::Local(Local::Refused(code)))
     }
 
     /// What the request needs, if the in-memory server lacks it.
     pub fn unsupported(&self) -> Option<&'static str> {
-        let sets_quota = |operation: &Operation| matches!(operation, Operation::Create(create) if create.path.starts_with("/zookeeper/quota/"));
+        let sets_quota = |operation: &Operation| match operation {
+            Operation::Create(create) => create.path.starts_with("/zookeeper/quota/"),
+            _ => false,
+        };
         match self {
             Self::Write(Write::One(operation)) if sets_quota(operation) => Some("quotas"),
             Self::Write(Write::Multi(operations)) if operations.iter().any(sets_quota) => Some("quotas"),
@@ -123,7 +132,7 @@ impl Request {
 impl Local {
     fn decode(opcode: i32, input: &mut Reader<'_>) -> Result<Self, Code> {
         Ok(match opcode {
-            PING => Self::Ping,
+            PING => Self::Empty,
             EXISTS | GET_DATA | GET_CHILDREN | GET_CHILDREN2 => {
                 Self::Read(Read { opcode, path: input.string()?, watch: input.bool()? })
             }
@@ -188,11 +197,20 @@ impl Operation {
             Self::Create(create) => {
                 let opcode = match create.flags {
                     4 => CREATE_CONTAINER,
-                    5 | 6 => CREATE_TTL,
-                    _ if opcode == CREATE2 && release.multi_answers_create2_with_stat() => CREATE2,
+                    5 | 6 if opcode == CREATE_TTL => CREATE_TTL,
+                    5 | 6 => return Err(Code::MarshallingError),
+                    ..0 | 7.. if opcode != CREATE_TTL && release.multi_refuses_unknown_flags_whole() => {
+                        return Err(Code::MarshallingError);
+                    }
+                    _ if matches!(opcode, CREATE2 | CREATE_CONTAINER)
+                        && release.multi_answers_create2_with_stat() =>
+                    {
+                        CREATE2
+                    }
                     _ => CREATE,
                 };
-                Ok(Self::Create(Create { opcode, ..create }))
+                let ttl_millis = create.ttl_millis.filter(|_| opcode == CREATE_TTL);
+                Ok(Self::Create(Create { opcode, ttl_millis, ..create }))
             }
             other => Ok(other),
         }

@@ -224,7 +224,7 @@ impl Tree {
     pub(super) fn count_descendants(&self, path: &str) -> usize {
         let prefix = format!("{}/", path.trim_end_matches('/'));
         let below = self.nodes.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
-        below.filter(|(path, _)| *path != "/").count()
+        below.filter(|(found, _)| *found != path).count()
     }
 
     /// The containers and TTL nodes.

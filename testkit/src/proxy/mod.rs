@@ -3,7 +3,6 @@ mod frame;
 mod hooks;
 mod link;
 mod listener;
-pub mod opcode;
 
 use std::fmt;
 use std::net::{SocketAddr, TcpStream};

@@ -2,7 +2,6 @@ mod builder;
 mod installation;
 mod sasl;
 mod tls;
-mod version;
 
 use std::ffi::OsString;
 use std::fs;
@@ -14,12 +13,11 @@ use std::time::Duration;
 
 pub use builder::ServerBuilder;
 pub use tls::{ClientAuth, Tls, TlsProtocol};
-pub use version::Version;
 
 use crate::error::IoContext;
 use crate::sandbox::Sandbox;
 use crate::wait::{PATIENCE, probe_timeout};
-use crate::{Error, Port, Result};
+use crate::{Error, Port, Result, Version};
 
 /// How long a server may take to say what part it plays.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(10);

@@ -18,7 +18,8 @@ impl Version {
     }
 
     /// Reads an answer to `srvr`.
-    pub(super) fn from_status(status: &str) -> Option<Self> {
+    #[cfg(feature = "real-servers")]
+    pub(crate) fn from_status(status: &str) -> Option<Self> {
         let text = status.strip_prefix("Zookeeper version: ")?;
         let mut numbers = text.split(['.', '-', ',']).map(|number| number.parse().ok());
         Some(Self::new(numbers.next()??, numbers.next()??, numbers.next()??))

@@ -1,4 +1,4 @@
-//! The opcodes of ZooKeeper's requests, to compare with a [`Frame`](crate::Frame)'s.
+//! The opcodes of ZooKeeper's requests.
 
 /// `create`.
 pub const CREATE: i32 = 1;
@@ -22,6 +22,8 @@ pub const SYNC: i32 = 9;
 pub const PING: i32 = 11;
 /// `getChildren2`.
 pub const GET_CHILDREN2: i32 = 12;
+/// `check`, which belongs inside a multi.
+pub const CHECK: i32 = 13;
 /// `multi`.
 pub const MULTI: i32 = 14;
 /// `create2`.
