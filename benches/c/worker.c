@@ -1,4 +1,4 @@
-/* Runs the commands of docs/performance.md with Apache's multi-threaded C client. */
+/* Runs the commands of README.md with Apache's multi-threaded C client. */
 
 #define THREADED
 #include <semaphore.h>
@@ -29,7 +29,7 @@ static struct {
     char (*paths)[MAX_PATH], (*written)[MAX_PATH];
     char *value;
     int count, size, outstanding;
-    long done, timed, latencies[MAX_LATENCIES];
+    long done, span, timed, latencies[MAX_LATENCIES];
     atomic_bool running;
     sem_t finished;
 } job;
@@ -116,14 +116,17 @@ static long repeat(const char *name, char **words, long millis) {
     job.done = job.timed = 0;
     job.running = true;
     struct caller *callers = calloc(job.outstanding, sizeof *callers);
+    long start = nanoseconds();
     for (int number = 0; number < job.outstanding; number++) {
         callers[number] = (struct caller){.index = number % job.count, .turn = number, .seed = number * 2654435761u};
         send_call(&callers[number]);
     }
-    usleep(millis * 1000);
+    long left = millis * 1000 - (nanoseconds() - start) / 1000;
+    usleep(left > 0 ? left : 0);
     job.running = false;
     for (int number = 0; number < job.outstanding; number++)
         sem_wait(&job.finished);
+    job.span = nanoseconds() - start;
     if (mixes)
         free(job.written);
     free(job.paths);
@@ -164,6 +167,8 @@ static long run(char **words) {
         return repeat("get-watch", words + 1, 0);
     if (strcmp(words[0], "p99") == 0)
         return p99();
+    if (strcmp(words[0], "span") == 0)
+        return job.span;
     if (strcmp(words[0], "connect") == 0) {
         if (!(zk = zookeeper_init(words[1], ignore_event, SESSION_TIMEOUT_MS, NULL, NULL, 0)))
             failure = "zookeeper_init failed";

@@ -7,6 +7,7 @@ import java.util.concurrent.CountDownLatch;
 import org.apache.zookeeper.AddWatchMode;
 import org.apache.zookeeper.AsyncCallback;
 import org.apache.zookeeper.CreateMode;
+import org.apache.zookeeper.KeeperException.Code;
 import org.apache.zookeeper.Op;
 import org.apache.zookeeper.OpResult;
 import org.apache.zookeeper.Watcher;
@@ -23,6 +24,8 @@ final class Pipeline {
 
     /** In nanoseconds. Like `done`, it is written by the client's one event thread. */
     final List<Long> latencies = new ArrayList<>();
+    /** The nanoseconds from the first call to the last reply. */
+    long span;
 
     private final ZooKeeper zk;
     private final String call;
@@ -64,6 +67,7 @@ final class Pipeline {
 
     long run(long millis) throws InterruptedException {
         isOnce = millis == 0;
+        long start = System.nanoTime();
         long end = System.currentTimeMillis() + millis;
         for (int number = 0; number < outstanding; number++) {
             new Caller(number).send();
@@ -71,6 +75,7 @@ final class Pipeline {
         Thread.sleep(Math.max(0, end - System.currentTimeMillis()));
         running = false;
         finished.await();
+        span = System.nanoTime() - start;
         if (failure != null) {
             throw new IllegalStateException(failure);
         }
@@ -90,11 +95,14 @@ final class Pipeline {
         }
 
         private String draw() {
-            if (percentRead == 0) {
-                return call;
-            }
             seed = seed * 1_103_515_245 + 12_345;
-            return (seed >>> 16) % 100 < percentRead ? "get" : "set";
+            if (percentRead > 0) {
+                return (seed >>> 16) % 100 < percentRead ? "get" : "set";
+            }
+            if (call.equals("set-some-refused")) {
+                return (seed >>> 16) % 500 == 0 ? "set-refused" : "set";
+            }
+            return call;
         }
 
         void send() {
@@ -104,6 +112,7 @@ final class Pipeline {
                 case "get" -> zk.getData(path, null, this, null);
                 case "get-watch" -> zk.getData(path, WATCHER, this, null);
                 case "set" -> zk.setData(written[index], value, -1, this, null);
+                case "set-refused" -> zk.setData(path, value, Integer.MAX_VALUE, (code, p, c, stat) -> end(code == Code.BADVERSION.intValue()), null);
                 case "exists" -> zk.exists(path, null, this, null);
                 case "exists-watch" -> zk.exists(path, WATCHER, this, null);
                 case "children" -> zk.getChildren(path, null, (code, p, c, names) -> end(code == 0 && names.size() == CHILDREN), null);

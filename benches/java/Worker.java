@@ -5,6 +5,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.Semaphore;
 import javax.security.auth.login.AppConfigurationEntry;
 import javax.security.auth.login.Configuration;
@@ -14,7 +15,7 @@ import org.apache.zookeeper.Watcher;
 import org.apache.zookeeper.ZooKeeper;
 import org.apache.zookeeper.client.ZKClientConfig;
 
-/** Runs the commands of docs/performance.md with Apache's Java client. */
+/** Runs the commands of README.md with Apache's Java client. */
 public final class Worker {
     private static final int SESSION_TIMEOUT_MS = 30_000;
 
@@ -23,6 +24,7 @@ public final class Worker {
     private ZooKeeper zk;
     private volatile String failure;
     private List<Long> latencies;
+    private long span;
 
     public static void main(String[] arguments) throws Exception {
         Worker worker = new Worker();
@@ -55,7 +57,7 @@ public final class Worker {
                 latencies.sort(null);
                 return latencies.get(latencies.size() * 99 / 100);
             case "span":
-                return recipes.span;
+                return span;
             case "events":
                 return events(words[1], Integer.parseInt(words[2]), Long.parseLong(words[3]));
             case "sessions":
@@ -63,10 +65,12 @@ public final class Worker {
                 return 0;
             case "recipe":
                 latencies = recipes.latencies;
-                return recipes.contend(words[1], words[2], Long.parseLong(words[3]));
+                long turns = recipes.contend(words[1], words[2], Long.parseLong(words[3]));
+                span = recipes.span;
+                return turns;
             case "close":
                 recipes.close();
-                zk.close();
+                close(zk);
                 return 0;
             default:
                 throw new IllegalArgumentException("unknown command " + words[0]);
@@ -77,7 +81,20 @@ public final class Worker {
         Pipeline pipeline = new Pipeline(
                 zk, call, words[0], Integer.parseInt(words[1]), Integer.parseInt(words[2]), Integer.parseInt(words[3]));
         latencies = pipeline.latencies;
-        return pipeline.run(millis);
+        long done = pipeline.run(millis);
+        span = pipeline.span;
+        return done;
+    }
+
+    /** Returns once the session has ended, and not after the tenth of a second that the client then sleeps. */
+    private static void close(ZooKeeper zk) throws InterruptedException {
+        new Thread(new FutureTask<Void>(() -> {
+            zk.close();
+            return null;
+        })).start();
+        while (zk.getState().isAlive()) {
+            Thread.sleep(1);
+        }
     }
 
     private void connect(String[] words) throws Exception {

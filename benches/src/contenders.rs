@@ -2,76 +2,55 @@
 
 use std::env::{current_exe, var};
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use self::Feature::*;
-use crate::clients::ours::{Address, CallersArbiter, Handle, Ours, Unmerged};
+use crate::clients::ours::{Address, Handle};
 use crate::clients::tokio_zookeeper::TokioZookeeper;
 use crate::clients::zookeeper_async::ZookeeperAsync;
 use crate::clients::zookeeper_client::ZookeeperClient;
 use crate::worker::{Client, Runtime, serve, word};
 
 pub const CONTENDERS: &[Contender] = &[
-    Contender { name: "handle", role: Role::Named, program: on_tokio::<Ours<Handle>>() },
-    Contender { name: "address", role: Role::Named, program: on_tokio::<Ours<Address>>() },
-    Contender {
-        name: "arbiter",
-        role: Role::Named,
-        program: Program::Rust(serve::<Ours<CallersArbiter>>, &[Runtime::Actix]),
-    },
-    Contender { name: "unmerged", role: Role::Named, program: on_tokio::<Ours<Unmerged>>() },
-    Contender { name: "batched-by-hand", role: Role::Named, program: on_tokio::<ZookeeperClient<32>>() },
-    Contender {
-        name: "zookeeper-client",
-        // A restore that takes several requests makes it reconnect until its session expires.
-        role: Role::Peer(&[Failover, Locks, PersistentWatches, Security, Walk]),
-        program: on_tokio::<ZookeeperClient<1>>(),
-    },
-    Contender { name: "zookeeper-async", role: Role::Peer(&[]), program: on_tokio::<ZookeeperAsync>() },
-    Contender { name: "tokio-zookeeper", role: Role::Peer(&[]), program: on_tokio::<TokioZookeeper>() },
-    Contender {
-        name: "java",
-        role: Role::Peer(&[Failover, Locks, PersistentWatches, Security, TreeRecipes, Walk, WatchRestore]),
-        program: Program::Java,
-    },
-    Contender { name: "c", role: Role::Peer(&[Failover, WatchRestore]), program: Program::C },
+    ours("handle", on_tokio::<Handle>(), &[]),
+    ours("address", on_tokio::<Address>(), &[]),
+    ours("arbiter", Program::Rust(serve::<Handle>, &[Runtime::Actix]), &["arbiter=caller"]),
+    ours("unmerged", on_tokio::<Handle>(), &["merge=off"]),
+    ours("zkctl", Program::Tool, &[]),
+    // It makes no ordinary calls, so it sets no bar.
+    Contender { is_peer: false, ..peer("batched-by-hand", on_tokio::<ZookeeperClient<32>>()) },
+    // The first peer, so that its warm-up also readies the server for the others.
+    peer("java", Program::Java),
+    peer("zookeeper-client", on_tokio::<ZookeeperClient<1>>()),
+    peer("tokio-zookeeper", on_tokio::<TokioZookeeper>()),
+    peer("c", Program::C),
+    peer("zookeeper-async", on_tokio::<ZookeeperAsync>()),
+    peer("zkCli.sh", Program::Tool),
 ];
 
 pub struct Contender {
     pub name: &'static str,
-    pub role: Role,
+    /// Ratios are against the best of the peers.
+    pub is_peer: bool,
     pub program: Program,
-}
-
-pub enum Role {
-    /// Runs in every row that needs nothing beyond these features, and sets the bar there.
-    Peer(&'static [Feature]),
-    /// Runs in the rows that name it.
-    Named,
-}
-
-/// What only some peers can do.
-#[derive(PartialEq)]
-pub enum Feature {
-    Failover,
-    /// For Java, through Curator.
-    Locks,
-    PersistentWatches,
-    /// TLS and DIGEST-MD5.
-    Security,
-    /// A cache and a recursive delete.
-    TreeRecipes,
-    /// Some way to read a whole subtree.
-    Walk,
-    WatchRestore,
+    /// Added to each `connect` and `sessions`.
+    options: &'static [&'static str],
 }
 
 pub enum Program {
     Rust(fn(Runtime) -> Result<()>, &'static [Runtime]),
     Java,
     C,
+    /// A command-line tool, which is started anew for each measurement.
+    Tool,
+}
+
+const fn ours(name: &'static str, program: Program, options: &'static [&'static str]) -> Contender {
+    Contender { name, is_peer: false, program, options }
+}
+
+const fn peer(name: &'static str, program: Program) -> Contender {
+    Contender { name, is_peer: true, program, options: &[] }
 }
 
 const fn on_tokio<C: Client>() -> Program {
@@ -93,19 +72,13 @@ pub struct Variant {
 }
 
 impl Contender {
-    pub fn variants(&'static self) -> Vec<Variant> {
+    /// `runtime` narrows the choice of a contender that has one.
+    pub fn variants(&'static self, runtime: Option<Runtime>) -> Vec<Variant> {
         let variant = |runtime| Variant { contender: self, runtime };
         match self.program {
-            Program::Rust(_, runtimes) => runtimes.iter().copied().map(Some).map(variant).collect(),
-            Program::Java | Program::C => vec![variant(None)],
-        }
-    }
-
-    /// How much unmeasured work it is given in each row, beyond one turn.
-    pub fn warm_up(&self) -> Duration {
-        match self.program {
-            Program::Java => Duration::from_millis(1500),
-            Program::Rust(..) | Program::C => Duration::ZERO,
+            Program::Rust(_, all) if runtime.is_some_and(|it| all.contains(&it)) => vec![variant(runtime)],
+            Program::Rust(_, all) => all.iter().copied().map(Some).map(variant).collect(),
+            Program::Java | Program::C | Program::Tool => vec![variant(None)],
         }
     }
 
@@ -116,29 +89,35 @@ impl Contender {
 }
 
 impl Variant {
+    pub fn name(&self) -> &'static str {
+        self.contender.name
+    }
+
     pub fn label(&self) -> String {
-        match self.runtime_name() {
-            Some(runtime) => format!("{} ({runtime})", self.contender.name),
-            None => self.contender.name.to_owned(),
+        match self.runtime {
+            Some(runtime) => format!("{} ({})", self.name(), word(runtime)),
+            None => self.name().to_owned(),
         }
     }
 
-    fn runtime_name(&self) -> Option<String> {
-        self.runtime.map(word)
+    /// A command that starts sessions, with this contender's options after the given words.
+    pub fn connecting(&self, words: &[&str]) -> String {
+        [words, self.contender.options].concat().join("\t")
     }
 
     pub fn command(&self) -> Result<Command> {
         let built = |name| var(name).with_context(|| format!("{name} is not set: run scripts/bench"));
         let (program, arguments) = match self.contender.program {
             Program::Rust(..) => {
-                let runtime = self.runtime_name().unwrap_or_default();
-                (current_exe()?, vec!["serve".into(), self.contender.name.into(), runtime])
+                let runtime = self.runtime.map(word).unwrap_or_default();
+                (current_exe()?, vec!["serve".into(), self.name().into(), runtime])
             }
             Program::Java => {
                 let flags = ["-Xms1g", "-XX:+UseSerialGC", "-cp", &built("BENCH_CLASSPATH")?, "Worker"];
                 ("java".into(), flags.map(String::from).into())
             }
             Program::C => (built("BENCH_C_WORKER")?.into(), Vec::new()),
+            Program::Tool => bail!("{} takes part only in the rows for commands", self.name()),
         };
         let mut command = Command::new(program);
         command.args(arguments);

@@ -1,8 +1,9 @@
-//! Measures actix-zookeeper beside other ZooKeeper clients. `docs/performance.md` gives the method.
+//! Measures actix-zookeeper beside other ZooKeeper clients. `README.md` gives the method.
 
 mod clients;
 mod contenders;
-mod matrix;
+mod fleet;
+mod load;
 mod nodes;
 mod process;
 mod recipes;
@@ -17,61 +18,54 @@ mod trees;
 mod trials;
 mod worker;
 
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
 
 use crate::contenders::CONTENDERS;
 use crate::run::Run;
-use crate::tool::TOOL_ROWS;
 use crate::worker::Runtime;
 
-/// Selects every row of the matrix.
-const MATRIX: &str = "matrix";
-
-/// Runs the clients in turn against the same servers and prints a table of medians for each row.
+/// Runs the clients in turn against the same servers. Each figure goes to standard error as it is taken, and a
+/// table of ratios and bars to standard output at the end.
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench", disable_help_subcommand = true)]
 struct Options {
-    /// Rows, or the beginnings of their names, or `matrix` [default: all but the matrix and the longest]
-    filter: Vec<String>,
-    /// Measurements of each contender in each row [default: 9; in the matrix 3]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
-    rounds: Option<u16>,
-    /// Length of one measurement [default: 0.3; in the matrix 0.12]
-    #[arg(long, value_name = "S", value_parser = seconds)]
-    seconds: Option<Duration>,
-    /// Run only these contenders
+    /// Rows, or the beginnings of their names, or `all` [default: the main rows]
+    rows: Vec<String>,
+    /// Milliseconds that are added to each round trip
+    #[arg(long, value_name = "MS,...", value_delimiter = ',', default_value = "0,0.3,2,10", value_parser = milliseconds)]
+    delays: Vec<Duration>,
+    /// Run only these contenders. Those that are no peers may be named for any row
     #[arg(long, value_name = "CONTENDER,...", value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(CONTENDERS.iter().map(|contender| contender.name)))]
     only: Vec<String>,
-    /// Seconds of load that a real server gets before it is used
+    /// Measurements of each contender in each cell [default: 3, and more while they disagree about the bar]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: Option<u16>,
+    /// Length of one measurement, unless it is a whole job
+    #[arg(long, value_name = "S", default_value = "0.1", value_parser = seconds)]
+    seconds: Duration,
+    /// Add rounds only while the run can still end within this time
+    #[arg(long, value_name = "S", default_value = "660", value_parser = seconds)]
+    budget: Duration,
+    /// Seconds of load that a real server gets before it is used. Java gets a quarter of it for each kind of work
     #[arg(long, value_name = "S", default_value = "6", value_parser = seconds)]
     warm_up: Duration,
     /// Attach perf to the contenders during the measured rounds, as in --perf "record -o perf.data"
     #[arg(long, value_name = "ARGUMENTS")]
     perf: Option<String>,
-    /// List the rows
+    /// Measure this zkctl [default: a new release build]
+    #[arg(long, value_name = "FILE")]
+    zkctl: Option<PathBuf>,
+    /// List the rows and run nothing
     #[arg(long)]
     list: bool,
     #[command(subcommand)]
     child: Option<Child>,
-}
-
-impl Options {
-    fn rounds(&self) -> u16 {
-        self.rounds.unwrap_or(9)
-    }
-
-    fn time(&self) -> Duration {
-        self.seconds.unwrap_or(Duration::from_millis(300))
-    }
-
-    fn includes(&self, contender: &str) -> bool {
-        self.only.is_empty() || self.only.iter().any(|name| name == contender)
-    }
 }
 
 #[derive(Subcommand)]
@@ -86,49 +80,28 @@ fn seconds(text: &str) -> Result<Duration> {
     Ok(time)
 }
 
+fn milliseconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse::<f64>()? / 1e3)?)
+}
+
 fn main() -> Result<()> {
-    let options = Options::parse();
+    let (options, start) = (Options::parse(), Instant::now());
     if let Some(Child::Serve { contender, runtime }) = &options.child {
         return contenders::named(contender)?.serve(*runtime);
     }
-    let mut cases = matrix::cases::all();
-    let names = rows::all().map(|row| row.name).chain(TOOL_ROWS.iter().map(|row| row.name));
-    let names: Vec<_> = names.map(String::from).chain(cases.iter().map(|case| case.name.clone())).collect();
-    // A whole name selects that row alone, though others begin with it.
-    let selects = |filter: &String, name: &str| match names.contains(filter) {
-        true => name == filter,
-        false => name.starts_with(filter),
-    };
-    for filter in options.filter.iter().filter(|filter| *filter != MATRIX) {
-        let row = names.iter().find(|name| selects(filter, name));
-        row.with_context(|| format!("no row's name begins with {filter:?}; see --list"))?;
+    let rows = rows::select(&options.rows)?;
+    if options.list {
+        rows.iter().for_each(|row| println!("{}", row.name));
+        return Ok(());
     }
-    let wanted = |name: &str, only_when_named: bool| match options.filter.as_slice() {
-        [] => options.list || !only_when_named,
-        filters => filters.iter().any(|filter| selects(filter, name)),
-    };
-    cases.retain(|case| options.filter.iter().any(|filter| filter == MATRIX) || wanted(&case.name, true));
-    let (mut run, mut failures) = (Run::new(&options)?, 0);
-    for row in rows::all().filter(|row| wanted(row.name, row.only_when_named)) {
-        if options.list {
-            println!("{:18}{}", row.name, row.title);
-            continue;
-        }
-        let outcomes = run.row(row)?;
-        failures += outcomes.iter().filter(|outcome| outcome.samples.is_err()).count();
-        print!("{}", report::table(row, &outcomes));
+    for &delay in options.delays.iter().filter(|delay| !delay.is_zero()) {
+        eprintln!("The relay for {} adds {:.2?}.", report::distance(delay), relay::measure(delay)?);
     }
-    for row in TOOL_ROWS.iter().filter(|row| wanted(row.name, row.only_when_named)) {
-        if options.list {
-            println!("{:18}{}", row.name, row.title);
-        } else if options.only.is_empty() {
-            print!("{}", row.run(&run.stage, &options).context(row.name)?);
-        }
-    }
-    match options.list {
-        true => cases.iter().for_each(|case| println!("{}", case.name)),
-        false => failures += matrix::run(&mut run, &cases)?,
-    }
-    ensure!(failures == 0, "{failures} measurements failed");
+    eprint!("\n{}", report::figures_header());
+    let cells = Run::new(&options)?.measure(&rows, |cell| eprint!("{}", report::figures(cell)))?;
+    eprintln!("\nThe run took {} s.\n", start.elapsed().as_secs());
+    print!("{}", report::ratios(&cells, &options.delays));
+    let failures: String = cells.iter().map(report::failures).collect();
+    ensure!(failures.is_empty(), "measurements failed:{failures}");
     Ok(())
 }

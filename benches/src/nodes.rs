@@ -6,6 +6,13 @@ use anyhow::{Result, ensure};
 const FIRST_NAME: usize = 100_000;
 const PADDING: u8 = b'.';
 
+pub const SMALL: Nodes = Nodes { parent: "/small", count: 4096, size: 100 };
+pub const WRITTEN: Nodes = Nodes { parent: "/written", ..SMALL };
+pub const MANY: Nodes = Nodes { parent: "/many", count: 100_000, size: 100 };
+/// Each has [`crate::worker::CHILDREN`] children.
+pub const FAMILIES: Nodes = Nodes { parent: "/families", count: 1024, size: 100 };
+pub const MEGABYTE: Nodes = Nodes { parent: "/1mb", count: 32, size: 1_000_000 };
+
 /// `count` children of `parent`, each holding `size` bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Nodes<'a> {

@@ -3,7 +3,7 @@
 use std::fs::read_to_string;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
-use std::sync::mpsc::{Receiver, TryRecvError, channel};
+use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,11 +13,12 @@ use nix::unistd::Pid;
 
 use crate::contenders::Variant;
 
+/// A command that takes this much longer than it was told to has hung.
+const PATIENCE: Duration = Duration::from_secs(120);
+
 pub struct Process {
-    variant: Variant,
     child: Child,
     answers: Receiver<(String, Instant)>,
-    /// A command that takes longer has hung.
     patience: Duration,
 }
 
@@ -28,15 +29,8 @@ pub struct Work {
     pub cpu: Duration,
 }
 
-/// A command that is under way.
-pub struct Sent {
-    name: String,
-    start: Instant,
-    cpu: Duration,
-}
-
 impl Process {
-    pub fn start(variant: Variant, patience: Duration) -> Result<Self> {
+    pub fn start(variant: Variant, longest_command: Duration) -> Result<Self> {
         let child = variant.command()?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = child.with_context(|| format!("cannot start {}", variant.label()))?;
         let output = BufReader::new(child.stdout.take().context("no standard output")?);
@@ -44,16 +38,7 @@ impl Process {
         thread::spawn(move || {
             output.lines().map_while(Result::ok).try_for_each(|line| sender.send((line, Instant::now())))
         });
-        Ok(Self { variant, child, answers, patience })
-    }
-
-    /// Another process of the same kind, whose allocator has no freed memory to reuse.
-    pub fn fresh(&self) -> Result<Self> {
-        Self::start(self.variant, self.patience)
-    }
-
-    pub fn contender(&self) -> &'static str {
-        self.variant.contender.name
+        Ok(Self { child, answers, patience: longest_command + PATIENCE })
     }
 
     pub fn id(&self) -> u32 {
@@ -61,32 +46,15 @@ impl Process {
     }
 
     pub fn run(&mut self, command: &str) -> Result<Work> {
-        let sent = self.send(command)?;
-        let answer = self.answers.recv_timeout(self.patience);
-        self.work(&sent, answer.with_context(|| format!("{}: no answer", sent.name))?)
-    }
-
-    pub fn send(&mut self, command: &str) -> Result<Sent> {
-        let name = command.split('\t').next().unwrap_or_default().to_owned();
-        let sent = Sent { name, cpu: self.cpu()?, start: Instant::now() };
+        let (name, cpu, start) =
+            (command.split('\t').next().unwrap_or_default(), self.cpu()?, Instant::now());
         let input = self.child.stdin.as_mut().context("no standard input")?;
         input.write_all(format!("{command}\n").as_bytes())?;
-        Ok(sent)
-    }
-
-    /// The command's work, if it has ended.
-    pub fn poll(&self, sent: &Sent) -> Result<Option<Work>> {
-        match self.answers.try_recv() {
-            Ok(answer) => self.work(sent, answer).map(Some),
-            Err(TryRecvError::Empty) if sent.start.elapsed() < self.patience => Ok(None),
-            Err(_) => bail!("{}: no answer", sent.name),
-        }
-    }
-
-    fn work(&self, Sent { name, start, cpu }: &Sent, (answer, end): (String, Instant)) -> Result<Work> {
+        let (answer, end) =
+            self.answers.recv_timeout(self.patience).with_context(|| format!("{name}: no answer"))?;
         match answer.split_once('\t') {
             Some(("ok", count)) => {
-                Ok(Work { time: end - *start, cpu: self.cpu()? - *cpu, count: count.parse()? })
+                Ok(Work { time: end - start, cpu: self.cpu()? - cpu, count: count.parse()? })
             }
             Some(("error", cause)) => bail!("{name}: {cause}"),
             _ => bail!("{name}: unexpected answer {answer:?}"),

@@ -1,92 +1,108 @@
-//! A row's outcomes as a Markdown table.
+//! The results as Markdown, padded so that they also read well in a terminal.
 
-use crate::contenders::{CONTENDERS, Role};
-use crate::rows::{Bar, Row, Unit};
-use crate::run::{Outcome, takes_part};
-use crate::trials::{CPU, Sample, median};
+use std::time::Duration;
 
-pub fn table(row: &Row, outcomes: &[Outcome]) -> String {
-    if outcomes.is_empty() {
-        return String::new();
-    }
-    let (Unit::Rate(unit) | Unit::Cost(unit)) = row.unit;
-    let first = outcomes.iter().find_map(|outcome| outcome.samples.as_ref().ok()?.first());
-    let notes: Vec<_> = first.iter().flat_map(|sample| &sample.notes).map(|(name, _)| *name).collect();
-    let header = [&["contender", unit, "range"], &notes[..], &["ratio", "bar", "met"]].concat();
-    let mut lines = vec![header.into_iter().map(String::from).collect::<Vec<_>>()];
-    let mut failures = String::new();
-    for outcome in outcomes {
-        let mut cells = vec![outcome.variant.label()];
-        match &outcome.samples {
-            Ok(samples) => {
-                let figures = || samples.iter().map(|sample| sample.figure);
-                let (least, most) = (figures().fold(f64::MAX, f64::min), figures().fold(f64::MIN, f64::max));
-                cells.extend([number(figure(samples)), format!("{} to {}", number(least), number(most))]);
-                cells.extend(notes.iter().map(|name| number(note(samples, name))));
-                if let Some(bar) = row.bar_for(outcome.variant.contender.name) {
-                    cells.extend(judge(row, bar, samples, outcomes));
-                }
-            }
-            Err(error) => {
-                failures += &format!("{} failed: {error:#}\n\n", cells[0]);
-                cells.push("failed".into());
-            }
-        }
-        cells.resize(lines[0].len(), String::new());
-        lines.push(cells);
-    }
-    format!("### {}: {}\n\n{}\n{failures}", row.name, row.title, markdown(lines))
+use crate::rows::{Bar, Unit};
+use crate::run::{Cell, Entry};
+
+/// Fixed widths, since each line is printed as its cell ends.
+const FIGURES: [(&str, usize); 9] = [
+    ("Row", 20),
+    ("Delay", 8),
+    ("Contender", 33),
+    ("Median", 19),
+    ("Range", 22),
+    ("Rounds", 6),
+    ("CPU µs each", 11),
+    ("p99 ms", 6),
+    ("Ratio", 0),
+];
+
+pub fn figures_header() -> String {
+    header(
+        &FIGURES.map(|(name, _)| name.into()),
+        &FIGURES.map(|(name, width)| width.max(name.chars().count())),
+    )
 }
 
-/// The ratio, the bar and the verdict.
-fn judge(row: &Row, bar: Bar, samples: &[Sample], outcomes: &[Outcome]) -> [String; 3] {
-    let rivals: Vec<_> = CONTENDERS
-        .iter()
-        .filter(|peer| matches!(peer.role, Role::Peer(_)) && takes_part(row, peer))
-        .filter(|peer| !matches!(bar, Bar::TimesThese(_, names) if !names.contains(&peer.name)))
-        .collect();
-    let measured: Vec<_> = outcomes
-        .iter()
-        .filter(|outcome| rivals.iter().any(|rival| rival.name == outcome.variant.contender.name))
-        .filter_map(|outcome| Some((outcome.variant.contender.name, outcome.samples.as_ref().ok()?)))
-        .collect();
-    let closest = measured
-        .iter()
-        .map(|(name, theirs)| (name, row.unit.ratio(figure(samples), figure(theirs))))
-        .min_by(|a, b| a.1.total_cmp(&b.1));
-    let reaches = |times| closest.map(|(_, ratio)| ratio >= times);
-    let less_cpu = || measured.iter().all(|(_, theirs)| note(samples, CPU) < note(theirs, CPU));
-    let (wanted, met) = match bar {
-        Bar::Shown => (String::new(), None),
-        Bar::Times(times) => (format!("{times}x"), reaches(times)),
-        Bar::TimesThese(times, names) => (format!("{times}x {}", names.join(" and ")), reaches(times)),
-        Bar::TimesWithLessCpu(times) => {
-            (format!("{times}x, less CPU"), reaches(times).map(|it| it && less_cpu()))
-        }
-        Bar::Below(limit) => (format!("under {limit}"), Some(figure(samples) < limit)),
+/// A line for each contender of the cell.
+pub fn figures(cell: &Cell) -> String {
+    let (Unit::Rate(unit) | Unit::Cost(unit)) = cell.row.unit;
+    let shown = |value: Option<f64>| value.map(number).unwrap_or_default();
+    let entry_line = |entry: &Entry| {
+        let figures = || entry.samples.iter().flatten().map(|sample| sample.figure);
+        let cells = [
+            cell.row.name.clone(),
+            distance(cell.delay),
+            entry.variant.label(),
+            entry.figure().map_or("failed".into(), |figure| format!("{} {unit}", number(figure))),
+            format!("{} to {}", shown(figures().reduce(f64::min)), shown(figures().reduce(f64::max))),
+            figures().count().to_string(),
+            shown(entry.median(|sample| sample.cpu_micros)),
+            shown(entry.median(|sample| sample.p99_millis)),
+            if entry.variant.contender.is_peer { String::new() } else { verdict(cell, entry) },
+        ];
+        line(&cells, &FIGURES.map(|(_, width)| width))
     };
-    let verdict = match met {
-        None => "",
-        Some(false) => "NO",
-        Some(true) if measured.len() < rivals.len() => "yes, of the peers measured",
-        Some(true) => "yes",
+    cell.entries.iter().map(entry_line).collect()
+}
+
+/// A line for each of our contenders in each row, and a column for each delay.
+pub fn ratios(cells: &[Cell], delays: &[Duration]) -> String {
+    let mut lines: Vec<Vec<String>> = vec![
+        ["Row".into(), "Contender".into()].into_iter().chain(delays.iter().copied().map(distance)).collect(),
+    ];
+    for cells in cells.chunk_by(|a, b| a.row.name == b.row.name) {
+        for (index, entry) in
+            cells[0].entries.iter().enumerate().filter(|(_, it)| !it.variant.contender.is_peer)
+        {
+            let at = |delay: &Duration| {
+                let cell = cells.iter().find(|cell| cell.delay == *delay);
+                cell.map(|cell| verdict(cell, &cell.entries[index])).unwrap_or_default()
+            };
+            let names = [format!("`{}`", cells[0].row.name), format!("`{}`", entry.variant.name())];
+            lines.push(names.into_iter().chain(delays.iter().map(at)).collect());
+        }
+    }
+    let width = |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..lines[0].len()).map(width).collect();
+    lines[1..].iter().fold(header(&lines[0], &widths), |table, cells| table + &line(cells, &widths))
+}
+
+pub fn failures(cell: &Cell) -> String {
+    let failure = |entry: &Entry| {
+        let (name, error) = (entry.variant.label(), entry.samples.as_ref().err()?);
+        Some(format!("\n{}, {}, {name}: {error}", cell.row.name, distance(cell.delay)))
     };
-    [closest.map(|(name, ratio)| format!("{ratio:.2}x {name}")).unwrap_or_default(), wanted, verdict.into()]
+    cell.entries.iter().filter_map(failure).collect()
 }
 
-pub fn figure(samples: &[Sample]) -> f64 {
-    median(samples.iter().map(|sample| sample.figure))
+/// The ratio to the best peer, or the figure where there is no peer, and whether that meets the bar.
+fn verdict(cell: &Cell, entry: &Entry) -> String {
+    let (Unit::Rate(unit) | Unit::Cost(unit)) = cell.row.unit;
+    let Some(figure) = entry.figure() else { return "**failed**".into() };
+    let ratio = cell.ratio(entry);
+    let result =
+        ratio.map_or_else(|| format!("{} {unit}", number(figure)), |ratio| format!("{}x", number(ratio)));
+    let (bar, is_met) = match (cell.bar(entry), ratio) {
+        (Some(Bar::Times(times)), Some(ratio)) => (format!("{times}x"), ratio >= times),
+        (Some(Bar::Below(limit)), _) => (format!("under {limit}"), figure < limit),
+        _ => return result,
+    };
+    format!("{result} ({bar} {})", if is_met { "met" } else { "**missed**" })
 }
 
-pub fn note(samples: &[Sample], name: &str) -> f64 {
-    median(samples.iter().flat_map(|sample| &sample.notes).filter(|note| note.0 == name).map(|note| note.1))
+pub fn distance(delay: Duration) -> String {
+    match delay.as_micros() {
+        0 => "Loopback".into(),
+        micros => format!("{} ms", micros as f64 / 1e3),
+    }
 }
 
-pub fn number(value: f64) -> String {
+fn number(value: f64) -> String {
     match value {
         ..10.0 => format!("{value:.2}"),
         ..100.0 => format!("{value:.1}"),
-        ..1000.0 => format!("{value:.0}"),
         _ => {
             let digits = format!("{value:.0}");
             let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
@@ -95,15 +111,11 @@ pub fn number(value: f64) -> String {
     }
 }
 
-/// Padded, so that it also reads well in a terminal.
-pub fn markdown(mut lines: Vec<Vec<String>>) -> String {
-    let width = |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..lines[0].len()).map(width).collect();
-    lines.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
-    let line = |cells: &Vec<String>| {
-        let padded: Vec<_> =
-            cells.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
-        format!("| {} |\n", padded.join(" | "))
-    };
-    lines.iter().map(line).collect()
+fn header(names: &[String], widths: &[usize]) -> String {
+    line(names, widths) + &line(&widths.iter().map(|&width| "-".repeat(width)).collect::<Vec<_>>(), widths)
+}
+
+fn line(cells: &[String], widths: &[usize]) -> String {
+    let padded: Vec<_> = cells.iter().zip(widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
+    format!("| {} |\n", padded.join(" | "))
 }

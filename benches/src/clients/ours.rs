@@ -1,11 +1,9 @@
 //! This project's client, in each of the ways that it can be used.
 
-use std::marker::PhantomData;
-
 use actix_zookeeper::config::{ArbiterChoice, SaslConfig, TlsConfig};
 use actix_zookeeper::messages::*;
-use actix_zookeeper::{Acl, Config, EventKind, Request, Watch, WatchEvent};
-use anyhow::{Context, Result, bail};
+use actix_zookeeper::{Acl, Config, ErrorKind, EventKind, Request, Watch, WatchEvent};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::StreamExt;
 
 use crate::nodes::check_value;
@@ -13,56 +11,22 @@ use crate::recipes::{self, Contest};
 use crate::trees::jobs;
 use crate::worker::{Call, Client, Events, Kept, SESSION_TIMEOUT, Target, keep};
 
-/// How a contender departs from the handle with default settings.
-pub trait Style: Clone + Send + Sync + 'static {
-    const THROUGH_ADDRESS: bool = false;
-
-    fn configure(_config: &mut Config) {}
-}
-
 #[derive(Clone)]
-pub struct Handle;
+pub struct Ours<const THROUGH_ADDRESS: bool>(actix_zookeeper::Client);
 
-impl Style for Handle {}
+pub type Handle = Ours<false>;
+pub type Address = Ours<true>;
 
-#[derive(Clone)]
-pub struct Address;
-
-impl Style for Address {
-    const THROUGH_ADDRESS: bool = true;
-}
-
-#[derive(Clone)]
-pub struct CallersArbiter;
-
-impl Style for CallersArbiter {
-    fn configure(config: &mut Config) {
-        config.arbiter = ArbiterChoice::Caller;
-    }
-}
-
-#[derive(Clone)]
-pub struct Unmerged;
-
-impl Style for Unmerged {
-    fn configure(config: &mut Config) {
-        config.merge_reads = false;
-    }
-}
-
-#[derive(Clone)]
-pub struct Ours<S>(actix_zookeeper::Client, PhantomData<S>);
-
-impl<S: Style> Ours<S> {
+impl<const THROUGH_ADDRESS: bool> Ours<THROUGH_ADDRESS> {
     async fn send<R: Request>(&self, request: R) -> Result<R::Output> {
-        Ok(match S::THROUGH_ADDRESS {
+        Ok(match THROUGH_ADDRESS {
             true => self.0.addr().send(request).await??,
             false => self.0.send(request).await?,
         })
     }
 }
 
-impl<S: Style> Client for Ours<S> {
+impl<const THROUGH_ADDRESS: bool> Client for Ours<THROUGH_ADDRESS> {
     type Watch = Watch;
 
     async fn connect(target: &Target<'_>) -> Result<Self> {
@@ -80,8 +44,13 @@ impl<S: Style> Client for Ours<S> {
         if let [Some(user), Some(password)] = ["user", "password"].map(|key| target.option(key)) {
             config.sasl = Some(SaslConfig::digest_md5(user, password));
         }
-        S::configure(&mut config);
-        Ok(Self(actix_zookeeper::Client::connect(config).await?, PhantomData))
+        if target.option("arbiter") == Some("caller") {
+            config.arbiter = ArbiterChoice::Caller;
+        }
+        let is_batched = target.option("batched") == Some("on");
+        ensure!(!(is_batched && THROUGH_ADDRESS), "the address has no batched calls");
+        let zk = actix_zookeeper::Client::connect(config).await?;
+        Ok(Self(if is_batched { zk.batched() } else { zk }))
     }
 
     async fn get(&self, paths: &[String], size: usize) -> Result<()> {
@@ -106,6 +75,10 @@ impl<S: Style> Client for Ours<S> {
             Call::ChildrenStat => self.send(GetChildren::new(path).with_stat()).await?.0.len(),
             Call::GetAcl => self.send(GetAcl::new(path)).await?.0.len(),
             Call::SetAcl => self.send(SetAcl::new(path, [Acl::open()])).await?.data_length.try_into()?,
+            Call::SetRefused => {
+                let result = self.0.send(SetData::new(path, value).version(i32::MAX)).await;
+                result.is_err_and(|error| error.kind() == ErrorKind::BadVersion).into()
+            }
             Call::Create => (self.send(create()).await? == path).into(),
             Call::CreateSequential => self.send(create().sequential()).await?.starts_with(path).into(),
             Call::CreateEphemeral => (self.send(create().ephemeral()).await? == path).into(),

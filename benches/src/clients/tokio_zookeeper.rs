@@ -42,6 +42,7 @@ impl Client for TokioZookeeper {
             Call::Children => zk.get_children(path).await?.context("no node")?.len(),
             Call::GetAcl => zk.get_acl(path).await??.0.len(),
             Call::SetAcl => zk.set_acl(path, Acl::open_unsafe(), None).await??.data_length.try_into()?,
+            Call::SetRefused => zk.set_data(path, Some(i32::MAX), value).await?.is_err().into(),
             Call::Create => create(CreateMode::Persistent).await?.into(),
             Call::CreateSequential => create(CreateMode::PersistentSequential).await?.into(),
             Call::CreateEphemeral => create(CreateMode::Ephemeral).await?.into(),

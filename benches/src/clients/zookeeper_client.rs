@@ -77,6 +77,11 @@ impl<const BATCH: usize> Client for ZookeeperClient<BATCH> {
             Call::ChildrenStat => zk.get_children(path).await?.0.len(),
             Call::GetAcl => zk.get_acl(path).await?.0.len(),
             Call::SetAcl => zk.set_acl(path, &Acls::anyone_all(), None).await?.data_length.try_into()?,
+            Call::SetRefused => matches!(
+                zk.set_data(path, value, Some(i32::MAX)).await,
+                Err(zookeeper_client::Error::BadVersion)
+            )
+            .into(),
             Call::Create => create(CreateMode::Persistent).await?,
             Call::CreateSequential => create(CreateMode::PersistentSequential).await?,
             Call::CreateEphemeral => create(CreateMode::Ephemeral).await?,

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::rows::SMALL;
-use crate::trials::{Sample, Trial, cpu_each};
+use crate::nodes::SMALL;
+use crate::stage::Site;
+use crate::trials::{Sample, Trial};
 use crate::worker::jobs::{Done, run_tasks};
 use crate::worker::{Client, Runtime, Target, word};
 
@@ -36,23 +37,20 @@ impl Recipe {
     }
 }
 
-/// Turns a second among this many sessions. The contender times them, to leave its preparations out.
+/// Turns a second among this many sessions.
 pub fn turns(trial: &mut Trial, recipe: Recipe, sessions: usize) -> Result<Sample> {
     static TRIALS: AtomicUsize = AtomicUsize::new(0);
-    let (endpoint, path) = (trial.stage.plain(SMALL)?, format!("/recipe-{}", TRIALS.fetch_add(1, SeqCst)));
-    trial.process.run(&format!("sessions\t{}\t{sessions}", endpoint.servers))?;
+    let (endpoint, path) =
+        (trial.stage.holding(Site::Plain, SMALL)?, format!("/recipe-{}", TRIALS.fetch_add(1, SeqCst)));
+    trial.run(&trial.variant.connecting(&["sessions", &trial.servers(&endpoint)?, &sessions.to_string()]))?;
     trial.open(&endpoint)?;
-    let work = trial.process.run(&format!("recipe\t{}\t{path}\t{}", word(recipe), trial.time.as_millis()))?;
-    let (span, p99) = (Duration::from_nanos(trial.process.run("span")?.count), trial.p99()?);
+    let work = trial.run(&format!("recipe\t{}\t{path}\t{}", word(recipe), trial.time.as_millis()))?;
+    let (count, sample) = (work.count, trial.self_timed(work)?);
     trial.close()?;
-    ensure!(work.count > 0, "nothing was done");
     if recipe == Recipe::Counter {
-        ensure!(trial.stage.read(&path)? == work.count.to_be_bytes(), "the counter is not at {}", work.count);
+        ensure!(trial.stage.read(&path)? == count.to_be_bytes(), "the counter is not at {count}");
     }
-    Ok(Sample {
-        figure: work.count as f64 / span.as_secs_f64(),
-        notes: vec![cpu_each(work.cpu, work.count), p99],
-    })
+    Ok(sample)
 }
 
 /// What the sessions share, to check, count and time their turns.
@@ -96,9 +94,8 @@ impl Contest {
     }
 }
 
-pub async fn open<C: Client>(servers: &str, count: usize) -> Result<Vec<C>> {
-    let target = Target { servers, options: &[] };
-    futures_util::future::try_join_all((0..count).map(|_| C::connect(&target))).await
+pub async fn open<C: Client>(target: &Target<'_>, count: usize) -> Result<Vec<C>> {
+    futures_util::future::try_join_all((0..count).map(|_| C::connect(target))).await
 }
 
 pub async fn contend<C: Client>(

@@ -1,14 +1,11 @@
-//! The everyday commands, for the matrix.
-
-use std::fs;
+//! The everyday commands.
 
 use anyhow::{Result, ensure};
 
-use super::program::Programs;
-use super::take_turns;
-use crate::nodes::{Nodes, value};
-use crate::rows::{MEGABYTE, SMALL};
-use crate::stage::Stage;
+use super::measured;
+use crate::nodes::{MEGABYTE, Nodes, SMALL, value};
+use crate::stage::Site;
+use crate::trials::{Sample, Trial};
 
 /// Made anew for each run.
 const SCRATCH: Nodes = Nodes { parent: "/scratch", count: 1, size: 100 };
@@ -19,7 +16,7 @@ pub struct Everyday {
     pub name: &'static str,
     /// Without any, the tool reads [`script`].
     arguments: &'static [&'static str],
-    is_right: fn(&Stage, &str) -> Result<bool>,
+    is_right: fn(&Trial, &str) -> Result<bool>,
 }
 
 pub const COMMANDS: &[Everyday] = &[
@@ -32,17 +29,17 @@ pub const COMMANDS: &[Everyday] = &[
     Everyday {
         name: "set",
         arguments: &["set", "/scratch/100000", "new"],
-        is_right: |stage, _| Ok(stage.read("/scratch/100000")? == b"new"),
+        is_right: |trial, _| Ok(holds(trial, "/scratch/100000", "new")?),
     },
     Everyday {
         name: "create",
         arguments: &["create", "/scratch/new", "new"],
-        is_right: |stage, _| Ok(stage.read("/scratch/new")? == b"new"),
+        is_right: |trial, _| Ok(holds(trial, "/scratch/new", "new")?),
     },
     Everyday {
         name: "delete",
         arguments: &["delete", "/scratch/100000"],
-        is_right: |stage, _| Ok(stage.count_children("/scratch")? == 0),
+        is_right: |trial, _| Ok(scratch_nodes(trial)? == 0),
     },
     Everyday {
         name: "ls",
@@ -62,14 +59,22 @@ pub const COMMANDS: &[Everyday] = &[
     Everyday {
         name: "script",
         arguments: &[],
-        is_right: |stage, out| {
-            Ok(out.matches("second-value").count() == SCRIPT_NODES && stage.count_children("/scratch")? == 1)
+        is_right: |trial, out| {
+            Ok(out.matches("second-value").count() == SCRIPT_NODES && scratch_nodes(trial)? == 1)
         },
     },
 ];
 
 fn shows(output: &str, nodes: Nodes) -> Result<bool> {
     Ok(output.lines().any(|line| line.as_bytes() == value(&nodes.path(0), nodes.size)))
+}
+
+fn holds(trial: &Trial, path: &str, value: &str) -> Result<bool> {
+    Ok(trial.stage.read(path)? == value.as_bytes())
+}
+
+fn scratch_nodes(trial: &Trial) -> Result<usize> {
+    trial.stage.count_children(&trial.stage.holding(Site::Plain, SMALL)?, SCRATCH.parent)
 }
 
 fn script() -> String {
@@ -79,20 +84,11 @@ fn script() -> String {
 }
 
 impl Everyday {
-    /// Each tool's name and its times in milliseconds.
-    pub fn race(&self, stage: &Stage, rounds: u16) -> Result<[(&'static str, Vec<f64>); 2]> {
-        stage.plain(LARGE)?;
-        let server = &stage.plain_server()?.server;
-        let mut programs = Programs::build(server)?;
-        if self.arguments.is_empty() {
-            programs.input = server.directory().join("script");
-            fs::write(&programs.input, script())?;
-        }
-        take_turns(rounds, |tool| {
-            stage.renew(SCRATCH)?;
-            let finished = programs.run(tool, self.arguments)?;
-            ensure!((self.is_right)(stage, &finished.output)?, "{} got {} wrong", tool.name(), self.name);
-            Ok(finished)
-        })
+    pub fn measure(&self, trial: &mut Trial) -> Result<Sample> {
+        trial.stage.renew(&trial.stage.holding(Site::Plain, LARGE)?, SCRATCH)?;
+        let input = if self.arguments.is_empty() { script() } else { String::new() };
+        let finished = measured(trial, self.arguments, &input)?;
+        ensure!((self.is_right)(trial, &finished.output)?, "the result is wrong");
+        Ok(Sample::new(finished.milliseconds))
     }
 }

@@ -7,28 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use actix_zookeeper_testkit::Server;
 use anyhow::{Context, Result, ensure};
 
 use crate::process::peak_megabytes;
+use crate::trials::Trial;
 
 const ZKCLI: &str = "/usr/share/zookeeper/bin/zkCli.sh";
 const SAMPLING: Duration = Duration::from_millis(20);
-
-#[derive(Clone, Copy)]
-pub enum Tool {
-    Zkctl,
-    ZkCli,
-}
-
-impl Tool {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Zkctl => "zkctl",
-            Self::ZkCli => "zkCli.sh",
-        }
-    }
-}
 
 pub struct Finished {
     pub milliseconds: f64,
@@ -37,56 +22,41 @@ pub struct Finished {
     pub output: String,
 }
 
-pub struct Programs {
-    zkctl: PathBuf,
-    servers: String,
-    pub input: PathBuf,
-    output: PathBuf,
+/// Builds zkctl as `cargo install` would.
+pub fn build_zkctl() -> Result<PathBuf> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo
+        .args(["build", "--quiet", "--release", "--package", "zkctl", "--target-dir", "target"])
+        .current_dir(&root);
+    ensure!(cargo.status()?.success(), "zkctl does not build");
+    Ok(root.join("target/release/zkctl"))
 }
 
-impl Programs {
-    /// Builds zkctl as `cargo install` would. Only these rows need it.
-    pub fn build(server: &Server) -> Result<Self> {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo
-            .args(["build", "--quiet", "--release", "--package", "zkctl", "--target-dir", "target"])
-            .current_dir(&root);
-        ensure!(cargo.status()?.success(), "zkctl does not build");
-        let (zkctl, output) = (root.join("target/release/zkctl"), server.directory().join("output"));
-        Ok(Self { zkctl, servers: server.connect_string(), input: "/dev/null".into(), output })
-    }
+pub fn run(trial: &Trial, tool: &str, servers: &str, arguments: &[&str], input: &str) -> Result<Finished> {
+    let mut command = Command::new(if tool == "zkctl" { trial.stage.zkctl()? } else { Path::new(ZKCLI) });
+    let directory = tempfile::tempdir()?;
+    let [input_file, output_file] = ["input", "output"].map(|name| directory.path().join(name));
+    fs::write(&input_file, input)?;
+    let output = File::create(&output_file)?;
+    command.args(["-server", servers]).args(arguments);
+    command.stdin(File::open(input_file)?).stderr(output.try_clone()?).stdout(output);
 
-    pub fn run(&self, tool: Tool, arguments: &[&str]) -> Result<Finished> {
-        let mut command = Command::new(match tool {
-            Tool::Zkctl => self.zkctl.as_path(),
-            Tool::ZkCli => Path::new(ZKCLI),
+    let (start, has_ended) = (Instant::now(), AtomicBool::new(false));
+    let mut child = command.spawn().with_context(|| format!("cannot start {tool}"))?;
+    let (id, mut megabytes) = (child.id(), 0.0);
+    let (status, time) = thread::scope(|scope| {
+        scope.spawn(|| {
+            while !has_ended.load(Ordering::Relaxed) {
+                megabytes = peak_megabytes(id).unwrap_or(megabytes);
+                thread::sleep(SAMPLING);
+            }
         });
-        let output = File::create(&self.output)?;
-        command.args(["-server", &self.servers]).args(arguments);
-        command.stdin(File::open(&self.input)?).stderr(output.try_clone()?).stdout(output);
-
-        let (start, has_ended) = (Instant::now(), AtomicBool::new(false));
-        let mut child = command.spawn().with_context(|| format!("cannot start {}", tool.name()))?;
-        let (id, mut megabytes) = (child.id(), 0.0);
-        let (status, time) = thread::scope(|scope| {
-            scope.spawn(|| {
-                while !has_ended.load(Ordering::Relaxed) {
-                    megabytes = peak_megabytes(id).unwrap_or(megabytes);
-                    thread::sleep(SAMPLING);
-                }
-            });
-            let ended = (child.wait(), start.elapsed());
-            has_ended.store(true, Ordering::Relaxed);
-            ended
-        });
-        let output = fs::read_to_string(&self.output)?;
-        ensure!(
-            status?.success(),
-            "{} {arguments:?}: {}",
-            tool.name(),
-            output.lines().last().unwrap_or_default()
-        );
-        Ok(Finished { milliseconds: time.as_secs_f64() * 1000.0, megabytes, output })
-    }
+        let ended = (child.wait(), start.elapsed());
+        has_ended.store(true, Ordering::Relaxed);
+        ended
+    });
+    let output = fs::read_to_string(output_file)?;
+    ensure!(status?.success(), "{tool} {arguments:?}: {}", output.lines().last().unwrap_or_default());
+    Ok(Finished { milliseconds: time.as_secs_f64() * 1000.0, megabytes, output })
 }

@@ -9,6 +9,8 @@ use tokio::runtime::Builder;
 use crate::nodes::{Nodes, value};
 
 pub const VALUE_SIZE: usize = 100;
+const SMALL: usize = 10_000;
+const LARGE: usize = 100_000;
 
 /// A tree that is filled level by level.
 #[derive(Clone, Copy)]
@@ -18,16 +20,31 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn wide(count: usize) -> Self {
+    pub const ALL: [Self; 4] = [Self::wide(LARGE), Self::deep(LARGE), Self::wide(SMALL), Self::deep(SMALL)];
+
+    pub const fn wide(count: usize) -> Self {
         Self { count, width: count }
     }
 
-    pub fn deep(count: usize) -> Self {
+    pub const fn deep(count: usize) -> Self {
         Self { count, width: 4 }
     }
 
+    pub fn is_large(self) -> bool {
+        self.count > SMALL
+    }
+
+    /// The small tree of the same kind.
+    pub fn small(self) -> Self {
+        Self { count: SMALL, width: self.width.min(SMALL) }
+    }
+
+    pub fn name(self) -> String {
+        format!("{}-{}k", if self.width == self.count { "wide" } else { "deep" }, self.count / 1000)
+    }
+
     pub fn root(self) -> String {
-        format!("/{}-{}", if self.width == self.count { "wide" } else { "deep" }, self.count)
+        format!("/{}", self.name())
     }
 
     /// Creates the tree, unless it is there.

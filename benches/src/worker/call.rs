@@ -23,6 +23,10 @@ pub enum Call {
     /// Nine reads to one write.
     Mix90,
     Mix50,
+    /// Writes, of which one in 500 is refused.
+    SetSomeRefused,
+    /// A write that names a wrong version.
+    SetRefused,
     Exists,
     Children,
     ChildrenStat,
@@ -55,6 +59,10 @@ impl Call {
         matches!(self, Self::Create | Self::CreateSequential | Self::CreateEphemeral | Self::CreateContainer)
     }
 
+    pub fn is_mix(self) -> bool {
+        matches!(self, Self::Mix90 | Self::Mix50)
+    }
+
     /// Whether it is made once for each node, and not round and round.
     pub fn is_once(self) -> bool {
         self.creates()
@@ -74,13 +82,14 @@ impl Call {
 
     /// A mix's next call. Every contender draws the same sequence.
     pub fn draw(self, seed: &mut u32) -> Self {
-        let reads = match self {
-            Self::Mix90 => 90,
-            Self::Mix50 => 50,
+        let (first, share, among) = match self {
+            Self::Mix90 => (Self::Get, 90, 100),
+            Self::Mix50 => (Self::Get, 50, 100),
+            Self::SetSomeRefused => (Self::SetRefused, 1, 500),
             _ => return self,
         };
         *seed = seed.wrapping_mul(1_103_515_245).wrapping_add(12_345);
-        if (*seed >> 16) % 100 < reads { Self::Get } else { Self::Set }
+        if (*seed >> 16) % among < share { first } else { Self::Set }
     }
 }
 

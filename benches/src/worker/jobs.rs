@@ -9,8 +9,7 @@ use futures_util::StreamExt;
 use futures_util::future::{try_join, try_join_all};
 
 use super::{Call, Client, Kept, Runtime, SESSION_TIMEOUT};
-use crate::nodes::Nodes;
-use crate::rows::WRITTEN;
+use crate::nodes::{Nodes, WRITTEN};
 
 static ZEROS: [u8; 1_000_000] = [0; 1_000_000];
 
@@ -23,7 +22,7 @@ const SAMPLING: usize = 7;
 pub struct Done {
     pub count: u64,
     pub latencies: Vec<Duration>,
-    /// From the start of a recipe's first turn to the end of its last.
+    /// From the start of the first call or turn to the end of the last.
     pub span: Duration,
     pub kept: Kept,
 }
@@ -76,7 +75,7 @@ pub async fn call<C: Client>(client: &C, path: &str, size: usize) -> Result<u64>
     }
 }
 
-/// Goes round the nodes until the time is up, or once if the call is of that kind. Every caller makes a call.
+/// Goes round the nodes until the time is up, or once if the time is zero. Every caller makes a call.
 pub async fn repeat<C: Client>(
     call: Call,
     client: C,
@@ -89,9 +88,16 @@ pub async fn repeat<C: Client>(
     let value = ZEROS.get(..size).context("the value is too large")?;
     let paths = Arc::new(nodes.paths());
     // A mix writes other nodes than it reads, whose values it could then not check.
-    let written =
-        if matches!(call, Call::Mix90 | Call::Mix50) { Arc::new(WRITTEN.paths()) } else { paths.clone() };
-    let (timer, is_once) = (Timer::start(time), call.is_once());
+    let written = if call.is_mix() { Arc::new(WRITTEN.paths()) } else { paths.clone() };
+    let (timer, is_once, start) = (Timer::start(time), time.is_zero(), Instant::now());
+    if call == Call::Get && is_once && outstanding == nodes.count {
+        // Reads that are made at once come from one task.
+        let count = nodes.count as u64;
+        let reads =
+            async move { try_join_all(paths.chunks(batch).map(|paths| client.get(paths, size))).await };
+        runtime.spawn(reads).await??;
+        return Ok(Done { count, latencies: vec![start.elapsed()], span: start.elapsed(), kept: Vec::new() });
+    }
     let tasks = run_tasks(runtime, outstanding / batch, |task| {
         let (client, paths, written, timer) = (client.clone(), paths.clone(), written.clone(), timer.clone());
         async move {
@@ -105,7 +111,7 @@ pub async fn repeat<C: Client>(
                     Call::GetWatch => {
                         done.kept.push(Box::new(client.get_and_watch(&paths[next], size).await?))
                     }
-                    _ => {
+                    call => {
                         let found = client.operate(call, &paths[next], value, &mut done.kept).await?;
                         ensure!(found == call.expected(size), "wrong reply for {}: {found}", paths[next]);
                     }
@@ -122,8 +128,9 @@ pub async fn repeat<C: Client>(
             Ok(done)
         }
     });
-    let mut all = Done::default();
-    for done in tasks.await? {
+    let parts = tasks.await?;
+    let mut all = Done { span: start.elapsed(), ..Done::default() };
+    for done in parts {
         all.count += done.count;
         all.latencies.extend(done.latencies);
         all.kept.extend(done.kept);

@@ -1,4 +1,4 @@
-//! The child process of a Rust contender: it runs the commands of `docs/performance.md` with one client.
+//! The child process of a Rust contender: it runs the commands of `README.md` with one client.
 
 mod call;
 mod client;
@@ -79,8 +79,8 @@ impl<C: Client> Worker<C> {
             self.client = Some(C::connect(&Target { servers, options }).await?);
             return Ok(0);
         }
-        if let ["sessions", servers, count] = words {
-            self.sessions = recipes::open(servers, count.parse()?).await?;
+        if let ["sessions", servers, count, options @ ..] = words {
+            self.sessions = recipes::open(&Target { servers, options }, count.parse()?).await?;
             return Ok(0);
         }
         let (client, runtime) = (self.client.clone().context("not connected")?, self.runtime);
