@@ -1,11 +1,9 @@
 use actix_zookeeper::{
-    Client, Config, ErrorKind, SessionEvent, SessionState, WatchEvent,
+    Client, Config, ErrorKind, SessionState,
     config::{SaslConfig, Secret},
     messages::Create,
-    watch::EndReason,
 };
 use actix_zookeeper_testkit::{Proxy, Server, Verdict, opcode};
-use futures_util::StreamExt;
 use tempfile::TempDir;
 
 use crate::{common::*, *};
@@ -156,22 +154,26 @@ async fn a_client_that_can_no_longer_log_in_lets_go_of_its_nodes() {
 }
 
 #[tokio::test]
-async fn a_refusal_on_a_later_link_ends_everything() {
+async fn a_client_that_has_logged_in_before_outlasts_a_refusal() {
     let directory = TempDir::new().unwrap();
     let file = directory.path().join("password");
     replace(&file, PASSWORD);
     let proxy = Proxy::start(ENFORCING.address()).unwrap();
     let config = with_sasl(&proxy.connect_string(), SaslConfig::digest_md5("bob", Secret::file(&file)));
     let zk = Client::connect(config).await.unwrap();
-    let watch = zk.watch("/never").await.unwrap();
+    let held = zk.send(Create::new("/held-", "").ephemeral().sequential()).await.unwrap();
 
-    replace(&file, "revoked");
-    let events = soon(cut(&zk, &proxy).await.collect::<Vec<_>>()).await;
-    let Some(SessionEvent::State(last)) = events.last() else { panic!("{events:?}") };
-    assert!(last.state == SessionState::AuthFailed && last.is_final && !last.authenticated, "{last:?}");
-    assert!(!events.contains(&SessionEvent::Authenticated));
-    assert_eq!(soon(watch.collect::<Vec<_>>()).await.last(), Some(&WatchEvent::Ended(EndReason::AuthFailed)));
-    assert_eq!(zk.get("/").await.unwrap_err().kind(), ErrorKind::AuthFailed);
-    assert_eq!(proxy.accepted_connections(), 2);
-    soon(zk.close()).await.unwrap();
+    // The file has its new password before the server does.
+    replace(&file, "not yet known");
+    let mut events = cut(&zk, &proxy).await;
+    let cause = held_up_by(&zk, "refused the SASL login").await;
+    assert_eq!(cause.kind(), ErrorKind::ConnectionLoss);
+    let attempts = proxy.accepted_connections();
+    until(async || proxy.accepted_connections() > attempts + 1).await;
+    let waiting = zk.exists(&held);
+
+    replace(&file, PASSWORD);
+    assert_eq!(reach(&mut events, SessionState::Connected).await.generation, 0);
+    assert!(waiting.await.unwrap().is_some());
+    assert_eq!(identities(&zk).await, ["sasl:bob"]);
 }
