@@ -126,8 +126,8 @@ impl Call {
 
 pub struct Decoder<'a> {
     pub bytes: &'a [u8],
-    /// Zxids are shown as their distance from this one.
-    pub first_zxid: i64,
+    /// Zxids are shown as their distance from this one, or else not at all.
+    pub first_zxid: Option<i64>,
     /// A session is shown as its position here.
     pub sessions: &'a [i64],
 }
@@ -156,7 +156,7 @@ impl Decoder<'_> {
     fn zxid(&mut self) -> String {
         match self.long() {
             zxid @ ..=0 => zxid.to_string(),
-            zxid => format!("z{:+}", zxid - self.first_zxid),
+            zxid => self.first_zxid.map_or("z".into(), |first| format!("z{:+}", zxid - first)),
         }
     }
 

@@ -147,8 +147,8 @@ fn system_nodes_limits_and_the_reaper_are_the_same() {
             create(CREATE_TTL, "~/long-ttl", 5, 600_000),
         ])),
         alone(Call::Numbered(ADD_WATCH, "~", 1)),
-        Step::Reap(Call::Numbered(DELETE, "~/outer/inner/leaf", -1), 2),
-        Step::Reap(create(CREATE_TTL, "~/ttl", 5, 150), 1),
+        Step::Reap(Call::Numbered(DELETE, "~/outer/inner/leaf", -1), "~/outer"),
+        Step::Reap(create(CREATE_TTL, "~/ttl", 5, 150), "~/ttl"),
         alone(Call::Read(GET_CHILDREN2, "~", false)),
     ]);
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use actix_zookeeper_testkit::opcode::*;
 
 use super::{
-    calls::{Call, Decoder, Encoder},
+    calls::{Call, Decoder, Encoder, Path},
     servers::Subject,
 };
 use crate::common::PATIENCE;
@@ -23,8 +23,8 @@ pub enum Step {
     ConnectFromTheFuture,
     Close,
     Expire,
-    /// Makes a write, and waits until the server has deleted so many containers or TTL nodes.
-    Reap(Call, i64),
+    /// Makes a write, and waits until the server has deleted this container or TTL node.
+    Reap(Call, Path),
 }
 
 struct Client<L> {
@@ -36,7 +36,7 @@ struct Client<L> {
 pub struct Player<'a, S: Subject> {
     server: S,
     root: &'a str,
-    first_zxid: i64,
+    first_zxid: Option<i64>,
     last_zxid: i64,
     sessions: Vec<i64>,
     lines: Vec<String>,
@@ -46,10 +46,12 @@ impl<'a, S: Subject> Player<'a, S> {
     /// What the server says at each step. Each step names the client that takes it.
     pub fn play(server: S, root: &'a str, script: &[(usize, Step)]) -> Vec<Vec<String>> {
         let mut player =
-            Self { server, root, first_zxid: 0, last_zxid: 0, sessions: Vec::new(), lines: Vec::new() };
+            Self { server, root, first_zxid: None, last_zxid: 0, sessions: Vec::new(), lines: Vec::new() };
         let mut clients = [(); CLIENTS].map(|()| player.open());
         player.exchange(&mut clients[0], &[Call::Bare(PING)]);
-        player.first_zxid = player.last_zxid;
+        // A busy server's reaper may delete a node twice, and the second attempt uses up a zxid.
+        let reaps = script.iter().any(|(_, step)| matches!(step, Step::Reap(..)));
+        player.first_zxid = (!reaps).then_some(player.last_zxid);
         let mut transcript = Vec::new();
         for (who, step) in script {
             player.lines.clear();
@@ -90,7 +92,7 @@ impl<'a, S: Subject> Player<'a, S> {
             self.lines.push("the handshake is not answered".into());
             return None;
         };
-        let mut input = Decoder { bytes: &response, first_zxid: 0, sessions: &[] };
+        let mut input = Decoder { bytes: &response, first_zxid: None, sessions: &[] };
         let (version, timeout, granted, password) = (input.int(), input.int(), input.long(), input.buffer()?);
         let facts = (granted == 0, granted == session, password.len(), password == [0; 16], input.bytes);
         self.lines.push(format!("handshake {version} {timeout} {facts:?}"));
@@ -138,10 +140,10 @@ impl<'a, S: Subject> Player<'a, S> {
         keeps_link
     }
 
-    fn await_transactions(&mut self, count: i64) {
-        let (target, started) = (self.last_zxid + count, Instant::now());
-        while self.status_zxid() < target {
-            assert!(started.elapsed() < PATIENCE, "the server has not made {count} transactions");
+    fn wait_until(&mut self, mut condition: impl FnMut(&mut Self) -> bool) {
+        let started = Instant::now();
+        while !condition(self) {
+            assert!(started.elapsed() < PATIENCE, "the server has not acted by itself");
             self.server.pass(Duration::from_millis(20));
         }
     }
@@ -171,12 +173,15 @@ impl<'a, S: Subject> Player<'a, S> {
             // Resuming with the shortest timeout, and then saying nothing, is the quickest way to a true expiry.
             Step::Expire => {
                 let mut link = self.request_session(0, 1, client.session, &client.password);
-                self.await_transactions(1);
+                self.wait_until(|player| player.status_zxid() > player.last_zxid);
                 while self.server.read_frame(&mut link).is_some() {}
             }
-            Step::Reap(write, count) => {
+            Step::Reap(write, path) => {
                 self.exchange(client, std::slice::from_ref(write));
-                return self.await_transactions(*count);
+                return self.wait_until(|player| {
+                    player.exchange(client, &[Call::Read(EXISTS, path, false)]);
+                    player.lines.pop().is_some_and(|reply| reply.ends_with("error -101"))
+                });
             }
         }
         self.reconnect(client);
