@@ -28,7 +28,8 @@ impl Deadline {
     pub fn get(&self, status: &Status) -> Option<Instant> {
         let (proven, timeout) = (self.heartbeat.deadline()?, status.timeout?);
         let mut suspensions = self.suspensions.lock();
-        suspensions.observe(now(), SystemTime::now(), timeout);
+        // Not `now()`: a paused tokio clock also stands still, and that is no suspension.
+        suspensions.observe((Instant::now(), SystemTime::now()), now(), timeout);
         proven.checked_sub(suspensions.behind(proven, timeout))
     }
 
@@ -65,11 +66,11 @@ struct Suspensions {
 }
 
 impl Suspensions {
-    fn observe(&mut self, steady: Instant, wall: SystemTime, timeout: Duration) {
+    fn observe(&mut self, (steady, wall): (Instant, SystemTime), now: Instant, timeout: Duration) {
         let Some((last_steady, last_wall)) = self.last_reading.replace((steady, wall)) else { return };
         let length = wall.duration_since(last_wall).unwrap_or_default().saturating_sub(steady - last_steady);
         if length >= SHORTEST_SUSPENSION {
-            self.noticed = Some((steady, length + self.behind(steady, timeout)));
+            self.noticed = Some((now, length + self.behind(now, timeout)));
         }
     }
 
@@ -88,7 +89,8 @@ mod tests {
         let (start, seconds) = (now(), Duration::from_secs);
         let (mut suspensions, timeout) = (Suspensions::default(), seconds(10));
         let mut behind = |steady, wall, deadline| {
-            suspensions.observe(start + seconds(steady), SystemTime::UNIX_EPOCH + seconds(wall), timeout);
+            let now = start + seconds(steady);
+            suspensions.observe((now, SystemTime::UNIX_EPOCH + seconds(wall)), now, timeout);
             suspensions.behind(start + seconds(deadline), timeout).as_secs()
         };
         assert_eq!([behind(0, 100, 10), behind(1, 101, 10)], [0, 0]);
