@@ -21,7 +21,7 @@ use crate::{
 pub(super) async fn ensure(zk: &Client, path: &str) -> Result<()> {
     let mut attempts = Attempts::new(zk);
     loop {
-        let is_there = match look_with_parent(zk, path).await {
+        let is_there = match stat_with_parent(zk, path).await {
             Ok((None, parent)) => {
                 attempts.create(zk, path, parent, async { zk.create(path, "").await.map(drop) }).await?
             }
@@ -43,7 +43,7 @@ pub(super) async fn put(zk: &Client, path: &str, data: Bytes) -> Result<()> {
     };
     let mut attempts = Attempts::new(zk);
     loop {
-        let (node, parent) = look_with_parent(zk, path).await?;
+        let (node, parent) = stat_with_parent(zk, path).await?;
         let is_done = match node {
             None => attempts.create(zk, path, parent, create()).await?,
             Some(stat) if stat.is_ephemeral() && attempts.unanswered.is_none() => {
@@ -60,9 +60,9 @@ pub(super) async fn put(zk: &Client, path: &str, data: Bytes) -> Result<()> {
 
 /// Deletes the node that is there now, if any, and never one that follows it.
 pub(super) async fn remove(zk: &Client, path: &str) -> Result<()> {
-    let mut meant = match look(zk, path).await {
+    let mut meant = match latest_stat(zk, path).await {
         Ok(None) => return Ok(()),
-        // It cannot be told from one that follows it, so it gets one attempt.
+        // An unreadable node cannot be told from its successor, so the delete is not repeated.
         Err(error) if error.kind() == ErrorKind::NoAuth => None,
         meant => meant?,
     };
@@ -75,7 +75,7 @@ pub(super) async fn remove(zk: &Client, path: &str) -> Result<()> {
             Err(error) if error.kind() != ErrorKind::NoNode => return Err(error),
             _ => return Ok(()),
         }
-        match look(zk, path).await? {
+        match latest_stat(zk, path).await? {
             Some(now) if meant.is_some_and(|stat| stat.czxid == now.czxid) => meant = Some(now),
             _ => return Ok(()),
         }
@@ -89,9 +89,10 @@ enum Parent {
     Present { pzxid: i64 },
 }
 
+/// The attempts at one write, which is repeated only if nothing has changed since an unanswered one.
 struct Attempts {
     policy: Retry,
-    /// The last one, if it got no answer, and the path's last change before it.
+    /// The error of the last write if it got no answer, and the zxid of the path's last change before that write.
     unanswered: Option<(Error, Option<i64>)>,
 }
 
@@ -113,7 +114,7 @@ impl Attempts {
         }
         let Err(error) = write.await else { return Ok(true) };
         match error.kind() {
-            // Someone came between the look and the write.
+            // Someone else wrote between our read and our write.
             ErrorKind::NodeExists | ErrorKind::BadVersion => {}
             ErrorKind::NoNode if last_change.is_some() => {}
             _ if !self.policy.allows(&error) => return Err(error),
@@ -150,12 +151,12 @@ impl Attempts {
     }
 }
 
-async fn look(zk: &Client, path: &str) -> Result<Option<Stat>> {
+async fn latest_stat(zk: &Client, path: &str) -> Result<Option<Stat>> {
     retry_across_sessions(zk, || read_latest(zk, || zk.exists(path))).await
 }
 
-/// [`look`], and in the same round trip what a create has to know.
-async fn look_with_parent(zk: &Client, path: &str) -> Result<(Option<Stat>, Parent)> {
+/// [`latest_stat`] of the node, and the state of its parent from the same round trip.
+async fn stat_with_parent(zk: &Client, path: &str) -> Result<(Option<Stat>, Parent)> {
     let directory = path::parent(path).unwrap_or("/");
     retry_across_sessions(zk, || async {
         let (synced, node, parent) = (zk.quorum_sync(), zk.exists(path), zk.exists(directory));
