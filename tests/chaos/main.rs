@@ -28,7 +28,7 @@ use crate::{
     checks::Violation,
     common::PATIENCE,
     faults::Schedule,
-    protocol::{Order, Usage},
+    protocol::{Instruction, Usage},
     remote::Remote,
     stage::Stage,
 };
@@ -74,11 +74,11 @@ type Verdict<T = ()> = Result<T, Vec<Violation>>;
 impl Run {
     fn for_at_least(&mut self, duration: Duration, seed: u64) -> Verdict {
         let before = self.remote.usage()?;
-        self.remote.order(&Order::Open(self.stage.plan(seed)));
+        self.remote.instruct(&Instruction::Open(self.stage.plan(seed)));
         let first = self.settle()?;
         let (start, mut checked) = (Instant::now(), 0);
         let last = loop {
-            self.remote.order(&Order::Resume);
+            self.remote.instruct(&Instruction::Resume);
             self.schedule.play_round(&self.stage, &self.remote);
             let usage = self.settle()?;
             let (is_over, mut history) = (start.elapsed() >= duration, self.remote.history());
@@ -93,7 +93,7 @@ impl Run {
             }
         };
         println!("faults ended after {:.0?}", start.elapsed());
-        self.remote.order(&Order::Close);
+        self.remote.instruct(&Instruction::Close);
         eventually(|| {
             let after = self.remote.usage()?;
             verdict(checks::resources::check(before, first, last, after))?;

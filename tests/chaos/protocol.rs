@@ -23,7 +23,7 @@ pub const SERVICES: &str = "/services";
 pub const SERVICE: &str = "api";
 
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Instruction {
     Open(Plan),
     /// Finish the steps under way, and begin no more.
     Pause,

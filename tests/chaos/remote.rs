@@ -23,7 +23,7 @@ use crate::{
     common::PATIENCE,
     eventually,
     history::{Answer, History, Record, Write},
-    protocol::{self, MEMBERS, Order, Report, Usage, View},
+    protocol::{self, Instruction, MEMBERS, Report, Usage, View},
 };
 
 /// Set in the child's environment.
@@ -65,8 +65,8 @@ impl Remote {
         self.history.lock()
     }
 
-    pub fn order(&self, order: &Order) {
-        protocol::send(&self.socket, order);
+    pub fn instruct(&self, instruction: &Instruction) {
+        protocol::send(&self.socket, instruction);
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -74,12 +74,12 @@ impl Remote {
     }
 
     pub fn usage(&self) -> Verdict<Usage> {
-        let Report::Usage(usage) = self.ask(&Order::Measure, "measuring")? else { unreachable!() };
+        let Report::Usage(usage) = self.ask(&Instruction::Measure, "measuring")? else { unreachable!() };
         Ok(usage)
     }
 
     pub fn views(&self) -> Verdict<Vec<View>> {
-        let Report::Views(views) = self.ask(&Order::Show, "reading counters")? else { unreachable!() };
+        let Report::Views(views) = self.ask(&Instruction::Show, "reading counters")? else { unreachable!() };
         Ok(views)
     }
 
@@ -99,7 +99,7 @@ impl Remote {
                 evidence.map(|evidence| Violation::new("every client recovers", evidence)).collect(),
             )
         })?;
-        self.ask(&Order::Pause, "a step of the load").map(drop)
+        self.ask(&Instruction::Pause, "a step of the load").map(drop)
     }
 
     pub fn latest_session(&self, name: &str) -> Option<SavedSession> {
@@ -109,8 +109,8 @@ impl Remote {
         })
     }
 
-    fn ask(&self, order: &Order, what: &str) -> Verdict<Report> {
-        self.order(order);
+    fn ask(&self, instruction: &Instruction, what: &str) -> Verdict<Report> {
+        self.instruct(instruction);
         let answer = self.answers.lock().recv_timeout(PATIENCE);
         answer.map_err(|error| vec![Violation::new("every call ends", format!("{what}: {error}"))])
     }

@@ -7,19 +7,27 @@ use actix_zookeeper_testkit::Ensemble;
 use fastrand::Rng;
 use futures_util::future::join_all;
 
-use crate::{clients::hold_for_long, common::config, history::Record, remote::Remote};
+use crate::{clients::hold_for_long, common::config, history::Record, protocol::MEMBERS, remote::Remote};
 
-/// Runs one client on each member, past the proxies, while `goes_on`.
+/// Runs one client on each server, past the proxies, while `goes_on`.
+///
+/// Each waits for the lock of every member. It also starts out with one more lock, which the other rivals wait for.
 pub fn contend(ensemble: &Ensemble, remote: &Remote, rng: &mut Rng, goes_on: impl Fn() -> bool) {
-    let rival = async |servers: String, mut rng: Rng| {
-        let mut config = config(&servers);
-        (config.session_timeout, config.connect_timeout) = (Duration::from_secs(4), None);
-        let zk = Client::builder(config).start().await.unwrap();
+    let (servers, goes_on) = (ensemble.members(), &goes_on);
+    let contend_for = async |zk: &Client, lock: usize, is_first: bool, mut rng: Rng| {
+        tokio::time::sleep(Duration::from_millis(if is_first { 0 } else { 600 })).await;
         while goes_on() {
-            let tenure = hold_for_long("rival", &zk, &mut rng, &goes_on).await;
+            let tenure = hold_for_long("rival", zk, lock, &mut rng, goes_on).await;
             remote.history().records.extend(tenure.map(Record::Tenure));
         }
     };
-    let rivals = ensemble.members().iter().map(|member| rival(member.connect_string(), rng.fork()));
+    let rival = async |index: usize, mut rng: Rng| {
+        let mut config = config(&servers[index].connect_string());
+        (config.session_timeout, config.connect_timeout) = (Duration::from_secs(4), None);
+        let zk = Client::builder(config).start().await.unwrap();
+        let locks = 0..MEMBERS + servers.len();
+        join_all(locks.map(|lock| contend_for(&zk, lock, lock == MEMBERS + index, rng.fork()))).await;
+    };
+    let rivals = (0..servers.len()).map(|index| rival(index, rng.fork()));
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(join_all(rivals));
 }

@@ -14,22 +14,20 @@ use tokio::time::sleep;
 
 use crate::{history::Tenure, protocol::LOCKS};
 
-/// Few enough that each has a waiter, and enough that holders are spread over the servers.
-const LONG_LOCKS: usize = 5;
-
 /// A clock that both processes share.
 fn now() -> Duration {
     ClockId::CLOCK_MONOTONIC.now().unwrap().into()
 }
 
-/// Waits for a lock, and keeps it for up to 12 s while `goes_on`. A doubt only pauses the work.
+/// Waits for the lock of this number, and keeps it for up to 20 s while `goes_on`. A doubt only pauses the work.
 pub async fn hold_for_long(
     name: &str,
     zk: &Client,
+    lock: usize,
     rng: &mut Rng,
     goes_on: impl Fn() -> bool,
 ) -> Option<Tenure> {
-    let (zk, lock) = (zk.session(), format!("long-{}", rng.usize(..LONG_LOCKS)));
+    let (zk, lock) = (zk.session(), format!("long-{lock}"));
     let mutex = Mutex::new(&zk, path::join(LOCKS, &lock));
     let give_up = async {
         while goes_on() {
@@ -40,7 +38,8 @@ pub async fn hold_for_long(
         guard = mutex.lock(Duration::MAX) => guard.ok()?,
         () = give_up => return None,
     };
-    let (session, end) = (zk.status().session_id?, Instant::now() + Duration::from_millis(rng.u64(..12_000)));
+    let (session, end) =
+        (zk.status().session_id?, Instant::now() + Duration::from_millis(rng.u64(2000..20_000)));
     let is_wanted = || goes_on() && Instant::now() < end;
 
     // `run` checks the hold after `before_poll` is read and before the work is polled. So the hold was held at some

@@ -112,9 +112,9 @@ impl Worker {
     }
 
     /// Lets go early when a pause is asked for.
-    pub async fn hold_for_long(&mut self) {
+    pub async fn hold_for_long(&mut self, lock: usize) {
         let is_running = || GATE.try_read().is_ok();
-        if let Some(tenure) = hold_for_long(&self.name, &self.zk, &mut self.rng, is_running).await {
+        if let Some(tenure) = hold_for_long(&self.name, &self.zk, lock, &mut self.rng, is_running).await {
             record(Record::Tenure(tenure));
         }
     }

@@ -21,7 +21,7 @@ pub use self::holders::hold_for_long;
 use self::{load::Worker, member::Member};
 use crate::{
     history::Record,
-    protocol::{self, MEMBERS, Order, Plan, Report, Usage},
+    protocol::{self, Instruction, MEMBERS, Plan, Report, Usage},
 };
 
 static PARENT: LazyLock<Mutex<UnixStream>> =
@@ -46,7 +46,7 @@ fn record(record: Record) {
     report(&Report::Record(record));
 }
 
-/// Follows orders until the parent is gone.
+/// Follows instructions until the parent is gone.
 pub fn serve() {
     let print_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -57,21 +57,21 @@ pub fn serve() {
     drop(futures_timer::Delay::new(Duration::ZERO));
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     let (mut members, mut workers, mut pause) = (Vec::new(), JoinSet::new(), None);
-    let orders = protocol::receive(PARENT.lock().try_clone().unwrap());
-    for order in orders {
+    let instructions = protocol::receive(PARENT.lock().try_clone().unwrap());
+    for instruction in instructions {
         runtime.block_on(async {
-            match order {
-                Order::Open(plan) => members = open(plan, &mut workers).await,
-                Order::Pause => {
+            match instruction {
+                Instruction::Open(plan) => members = open(plan, &mut workers).await,
+                Instruction::Pause => {
                     pause = Some(GATE.write().await);
                     report(&Report::Paused);
                 }
-                Order::Resume => drop(pause.take()),
-                Order::Show => {
+                Instruction::Resume => drop(pause.take()),
+                Instruction::Show => {
                     report(&Report::Views(join_all(members.iter().map(|member| member.view())).await))
                 }
-                Order::Measure => report(&Report::Usage(usage())),
-                Order::Close => {
+                Instruction::Measure => report(&Report::Usage(usage())),
+                Instruction::Close => {
                     workers.shutdown().await;
                     // The rest are only dropped.
                     join_all(members.drain(..).take(MEMBERS / 2).map(|member| member.zk.close())).await;
@@ -85,13 +85,13 @@ async fn open(plan: Plan, workers: &mut JoinSet<()>) -> Vec<Arc<Member>> {
     let mut rng = Rng::with_seed(plan.seed);
     let members =
         join_all((0..MEMBERS).map(|index| Member::join(member_name(index), config(&plan, index)))).await;
-    for member in &members {
+    for (index, member) in members.iter().enumerate() {
         let mut worker = || Worker::new(&member.name, &member.zk, rng.fork());
         workers.spawn(worker().repeat(800, Worker::append));
         workers.spawn(worker().repeat(800, Worker::use_register));
         workers.spawn(worker().repeat(2000, Worker::contend));
         workers.spawn(worker().repeat(3000, Worker::change_tree));
-        workers.spawn(worker().repeat(500, Worker::hold_for_long));
+        workers.spawn(worker().repeat(500, async move |worker| worker.hold_for_long(index).await));
         workers.spawn(member.clone().advertise(rng.fork()));
         workers.spawn(member.clone().follow_session());
     }
