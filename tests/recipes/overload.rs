@@ -27,6 +27,14 @@ fn listings(sent: &Recording) -> usize {
     count(sent, |code| code == opcode::GET_CHILDREN)
 }
 
+/// A client sends its first create of this kind alone, to learn whether the server knows it.
+async fn warm_rig() -> Rig {
+    let rig = Rig::new().await;
+    Mutex::new(&rig.zk, "/first").lock(PATIENCE).await.unwrap().release().await.unwrap();
+    until_watches(&rig.zk, 0).await;
+    rig
+}
+
 /// Each attempt has a mutex of its own, as each request of a service would.
 async fn give_up(zk: &Client) {
     let attempts = (0..ATTEMPTS).map(|_| async { Mutex::new(zk, "/lock").lock(BRIEFLY).await.unwrap_err() });
@@ -36,7 +44,7 @@ async fn give_up(zk: &Client) {
 #[tokio::test]
 async fn attempts_during_a_pause_neither_pile_up_nor_list_for_themselves() {
     for loses_replies in [false, true] {
-        let rig = Rig::new().await;
+        let rig = warm_rig().await;
         rig.zk.create("/lock", "").await.unwrap();
         let sent = rig.proxy.record();
         rig.proxy.stall(Direction::ToClient);
@@ -64,7 +72,7 @@ async fn attempts_during_a_pause_neither_pile_up_nor_list_for_themselves() {
 
 #[tokio::test]
 async fn waiters_of_one_client_share_their_listings_and_all_get_their_turn() {
-    let rig = Rig::new().await;
+    let rig = warm_rig().await;
     let guard = Mutex::new(&rig.other, "/lock").lock(PATIENCE).await.unwrap();
     let sent = rig.proxy.record();
     rig.proxy.stall(Direction::ToClient);
