@@ -8,7 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{ServerVersion, transports::Endpoint, wire::opcode};
+use super::{
+    link::{Link, Purpose, Reply},
+    link_end::LinkEnd,
+};
+use crate::{ErrorKind, ServerVersion, transports::Endpoint, wire::opcode};
 
 /// Servers get upgraded, so what one lacks is forgotten after this long.
 const MEMORY: Duration = Duration::from_secs(600);
@@ -50,12 +54,24 @@ fn probe_of(release: ServerVersion) -> i32 {
 const NEWER_RELEASES: [ServerVersion; 3] = [ServerVersion::V3_5, ServerVersion::V3_6, ServerVersion::V3_7];
 
 impl Features {
-    pub fn begin_link(&mut self, now: Instant) {
+    /// Returns the opcodes that a new link to `server` probes, the last first. `suspect` is one that a link was lost on.
+    pub fn begin_link(
+        &mut self,
+        server: &Endpoint,
+        merges: bool,
+        suspect: Option<i32>,
+        now: Instant,
+    ) -> Vec<i32> {
         self.release = None;
         self.refusals.retain(|_, opcodes| {
             opcodes.retain(|_, (_, until)| now < *until);
             !opcodes.is_empty()
         });
+        let may_merge =
+            merges && self.support(server, opcode::MULTI_READ, ServerVersion::V3_6) != Support::No;
+        let doubted =
+            suspect.into_iter().chain([opcode::SET_WATCHES2]).filter(|opcode| self.doubts(server, *opcode));
+        doubted.chain([if may_merge { opcode::MULTI_READ } else { opcode::PING }]).collect()
     }
 
     /// Whether `server` takes `opcode`, which came with the release line `since`.
@@ -85,7 +101,7 @@ impl Features {
     }
 
     /// Whether `server` has hung up on `opcode`, and it is not yet clear why.
-    pub fn doubts(&self, server: &Endpoint, opcode: i32) -> bool {
+    fn doubts(&self, server: &Endpoint, opcode: i32) -> bool {
         (1..HANGUPS_FOR_REFUSAL).contains(&self.refusals(server, opcode)) && self.is_untried(opcode)
     }
 
@@ -94,25 +110,56 @@ impl Features {
     }
 
     /// Whether a hang-up on this opcode may mean that the server lacks it.
-    pub fn is_untried(&self, opcode: i32) -> bool {
+    fn is_untried(&self, opcode: i32) -> bool {
         !opcode::is_classic(opcode) && !self.answered.contains(&opcode)
     }
 
+    /// Learns from a reply. Fails if it says that the server lacks an opcode, since the server then hangs up.
+    #[inline]
+    pub fn handle_reply(
+        &mut self,
+        server: &Endpoint,
+        reply: &Reply<'_>,
+        now: Instant,
+    ) -> Result<(), LinkEnd> {
+        let opcode = match (&reply.sent.purpose, reply.sent.trial) {
+            (_, Some(opcode)) => opcode,
+            (Purpose::Watches(request), _) if reply.header.code == 0 => request.opcode(),
+            _ => return Ok(()),
+        };
+        // A server also gives this code for a write that its settings forbid.
+        if ErrorKind::from_code(reply.header.code) == ErrorKind::Unimplemented
+            && !opcode::is_write(opcode)
+            && !opcode::is_classic(opcode)
+        {
+            self.handle_refusal(server, opcode, now);
+            return Err(LinkEnd::Planned { next: Some(server.clone()) });
+        }
+        self.handle_answer(opcode);
+        Ok(())
+    }
+
+    /// The server has closed `link`. Returns whether that may be because it lacks an opcode that was in flight.
+    pub fn handle_hangup_of(&mut self, link: &Link, now: Instant) -> bool {
+        let untried = link.risky_opcode().filter(|opcode| self.is_untried(*opcode));
+        untried.inspect(|opcode| self.handle_hangup(link.endpoint(), *opcode, now)).is_some()
+    }
+
     /// The connected server has answered a request with this opcode.
-    pub fn handle_answer(&mut self, opcode: i32) {
+    fn handle_answer(&mut self, opcode: i32) {
         self.answered.insert(opcode);
         self.release =
             self.release.max(NEWER_RELEASES.into_iter().find(|release| probe_of(*release) == opcode));
     }
 
     /// `server` has said that it lacks `opcode`.
-    pub fn handle_refusal(&mut self, server: &Endpoint, opcode: i32, now: Instant) {
+    fn handle_refusal(&mut self, server: &Endpoint, opcode: i32, now: Instant) {
         tracing::debug!(%server, opcode, "the server lacks an operation");
         self.refusals.entry(server.clone()).or_default().insert(opcode, (HANGUPS_FOR_REFUSAL, now + MEMORY));
     }
 
     /// `server` has hung up in place of an answer to an untried opcode.
-    pub fn handle_hangup(&mut self, server: &Endpoint, opcode: i32, now: Instant) {
+    fn handle_hangup(&mut self, server: &Endpoint, opcode: i32, now: Instant) {
         let refusal = self.refusals.entry(server.clone()).or_default().entry(opcode).or_insert((0, now));
         *refusal = (refusal.0.saturating_add(1), now + HANGUP_MEMORY);
     }
@@ -133,7 +180,7 @@ mod tests {
         features.handle_refusal(&server(1), CHECK_WATCHES, now);
         assert_eq!(features.support(&server(1), ADD_WATCH, V3_6), Support::No);
         assert_eq!(features.support(&server(2), ADD_WATCH, V3_6), Support::Probe(MULTI_READ));
-        features.begin_link(now + MEMORY);
+        assert_eq!(features.begin_link(&server(1), true, None, now + MEMORY), [MULTI_READ]);
         assert_eq!(features.support(&server(1), ADD_WATCH, V3_6), Support::Probe(MULTI_READ));
     }
 

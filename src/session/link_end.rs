@@ -2,10 +2,14 @@
 
 use super::{
     failures::Failure,
-    link::{Internal, Purpose},
-    requests::CutOff,
+    link::{Internal, Purpose, Reply},
 };
-use crate::{Error, ErrorKind, transports::Endpoint, wire::Malformed};
+use crate::{
+    Error, ErrorKind,
+    sasl::SaslError,
+    transports::Endpoint,
+    wire::{Malformed, opcode},
+};
 
 #[derive(Debug)]
 pub(super) enum LinkEnd {
@@ -24,21 +28,44 @@ pub(super) enum LinkEnd {
     },
 }
 
+/// How a link has ended, as far as it matters to its calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CutOff {
+    Lost,
+    /// The server's bytes made no sense, or the client stops. Nothing is sent again.
+    Final,
+    /// The server hung up on the first use of an opcode.
+    OnTrial,
+}
+
 impl LinkEnd {
     pub fn lost(cause: impl ToString) -> Self {
         Self::Lost(Failure::retryable(cause))
     }
 
-    pub fn refused(kind: ErrorKind, why: &str) -> Self {
+    pub fn hangup(before_handshake: bool) -> Self {
+        Self::lost(match before_handshake {
+            true => {
+                "closed the connection before the handshake (it may lack a quorum, be behind, or have too many clients)"
+            }
+            false => "closed the connection",
+        })
+    }
+
+    pub fn refused_handshake(kind: ErrorKind) -> Self {
+        Self::lost(format_args!("refused the handshake: {kind} (read-only mode needs local sessions)"))
+    }
+
+    fn refused(kind: ErrorKind, why: &str) -> Self {
         Self::Refused(Error::not_sent(kind).because(why))
     }
 
-    /// Fails if a reply with this code ends the link.
+    /// Fails if the reply ends the link before anything else is made of it.
     #[inline]
-    pub fn check_reply(purpose: &Purpose, code: i32) -> Result<(), Self> {
+    pub fn check_reply(reply: &Reply<'_>) -> Result<(), Self> {
         use ErrorKind::{AuthFailed, AuthRequired, SessionExpired, SessionMoved};
-        let request = if let Purpose::Internal(request) = purpose { Some(request) } else { None };
-        Err(match (ErrorKind::from_code(code), request) {
+        let request = if let Purpose::Internal(request) = &reply.sent.purpose { Some(request) } else { None };
+        Err(match (ErrorKind::from_code(reply.header.code), request) {
             (AuthFailed | AuthRequired, Some(Internal::Sasl(_))) => {
                 Self::refused(AuthFailed, "the server refused the SASL login; check [sasl]")
             }
@@ -50,8 +77,26 @@ impl LinkEnd {
             (SessionExpired, Some(Internal::CloseSession)) => Self::SessionGone,
             // The next handshake tells what has become of the session.
             (kind @ (SessionExpired | SessionMoved), _) => Self::lost(kind),
+            (
+                kind,
+                Some(
+                    Internal::Sasl(_)
+                    | Internal::Credential(_)
+                    | Internal::CatchUp { .. }
+                    | Internal::CloseSession,
+                ),
+            ) if reply.header.code != 0 => Self::lost(kind),
             _ => return Ok(()),
         })
+    }
+
+    /// Fails if the server hangs up after this reply, as it does when it has refused a caller's credential.
+    #[inline]
+    pub fn check_aftermath(reply: &Reply<'_>, server: &Endpoint) -> Result<(), Self> {
+        match reply.sent.trial {
+            Some(opcode::AUTH) if reply.header.code != 0 => Err(Self::Planned { next: Some(server.clone()) }),
+            _ => Ok(()),
+        }
     }
 
     pub fn is_permanent(&self) -> bool {
@@ -96,5 +141,14 @@ impl From<Malformed> for LinkEnd {
 impl From<Error> for LinkEnd {
     fn from(error: Error) -> Self {
         Self::Garbled(error)
+    }
+}
+
+impl From<SaslError> for LinkEnd {
+    fn from(error: SaslError) -> Self {
+        match error {
+            SaslError::Refused(why) => Self::refused(ErrorKind::AuthFailed, &why),
+            error => Self::lost(error),
+        }
     }
 }

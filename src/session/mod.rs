@@ -17,6 +17,7 @@
 //! | [`features`] | Which opcodes each server takes |
 //! | [`failures`] | Why each server last failed |
 
+mod action;
 mod batcher;
 mod call;
 mod failures;
@@ -38,6 +39,7 @@ use std::{
 };
 
 pub(crate) use self::{
+    action::{Action, LoginStep},
     call::{Call, ReplyTo},
     failures::{Explanation, Failure},
     lifecycle::CloseWaiter,
@@ -45,58 +47,23 @@ pub(crate) use self::{
 };
 use self::{
     failures::Failures,
-    features::{Features, Support},
+    features::Features,
     lifecycle::{CloseStep, Expiry, Greeting, Lifecycle, Reach},
-    link::{Incoming, Internal, Link, Phase, Purpose, Reply, Step},
-    link_end::LinkEnd,
+    link::{Incoming, Internal, Link, Milestone, Purpose, Reply, Step},
+    link_end::{CutOff, LinkEnd},
     outbox::Outbox,
-    requests::{Context, CutOff, Requests},
+    requests::{Context, Requests},
     watches::Watches,
 };
 use crate::{
-    Config, Error, ErrorKind, Result, ServerVersion, Stat,
-    messages::{Counters, Credential, QuorumSync, SavedSession},
+    Config, Error, ErrorKind, Result,
+    messages::{Counters, SavedSession},
     sasl::SaslError,
     transports::Endpoint,
-    watch::{EndReason, EventKind, SessionEvent, SessionState, Subscriber},
-    watcher_registry::{Report, Snapshot, Update},
-    wire::{ConnectResponse, Malformed, Reader, ReplyHeader, opcode},
+    watch::{EndReason, SessionState, Subscriber},
+    watcher_registry::{Report, Update},
+    wire::{ConnectResponse, Reader, opcode},
 };
-
-/// What the driver must do, in order, before it moves more bytes.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    /// Drop the stream, if there is one, and open another.
-    Dial { first: Option<Endpoint> },
-    /// The link is ready for calls.
-    Opened(Endpoint),
-    /// This server closed the link or talked nonsense in place of a first handshake. Find out why, and answer with
-    /// [`Session::handle_explanation`].
-    Explain(Endpoint),
-    /// Start the login, and answer with [`Session::handle_login`].
-    Login(Endpoint),
-    /// Answer the server's SASL token with [`Session::handle_login`].
-    Challenge(Option<Vec<u8>>),
-    /// Look for a writable server, and then call [`Session::move_on`].
-    SeekWritable,
-    /// Call [`Session::handle_marker`] once every call that is in the mailbox now has been handed over.
-    PostMarker(u64),
-    /// Drop the stream, and open no other.
-    Stop,
-}
-
-/// The driver's answer to [`Action::Login`] and [`Action::Challenge`].
-pub(crate) enum LoginStep {
-    Token(Vec<u8>),
-    /// SASL, if there is any, is over. These credentials are from the settings.
-    Done {
-        sasl: bool,
-        credentials: Vec<Credential>,
-    },
-}
-
-/// `Err` ends the link.
-type Flow = Result<(), LinkEnd>;
 
 pub(crate) struct Session {
     config: Arc<Config>,
@@ -156,8 +123,7 @@ impl Session {
     }
 
     pub fn want_heartbeat(&mut self, is_wanted: bool) {
-        let heartbeat = self.lifecycle.heartbeat_mut();
-        if is_wanted { heartbeat.add_holder() } else { heartbeat.remove_holder() }
+        self.lifecycle.want_heartbeat(is_wanted);
     }
 
     /// Why a handle with this scope can make no call, if it cannot.
@@ -177,12 +143,8 @@ impl Session {
 
     /// Goes to another server, `first` if given, once nothing is in flight.
     pub fn move_on(&mut self, first: Option<Endpoint>, now: Instant) {
-        match &mut self.link {
-            Some(link) if link.is_open() => link.enter(Phase::Leaving(first)),
-            Some(link) if *link.phase() != Phase::Closing => {
-                self.end_link(LinkEnd::Planned { next: None }, now)
-            }
-            _ => {}
+        if self.link.as_mut().is_some_and(|link| link.leave(first)) {
+            self.end_link(LinkEnd::Planned { next: None }, now);
         }
     }
 
@@ -190,11 +152,18 @@ impl Session {
 
     /// The bytes to write next. Follow it with [`handle_written`](Self::handle_written).
     pub fn poll_transmit(&mut self, now: Instant) -> &[u8] {
-        while self.send_next(now) {}
-        if let Some(link) = self.link.as_ref().filter(|link| link.is_idle())
-            && let Phase::Leaving(next) = link.phase()
-        {
-            self.end_link(LinkEnd::Planned { next: next.clone() }, now);
+        let has_heartbeat = self.lifecycle.has_heartbeat();
+        if let Some((requests, cx)) = self.requests_in_context(now).as_mut() {
+            // Changes to the server's watches go before the calls.
+            while cx.link.takes_calls()
+                && cx
+                    .watches
+                    .send_next(cx.link, cx.features, requests.next_opcode(), cx.outbox, now)
+                    .unwrap_or_else(|| requests.send_next(cx, has_heartbeat))
+            {}
+        }
+        if let Some(next) = self.link.as_ref().and_then(Link::ready_to_leave) {
+            self.end_link(LinkEnd::Planned { next: next.cloned() }, now);
         }
         self.continue_closing(now);
         self.requests.tidy(now);
@@ -205,33 +174,9 @@ impl Session {
         self.link.iter_mut().for_each(|link| link.advance_output(count));
     }
 
-    /// Returns false if nothing can be done until the server answers.
-    fn send_next(&mut self, now: Instant) -> bool {
-        let Some(link) = self.link.as_mut().filter(|link| link.takes_calls()) else { return false };
-        if let Some(renewal) = self.watches.take_renewal() {
-            renewal.into_iter().for_each(|request| link.send(request, now));
-            return true;
-        }
-        if self.watches.is_removal_due(self.requests.next_opcode()) {
-            match self.features.support(link.endpoint(), opcode::REMOVE_WATCHES, ServerVersion::V3_5) {
-                Support::Probe(_) | Support::Untried if !link.is_idle() => return false,
-                Support::Probe(opcode) => link.send(Internal::Probe(opcode), now),
-                support => match self.watches.take_removal(support != Support::No, &mut self.outbox) {
-                    Some(request) if support == Support::Untried => link.send_trial(request, now),
-                    Some(request) => link.send(request, now),
-                    None => {}
-                },
-            }
-            return true;
-        }
-        let cx = &mut Context {
-            link,
-            features: &self.features,
-            watches: &mut self.watches,
-            outbox: &mut self.outbox,
-            now,
-        };
-        self.requests.send_next(cx, self.lifecycle.heartbeat().is_wanted())
+    fn requests_in_context(&mut self, now: Instant) -> Option<(&mut Requests, Context<'_>)> {
+        let Self { requests, link, features, watches, outbox, .. } = self;
+        Some((requests, Context { link: link.as_mut()?, features, watches, outbox, now }))
     }
 
     // Receiving.
@@ -241,7 +186,7 @@ impl Session {
         let mut used = 0;
         while used < input.len() {
             let Some(link) = &mut self.link else { return input.len() };
-            let flow = match link.receive(&input[used..], self.config.limits.reply_size, now) {
+            let handled = match link.receive(&input[used..], self.config.limits.reply_size, now) {
                 Ok((0, None)) => break,
                 Ok((count, incoming)) => {
                     used += count;
@@ -249,7 +194,7 @@ impl Session {
                 }
                 Err(fault) => Err(fault.into()),
             };
-            if let Err(end) = flow {
+            if let Err(end) = handled {
                 self.end_link(end, now);
             }
         }
@@ -257,186 +202,102 @@ impl Session {
     }
 
     #[inline]
-    fn handle_incoming(&mut self, incoming: Incoming<'_>, now: Instant) -> Flow {
-        let Some(link) = &mut self.link else { return Ok(()) };
-        let cx = &mut Context {
-            link,
-            features: &self.features,
-            watches: &mut self.watches,
-            outbox: &mut self.outbox,
-            now,
-        };
+    fn handle_incoming(&mut self, incoming: Incoming<'_>, now: Instant) -> Result<(), LinkEnd> {
         match incoming {
-            Incoming::Handshake(frame) => self.handle_handshake(frame, now),
-            Incoming::Reply(reply) => self.handle_reply(reply, now),
+            Incoming::Handshake(response) => self.handle_handshake(&response, now)?,
+            Incoming::RefusedHandshake(kind) => return Err(LinkEnd::refused_handshake(kind)),
+            Incoming::Reply(reply) => self.handle_reply(&reply, now)?,
             Incoming::Result { opcode, code, body } => {
-                Ok(self.requests.handle_result(opcode, code, body, cx)?)
+                let Some((requests, mut cx)) = self.requests_in_context(now) else { return Ok(()) };
+                requests.handle_result(opcode, code, body, &mut cx)?;
             }
-            Incoming::Notification { zxid, body } => {
-                let mut reader = Reader::new(body);
-                let (number, _state, path) = (reader.int()?, reader.int()?, reader.str()?);
-                // A new link marks a gap, which an event that is passed over would not.
-                let kind =
-                    EventKind::from_wire(number).ok_or(Malformed("a notification has an unknown type"))?;
+            Incoming::Notification { kind, path, zxid } => {
                 self.counters.events += 1;
                 self.requests.handle_event(kind, path);
-                self.watches.handle_event(kind, path, (zxid > 0).then_some(zxid), &mut self.outbox);
-                Ok(())
+                self.watches.handle_event(kind, path, zxid, &mut self.outbox);
             }
         }
+        Ok(())
     }
 
     #[inline]
-    fn handle_reply(&mut self, reply: Reply<'_>, now: Instant) -> Flow {
-        let Some(link) = &mut self.link else { return Ok(()) };
-        let Reply { sent, header, .. } = &reply;
-        LinkEnd::check_reply(&sent.purpose, header.code)?;
-        if let Some(opcode) = sent.trial {
-            // A server also gives this code for a write that its settings forbid.
-            let is_plain = !opcode::is_write(opcode) && !opcode::is_classic(opcode);
-            if is_plain && ErrorKind::from_code(header.code) == ErrorKind::Unimplemented {
-                self.features.handle_refusal(link.endpoint(), opcode, now);
-                return Err(LinkEnd::Planned { next: Some(link.endpoint().clone()) });
+    fn handle_reply(&mut self, reply: &Reply<'_>, now: Instant) -> Result<(), LinkEnd> {
+        let Self { link: Some(link), lifecycle, features, watches, outbox, .. } = self else { return Ok(()) };
+        LinkEnd::check_reply(reply)?;
+        features.handle_reply(link.endpoint(), reply, now)?;
+        let reach = match &reply.sent.purpose {
+            Purpose::Watches(request) => {
+                watches.handle_reply(request, reply, outbox).map(|()| Reach::Server)?
             }
-            self.features.handle_answer(opcode);
-        }
-        let reach = match &sent.purpose {
-            Purpose::Internal(request) => self.handle_internal_reply(request, *header, reply.body.bytes())?,
+            Purpose::Internal(Internal::Sasl(_)) => {
+                self.actions.push_back(Action::Challenge(
+                    Reader::new(reply.body.bytes()).buffer()?.map(<[u8]>::to_vec),
+                ));
+                Reach::Server
+            }
+            Purpose::Internal(request) => lifecycle.handle_internal_reply(request, reply, outbox)?,
             _ => {
-                self.lifecycle.last_zxid().handle_reply(header.zxid, reply.calls_ahead == 0);
-                let cx = &mut Context {
-                    link,
-                    features: &self.features,
-                    watches: &mut self.watches,
-                    outbox: &mut self.outbox,
-                    now,
-                };
-                self.requests.handle_reply(&reply, cx, self.lifecycle.timeout())?
+                let cx = &mut Context { link, features, watches, outbox, now };
+                self.requests.handle_reply(reply, cx, lifecycle.timeout())?
             }
         };
-        let Some(link) = &self.link else { return Ok(()) };
-        self.lifecycle.heartbeat_mut().handle_reply(sent.departure, reach, link.requests_sent(), now);
-        // The server hangs up after refusing a credential.
-        if sent.trial == Some(opcode::AUTH) && header.code != 0 {
-            return Err(LinkEnd::Planned { next: Some(link.endpoint().clone()) });
-        }
+        lifecycle.handle_reply(reply, reach, link.requests_sent(), now);
+        LinkEnd::check_aftermath(reply, link.endpoint())?;
         self.continue_opening(now);
         Ok(())
     }
 
-    fn handle_internal_reply(
-        &mut self,
-        request: &Internal,
-        header: ReplyHeader,
-        body: &[u8],
-    ) -> Result<Reach, LinkEnd> {
-        let (body, is_ok) = (&mut Reader::new(body), header.code == 0);
-        match request {
-            Internal::HeartbeatSync | Internal::HeartbeatWrite => {
-                let is_write = *request == Internal::HeartbeatWrite;
-                let passed = is_ok && (!is_write || QuorumSync::read_reply(body).is_ok());
-                self.lifecycle.heartbeat_mut().beat_answered(passed);
-                return Ok(if !passed {
-                    Reach::Server
-                } else if is_write {
-                    Reach::Quorum
-                } else {
-                    Reach::Leader
-                });
-            }
-            Internal::Ping | Internal::Probe(_) => {
-                self.lifecycle.last_zxid().handle_reply(header.zxid, false)
-            }
-            Internal::RemoveWatches { .. } => self.watches.handle_removed(),
-            Internal::WatchChildren(_) if !is_ok => {}
-            Internal::CheckChildren(path) => {
-                let pzxid = is_ok.then(|| Stat::decode(body)).transpose()?.map(|stat| stat.pzxid);
-                self.watches.handle_children_check(path, pzxid, &mut self.outbox);
-            }
-            // A watch that the server does not hold must not look alive.
-            Internal::RestoreWatches { .. } | Internal::AddPersistentWatch(_) if !is_ok => {
-                let kind = ErrorKind::from_code(header.code);
-                if request.opcode() != opcode::SET_WATCHES
-                    && matches!(kind, ErrorKind::Unimplemented | ErrorKind::MarshallingError)
-                {
-                    self.outbox.push(Update::EndPersistent(EndReason::Unsupported));
-                }
-                return Err(LinkEnd::lost(format_args!("could not restore the watches: {kind}")));
-            }
-            _ if !is_ok => return Err(LinkEnd::lost(ErrorKind::from_code(header.code))),
-            Internal::RestoreWatches { .. }
-            | Internal::AddPersistentWatch(_)
-            | Internal::WatchChildren(_) => {
-                self.features.handle_answer(request.opcode());
-                self.outbox.push(Update::Rearmed);
-            }
-            Internal::Sasl(_) => {
-                self.actions.push_back(Action::Challenge(body.buffer()?.map(<[u8]>::to_vec)))
-            }
-            Internal::Credential(_) => {}
-            Internal::CatchUp { read_only } => self.handle_catch_up(header.zxid, *read_only)?,
-            Internal::CloseSession => return Err(LinkEnd::SessionGone),
-        }
-        Ok(Reach::Server)
-    }
-
     pub fn handle_report(&mut self, report: Report, now: Instant) {
-        let link = self.link.as_ref();
-        match report {
-            Report::Applied(batch) => {
+        match (report, &mut self.link) {
+            (Report::Applied(batch), _) => {
                 self.watches.handle_applied(batch, &mut self.outbox);
                 self.outbox.acknowledge(batch);
             }
-            Report::Interest { path, left }
-                if link.is_some_and(|link| link.is_open() || link.is_at(Step::Restoring)) =>
-            {
-                self.watches.handle_interest(&path, left);
+            (Report::Interest { path, left }, Some(link)) if link.has_watches() => {
+                self.watches.handle_interest(&path, left)
             }
-            Report::Snapshot { batch, watches }
-                if link.is_some_and(|link| link.is_at(Step::Listing { batch })) =>
-            {
-                self.restore_watches(*watches, now);
+            (Report::Snapshot { batch, watches }, Some(link)) if link.is_at(Step::Listing { batch }) => {
+                link.restore(
+                    self.watches.restore(
+                        *watches,
+                        self.lifecycle.last_zxid(),
+                        self.config.limits.request_size,
+                    ),
+                    now,
+                );
+                self.continue_opening(now);
             }
-            Report::Interest { .. } | Report::Snapshot { .. } => {}
+            (Report::Interest { .. } | Report::Snapshot { .. }, _) => {}
             // A new link rids the server of the watches that have ended.
-            Report::Restarted => {
+            (Report::Restarted, _) => {
                 self.counters.restarts += 1;
-                self.move_on(link.map(|link| link.endpoint().clone()), now);
+                self.move_on(self.link.as_ref().map(|link| link.endpoint().clone()), now);
             }
         }
     }
 
-    // Opening a link: the handshake, the login, credentials, a probe, the watches, and only then calls.
+    // Opening a link, in the order of `link::Step`.
 
     /// A stream is open, and the server has `patience` to answer on it.
     pub fn handle_stream(&mut self, endpoint: Endpoint, patience: Duration, now: Instant) {
-        self.features.begin_link(now);
-        self.link = Some(Link::new(endpoint, &self.lifecycle.connect_request(), now + patience, now));
+        let probes =
+            self.features.begin_link(&endpoint, self.config.merge_reads, self.requests.suspect(), now);
+        self.link = Some(Link::new(endpoint, &self.lifecycle.connect_request(), probes, now + patience, now));
     }
 
-    fn handle_handshake(&mut self, frame: &[u8], now: Instant) -> Flow {
-        if frame.len() == ReplyHeader::SIZE {
-            let kind = ErrorKind::from_code(ReplyHeader::decode(&mut Reader::new(frame))?.code);
-            return Err(LinkEnd::lost(format_args!(
-                "refused the handshake: {kind} (read-only mode needs local sessions)"
-            )));
-        }
-        let response = ConnectResponse::decode(&mut Reader::new(frame))?;
-        match self.lifecycle.handle_handshake(&response) {
-            Greeting::Accepted => {}
-            Greeting::Unusable(why) => return Err(LinkEnd::lost(why)),
-            Greeting::SessionGone { has_replacement } if has_replacement && self.lifecycle.is_running() => {
-                self.expire("the server has opened another in its place", now);
-                return if self.lifecycle.is_stopped() { Ok(()) } else { self.handle_handshake(frame, now) };
-            }
-            Greeting::SessionGone { .. } => return Err(LinkEnd::SessionGone),
-        }
+    fn handle_handshake(&mut self, response: &ConnectResponse<'_>, now: Instant) -> Result<(), LinkEnd> {
         let Some(link) = &mut self.link else { return Ok(()) };
-        let (sent, timeout) = (link.begin_login(response.read_only), self.lifecycle.timeout());
-        self.lifecycle.heartbeat_mut().handle_handshake(sent, timeout);
-        match self.logs_in {
-            true => self.actions.push_back(Action::Login(link.endpoint().clone())),
-            false => self.handle_login(Ok(LoginStep::Done { sasl: false, credentials: Vec::new() }), now),
+        match self.lifecycle.handle_handshake(response, link)? {
+            Greeting::Accepted if self.logs_in => {
+                self.actions.push_back(Action::Login(link.endpoint().clone()))
+            }
+            Greeting::Accepted => {
+                self.handle_login(Ok(LoginStep::Done { sasl: false, credentials: Vec::new() }), now)
+            }
+            Greeting::OtherSession => {
+                self.expire("the server has opened another in its place", now);
+                return self.handle_handshake(response, now);
+            }
         }
         Ok(())
     }
@@ -446,71 +307,28 @@ impl Session {
         match step {
             Ok(LoginStep::Token(token)) => link.send(Internal::Sasl(token), now),
             Ok(LoginStep::Done { sasl, credentials }) => {
-                link.end_login(sasl);
                 let credentials = credentials.into_iter().chain(self.requests.credentials().iter().cloned());
-                credentials.for_each(|credential| link.send(Internal::Credential(credential), now));
-                if self.lifecycle.closes_abandoned() {
-                    link.send_close(now);
-                } else if !self.lifecycle.last_zxid().suits_handshake() {
-                    link.send(Internal::CatchUp { read_only: link.is_read_only() }, now);
-                }
+                link.finish_login(sasl, credentials, self.lifecycle.first_request(link), now);
                 self.continue_opening(now);
             }
-            Err(SaslError::Refused(why)) => self.end_link(LinkEnd::refused(ErrorKind::AuthFailed, &why), now),
-            Err(error) => self.end_link(LinkEnd::lost(error), now),
+            Err(error) => self.end_link(error.into(), now),
         }
     }
 
-    /// After a sync the server has all that the leader has, so if it is still behind, the data is gone.
-    fn handle_catch_up(&mut self, zxid: i64, read_only: bool) -> Flow {
-        let last_zxid = self.lifecycle.last_zxid();
-        if last_zxid.is_ahead_of(zxid) {
-            if read_only {
-                return Err(LinkEnd::lost("is read-only, and behind what this client has seen"));
-            }
-            tracing::error!(
-                seen = last_zxid.get(),
-                found = zxid,
-                "the ensemble's data was wiped or restored"
-            );
-            self.outbox.push(Update::Announce(Box::new(SessionEvent::DataReset)));
-        }
-        last_zxid.handle_catch_up(zxid);
-        Ok(())
-    }
-
-    /// Begins the next step of opening, if the present one is over.
     #[inline]
     fn continue_opening(&mut self, now: Instant) {
-        let Some(link) = self.link.as_mut().filter(|link| link.is_idle()) else { return };
-        match link.phase() {
-            // Some request must be answered before the link counts as open: it shows that the server admits us.
-            Phase::Opening(Step::Credentials) => {
-                let probes = self.config.merge_reads
-                    && self.features.support(link.endpoint(), opcode::MULTI_READ, ServerVersion::V3_6)
-                        != Support::No;
-                link.enter(Phase::Opening(Step::Probing));
-                link.send(Internal::Probe(if probes { opcode::MULTI_READ } else { opcode::PING }), now);
-            }
-            Phase::Opening(Step::Probing) => {
-                let (server, suspect) = (link.endpoint(), self.requests.suspect());
-                let mut doubted = suspect.into_iter().chain([opcode::SET_WATCHES2]);
-                if let Some(opcode) = doubted.find(|opcode| self.features.doubts(server, *opcode)) {
-                    return link.send(Internal::Probe(opcode), now);
-                }
-                self.requests.fail_suspect(
-                    suspect.is_some_and(|opcode| self.features.lacks(server, opcode)),
-                    &mut self.outbox,
-                );
-                if self.features.lacks(server, opcode::SET_WATCHES2) {
+        let Some(link) = &mut self.link else { return };
+        match link.advance(now) {
+            None => {}
+            Some(Milestone::Probed) => {
+                let lacks = |opcode| self.features.lacks(link.endpoint(), opcode);
+                self.requests.fail_suspect(self.requests.suspect().is_some_and(lacks), &mut self.outbox);
+                if lacks(opcode::SET_WATCHES2) {
                     self.outbox.push(Update::EndPersistent(EndReason::Unsupported));
                 }
-                link.enter(Phase::Opening(Step::Listing {
-                    batch: self.outbox.push_with_batch(Update::Restore),
-                }));
+                link.await_watches(self.outbox.push_with_batch(Update::Restore));
             }
-            Phase::Opening(Step::Restoring) => {
-                link.enter(Phase::Open);
+            Some(Milestone::Open) => {
                 self.failures.clear();
                 self.actions.push_back(Action::Opened(link.endpoint().clone()));
                 self.outbox.push(Update::Restored);
@@ -519,17 +337,7 @@ impl Session {
                     self.actions.push_back(Action::SeekWritable);
                 }
             }
-            _ => {}
         }
-    }
-
-    fn restore_watches(&mut self, snapshot: Snapshot, now: Instant) {
-        let Some(link) = &mut self.link else { return };
-        link.enter(Phase::Opening(Step::Restoring));
-        let requests =
-            self.watches.restore(snapshot, self.lifecycle.last_zxid().get(), self.config.limits.request_size);
-        requests.into_iter().for_each(|request| link.send(request, now));
-        self.continue_opening(now);
     }
 
     // Losing a link, a session, or the client.
@@ -537,18 +345,10 @@ impl Session {
     /// The stream has failed or, with `None`, the server has closed it.
     pub fn handle_stream_end(&mut self, error: Option<std::io::Error>, now: Instant) {
         let Some(link) = &self.link else { return };
-        let untried =
-            link.risky_opcode().filter(|opcode| error.is_none() && self.features.is_untried(*opcode));
-        let end = match (error, untried) {
-            (_, Some(opcode)) => {
-                self.features.handle_hangup(link.endpoint(), opcode, now);
-                LinkEnd::OnTrial
-            }
-            (Some(error), _) => LinkEnd::Lost(error.into()),
-            (None, _) if link.awaits_handshake() => LinkEnd::lost(
-                "closed the connection before the handshake (it may lack a quorum, be behind, or have too many clients)",
-            ),
-            (None, _) => LinkEnd::lost("closed the connection"),
+        let end = match error {
+            Some(error) => LinkEnd::Lost(error.into()),
+            None if self.features.handle_hangup_of(link, now) => LinkEnd::OnTrial,
+            None => LinkEnd::hangup(link.awaits_handshake()),
         };
         let end = self.explain(end);
         self.end_link(end, now);
@@ -692,13 +492,8 @@ impl Session {
     pub fn poll_timeout(&self) -> Option<Instant> {
         let (lifecycle, link) = (&self.lifecycle, self.link.as_ref());
         let deadlines = [
-            lifecycle.connect_deadline(),
-            lifecycle.disconnect_deadline(link),
-            lifecycle.expiry_deadline(link),
-            lifecycle.close_deadline(link, self.requests.calls_waiting() > 0),
-            link.map(|link| link.silence_deadline(lifecycle.timeout(), self.config.request_timeout)),
-            link.and_then(|link| link.ping_deadline(lifecycle.timeout())),
-            self.next_heartbeat().map(|(due, _)| due),
+            lifecycle.next_deadline(link, self.requests.calls_waiting() > 0),
+            link.map(|link| link.next_deadline(lifecycle.timeout(), self.config.request_timeout)),
             self.requests.next_sweep(),
         ];
         deadlines.into_iter().flatten().min()
@@ -706,17 +501,13 @@ impl Session {
 
     /// May be called at any time. It must come before input that may have lain in a buffer while the thread stood still.
     pub fn handle_timeout(&mut self, now: Instant) {
-        let (is_due, timeout) =
-            (|deadline: Option<Instant>| deadline.is_some_and(|due| due <= now), self.lifecycle.timeout());
+        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|due| due <= now);
+        let (timeout, request_timeout) = (self.lifecycle.timeout(), self.config.request_timeout);
         if is_due(self.lifecycle.connect_deadline()) {
             return self.stop(SessionState::Closed, self.outage(ErrorKind::ConnectFailed), now);
         }
-        if let Some(link) = self
-            .link
-            .as_ref()
-            .filter(|link| link.silence_deadline(timeout, self.config.request_timeout) <= now)
-        {
-            self.end_link(LinkEnd::lost(link.describe_silence(now)), now);
+        if let Some(cause) = self.link.as_ref().and_then(|link| link.silence(timeout, request_timeout, now)) {
+            self.end_link(LinkEnd::lost(cause), now);
         }
         if is_due(self.lifecycle.disconnect_deadline(self.link.as_ref())) {
             self.lifecycle.announce_outage(self.outage(ErrorKind::ConnectionLoss), &mut self.outbox);
@@ -727,34 +518,18 @@ impl Session {
             self.expire(&why, now);
         }
         // The heartbeat and the ping pass the calls that wait.
-        if let Some(((_, reach), link)) =
-            self.next_heartbeat().filter(|(due, _)| *due <= now).zip(self.link.as_mut())
-        {
-            self.lifecycle.heartbeat_mut().beat_sent();
-            link.send(
-                if reach == Reach::Quorum { Internal::HeartbeatWrite } else { Internal::HeartbeatSync },
-                now,
-            );
-        }
-        if let Some(link) = self.link.as_mut().filter(|link| is_due(link.ping_deadline(timeout))) {
-            link.send(Internal::Ping, now);
+        if let Some(link) = &mut self.link {
+            self.lifecycle.beat_if_due(link, now);
+            link.ping_if_due(timeout, now);
         }
         if is_due(self.requests.next_sweep()) {
-            let has_link = self.link.as_ref().is_some_and(|link| !matches!(link.phase(), Phase::Opening(_)));
-            let error = if has_link {
-                Error::not_sent(ErrorKind::RequestTimeout)
-            } else {
-                self.outage(ErrorKind::RequestTimeout)
+            let error = match self.link.as_ref().is_none_or(Link::is_opening) {
+                true => self.outage(ErrorKind::RequestTimeout),
+                false => Error::not_sent(ErrorKind::RequestTimeout),
             };
             self.requests.sweep(&error, &mut self.outbox, now);
         }
         self.continue_closing(now);
-    }
-
-    fn next_heartbeat(&self) -> Option<(Instant, Reach)> {
-        let beat = self.lifecycle.heartbeat().next_beat()?;
-        let can_write = |link: &&Link| link.is_open() && !link.is_read_only() && link.trial().is_none();
-        self.link.as_ref().filter(can_write).map(|_| beat)
     }
 
     // What the driver asks.

@@ -38,6 +38,13 @@ pub(in crate::session) struct Member {
     pub is_merged: bool,
 }
 
+impl Member {
+    /// A call that the batcher has had no say in.
+    pub fn alone(call: Call) -> Self {
+        Self { call, reason: Reason::Plain, is_duplicate: false, next_duplicate: 0, is_merged: false }
+    }
+}
+
 #[derive(Default)]
 pub(in crate::session) struct Batch {
     members: Vec<Member>,

@@ -29,8 +29,9 @@ use std::{
 
 use fastrand::Rng;
 
-pub(super) use self::batch::{Batch, Member, Reason};
+pub(super) use self::batch::{Batch, Member};
 use self::{
+    batch::Reason,
     small_nodes::SmallNodes,
     stages::{Permit, Stages},
     writes::WriteSizing,

@@ -133,12 +133,13 @@ impl Heartbeat {
     }
 
     /// A beat that was refused is not repeated at once: its proof starts over.
-    pub fn beat_answered(&mut self, succeeded: bool) {
+    pub fn beat_answered(&mut self, reached: Option<Reach>) -> Reach {
         self.in_flight = false;
-        if !succeeded {
+        if reached.is_none() {
             self.reports.clear();
             self.renewals.clear();
         }
+        reached.unwrap_or(Reach::Server)
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod closing;
 mod heartbeat;
+mod identity;
 mod zxid;
 
 use std::{
@@ -15,21 +16,27 @@ use std::{
 };
 
 pub use self::closing::CloseWaiter;
-pub(super) use self::heartbeat::{Heartbeat, Reach};
-use self::{closing::Closing, zxid::LastZxid};
+pub(super) use self::heartbeat::Reach;
+use self::{
+    closing::Closing,
+    heartbeat::Heartbeat,
+    identity::{Identities, Identity, Origin},
+    zxid::LastZxid,
+};
 use super::{
     Scope,
     call::Answer,
-    link::{self, Link},
+    link::{Internal, Link, Purpose, Reply},
+    link_end::LinkEnd,
     outbox::Outbox,
 };
 use crate::{
     Config, Error, ErrorKind, Outcome, Result,
     config::OnExpiry,
-    messages::SavedSession,
+    messages::{QuorumSync, SavedSession},
     watch::{EndReason, SessionEvent, SessionState, Status},
     watcher_registry::Update,
-    wire::{ConnectRequest, ConnectResponse},
+    wire::{ConnectRequest, ConnectResponse, Reader},
 };
 
 enum Phase {
@@ -49,47 +56,12 @@ enum Phase {
     },
 }
 
-/// What names a session to the servers.
-#[derive(Clone)]
-struct Identity {
-    id: i64,
-    password: Vec<u8>,
-    origin: Origin,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Origin {
-    Opened,
-    /// A read-only server opened it, so the quorum does not know it.
-    ReadOnly,
-    /// Another process saved it.
-    Resumed,
-}
-
-/// A session that this client's clock has given up. It may still live, and hold its ephemeral nodes.
-#[derive(Default)]
-enum Abandoned {
-    #[default]
-    None,
-    /// The next link resumes it, only to close it.
-    ToClose(Identity),
-    /// The present link does.
-    BeingClosed(Identity),
-    /// A read-only server cannot close it, so the next link does not try.
-    Skipped(Identity),
-    /// It could not be closed, and the ensemble will have expired it by then.
-    LeftUntil(Instant),
-}
-
 /// What the server's answer to a handshake means.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Greeting {
     Accepted,
-    /// The session that the link was to resume has ended. The server may have opened another in its place.
-    SessionGone {
-        has_replacement: bool,
-    },
-    Unusable(&'static str),
+    /// The server has opened another session, so the one that the link was to resume has ended.
+    OtherSession,
 }
 
 /// What a closing client does next.
@@ -115,8 +87,7 @@ pub(super) struct Lifecycle {
     config: Arc<Config>,
     phase: Phase,
     status: Status,
-    identity: Option<Identity>,
-    abandoned: Abandoned,
+    identities: Identities,
     /// As granted; until then, as configured.
     timeout: Duration,
     /// When an open link was last heard. A link that never opens does not count, although its handshake renews the
@@ -128,16 +99,10 @@ pub(super) struct Lifecycle {
 
 impl Lifecycle {
     pub fn new(config: Arc<Config>, resume: Option<&SavedSession>, now: Instant) -> Self {
-        let identity = |saved: &SavedSession| Identity {
-            id: saved.session_id(),
-            password: saved.expose_password().to_vec(),
-            origin: Origin::Resumed,
-        };
         Self {
             phase: Phase::Starting { since: now },
             status: Status::default(),
-            identity: resume.map(identity),
-            abandoned: Abandoned::None,
+            identities: Identities::new(resume),
             timeout: config.session_timeout,
             heard: now,
             last_zxid: LastZxid::new(resume.map_or(0, SavedSession::last_zxid)),
@@ -150,16 +115,16 @@ impl Lifecycle {
         self.timeout
     }
 
-    pub fn last_zxid(&mut self) -> &mut LastZxid {
-        &mut self.last_zxid
+    pub fn last_zxid(&self) -> i64 {
+        self.last_zxid.get()
     }
 
-    pub fn heartbeat(&self) -> &Heartbeat {
-        &self.heartbeat
+    pub fn want_heartbeat(&mut self, is_wanted: bool) {
+        if is_wanted { self.heartbeat.add_holder() } else { self.heartbeat.remove_holder() }
     }
 
-    pub fn heartbeat_mut(&mut self) -> &mut Heartbeat {
-        &mut self.heartbeat
+    pub fn has_heartbeat(&self) -> bool {
+        self.heartbeat.is_wanted()
     }
 
     /// The session's generation, and until when it must live.
@@ -203,60 +168,119 @@ impl Lifecycle {
 
     pub fn save(&self) -> Result<SavedSession> {
         let missing = || Error::not_sent(ErrorKind::ConnectionLoss).because("there is no session yet");
-        let Identity { id, password, .. } = self.identity.as_ref().ok_or_else(missing)?;
+        let Identity { id, password, .. } = self.identities.present().ok_or_else(missing)?;
         Ok(SavedSession::new(*id, &**password, self.timeout, self.last_zxid.get()))
     }
 
     /// The handshake for a new link.
     pub fn connect_request(&mut self) -> ConnectRequest<'_> {
-        self.abandoned = match std::mem::take(&mut self.abandoned) {
-            Abandoned::ToClose(identity) if self.identity.is_none() => Abandoned::BeingClosed(identity),
-            Abandoned::Skipped(identity) => Abandoned::ToClose(identity),
-            other => other,
-        };
-        let trusted = self.identity.is_some() && self.last_zxid.suits_handshake();
+        self.identities.begin_link();
+        let trusted = self.identities.present().is_some() && self.last_zxid.suits_handshake();
         ConnectRequest {
             last_zxid: if trusted { self.last_zxid.get() } else { 0 },
             timeout: self.config.session_timeout,
-            session: self.resumed().map(|identity| (identity.id, &*identity.password)),
-            allow_read_only: self.config.allow_read_only && !self.closes_abandoned(),
+            session: self.identities.of_link().map(|identity| (identity.id, &*identity.password)),
+            allow_read_only: self.config.allow_read_only && !self.identities.link_closes_abandoned(),
         }
     }
 
-    /// The session that the present link is for, unless it asks for a new one.
-    fn resumed(&self) -> Option<&Identity> {
-        if let Abandoned::BeingClosed(identity) = &self.abandoned {
-            Some(identity)
-        } else {
-            self.identity.as_ref()
-        }
-    }
-
-    /// Whether the present link only serves to close an abandoned session.
-    pub fn closes_abandoned(&self) -> bool {
-        matches!(self.abandoned, Abandoned::BeingClosed(_))
-    }
-
-    pub fn handle_handshake(&mut self, response: &ConnectResponse<'_>) -> Greeting {
-        let timeout = match (response.timeout, self.resumed()) {
-            (None, None) => return Greeting::Unusable("refused to open a session"),
-            (None, Some(_)) => return Greeting::SessionGone { has_replacement: false },
+    pub fn handle_handshake(
+        &mut self,
+        response: &ConnectResponse<'_>,
+        link: &mut Link,
+    ) -> Result<Greeting, LinkEnd> {
+        self.timeout = match (response.timeout, self.identities.of_link()) {
+            (None, None) => return Err(LinkEnd::lost("refused to open a session")),
+            (None, Some(_)) => return Err(LinkEnd::SessionGone),
             _ if response.read_only && !self.config.allow_read_only => {
-                return Greeting::Unusable("is read-only, and allow_read_only is off");
+                return Err(LinkEnd::lost("is read-only, and allow_read_only is off"));
             }
             (_, Some(ours)) if ours.id != response.session_id => {
-                return Greeting::SessionGone { has_replacement: true };
+                return if self.is_running() {
+                    Ok(Greeting::OtherSession)
+                } else {
+                    Err(LinkEnd::SessionGone)
+                };
             }
-            (Some(timeout), _) => timeout,
+            (Some(timeout), Some(_)) => timeout,
+            (Some(timeout), None) => {
+                self.identities.open(response);
+                self.last_zxid.begin_session();
+                timeout
+            }
         };
-        if self.resumed().is_none() {
-            let origin = if response.read_only { Origin::ReadOnly } else { Origin::Opened };
-            self.identity =
-                Some(Identity { id: response.session_id, password: response.password.to_vec(), origin });
-            self.last_zxid.begin_session();
+        self.heartbeat.handle_handshake(link.begin_login(response.read_only), self.timeout);
+        Ok(Greeting::Accepted)
+    }
+
+    /// What a link must send right after its credentials.
+    pub fn first_request(&self, link: &Link) -> Option<Internal> {
+        match self.identities.link_closes_abandoned() {
+            true => Some(Internal::CloseSession),
+            false => (!self.last_zxid.suits_handshake())
+                .then_some(Internal::CatchUp { read_only: link.is_read_only() }),
         }
-        self.timeout = timeout;
-        Greeting::Accepted
+    }
+
+    /// Handles the reply to one of the session's own requests, and returns how far that is known to have come.
+    pub fn handle_internal_reply(
+        &mut self,
+        request: &Internal,
+        reply: &Reply<'_>,
+        outbox: &mut Outbox,
+    ) -> Result<Reach, LinkEnd> {
+        let (zxid, is_ok) = (reply.header.zxid, reply.header.code == 0);
+        match request {
+            Internal::HeartbeatSync => {
+                return Ok(self.heartbeat.beat_answered(is_ok.then_some(Reach::Leader)));
+            }
+            Internal::HeartbeatWrite => {
+                let passed = is_ok && QuorumSync::read_reply(&mut Reader::new(reply.body.bytes())).is_ok();
+                return Ok(self.heartbeat.beat_answered(passed.then_some(Reach::Quorum)));
+            }
+            Internal::CloseSession => return Err(LinkEnd::SessionGone),
+            Internal::CatchUp { read_only: true } if self.last_zxid.is_ahead_of(zxid) => {
+                return Err(LinkEnd::lost("is read-only, and behind what this client has seen"));
+            }
+            // After a sync the server has all that the leader has, so if it is still behind, the data is gone.
+            Internal::CatchUp { .. } => {
+                if self.last_zxid.is_ahead_of(zxid) {
+                    tracing::error!(
+                        seen = self.last_zxid.get(),
+                        found = zxid,
+                        "the ensemble's data was wiped or restored"
+                    );
+                    outbox.push(Update::Announce(Box::new(SessionEvent::DataReset)));
+                }
+                self.last_zxid.handle_catch_up(zxid);
+            }
+            Internal::Ping | Internal::Probe(_) | Internal::Sasl(_) | Internal::Credential(_) => {}
+        }
+        Ok(Reach::Server)
+    }
+
+    /// Takes from any reply what it proves. `next_request` is the number that the link's next request will have.
+    #[inline]
+    pub fn handle_reply(&mut self, reply: &Reply<'_>, reach: Reach, next_request: u64, now: Instant) {
+        let is_for_call = !matches!(reply.sent.purpose, Purpose::Internal(_) | Purpose::Watches(_));
+        self.last_zxid.handle_reply(reply.header.zxid, is_for_call && reply.calls_ahead == 0);
+        self.heartbeat.handle_reply(reply.sent.departure, reach, next_request, now);
+    }
+
+    pub fn beat_if_due(&mut self, link: &mut Link, now: Instant) {
+        if let Some((_, reach)) = self.next_beat(link).filter(|(due, _)| *due <= now) {
+            self.heartbeat.beat_sent();
+            link.send(
+                if reach == Reach::Quorum { Internal::HeartbeatWrite } else { Internal::HeartbeatSync },
+                now,
+            );
+        }
+    }
+
+    fn next_beat(&self, link: &Link) -> Option<(Instant, Reach)> {
+        self.heartbeat
+            .next_beat()
+            .filter(|_| link.is_open() && !link.is_read_only() && link.trial().is_none())
     }
 
     /// A link is ready for calls. Returns whether it is the client's first.
@@ -267,10 +291,10 @@ impl Lifecycle {
         };
         // If it was skipped, the quorum that is back will expire it.
         if !link.is_read_only() {
-            self.leave_abandoned(link.heard());
+            self.identities.leave_abandoned(link.heard() + 2 * self.timeout);
         }
         let state = if link.is_read_only() { SessionState::ReadOnly } else { SessionState::Connected };
-        let id = self.identity.as_ref().map_or(0, |identity| identity.id);
+        let id = self.identities.present().map_or(0, |identity| identity.id);
         tracing::info!(server = %link.endpoint(), session = format_args!("{id:#x}"), timeout = ?self.timeout, "{state}");
         self.status.session_id = Some(id);
         self.status.timeout = Some(self.timeout);
@@ -283,31 +307,24 @@ impl Lifecycle {
         is_first
     }
 
-    fn leave_abandoned(&mut self, now: Instant) {
-        if self.has_abandoned() {
-            self.abandoned = Abandoned::LeftUntil(now + 2 * self.timeout);
-        }
-    }
-
     /// A link has ended. `was_refused` says that its login failed. Returns whether to try the same server again.
     pub fn handle_link_end(&mut self, link: &Link, was_refused: bool, now: Instant) -> bool {
         if link.is_open() {
             self.heard = link.heard();
         }
-        let Abandoned::BeingClosed(identity) = &self.abandoned else { return false };
-        // A read-only server hangs up on any attempt to resume, but may open a new session.
-        let skips = self.config.allow_read_only && self.is_running();
-        self.abandoned =
-            if skips { Abandoned::Skipped(identity.clone()) } else { Abandoned::ToClose(identity.clone()) };
-        if was_refused {
-            self.leave_abandoned(now);
+        let closed_abandoned = self.identities.link_closes_abandoned();
+        if closed_abandoned && was_refused {
+            self.identities.leave_abandoned(now + 2 * self.timeout);
         }
-        skips && !was_refused
+        // A read-only server hangs up on any attempt to resume, but may open a new session.
+        let skips = closed_abandoned && !was_refused && self.config.allow_read_only && self.is_running();
+        self.identities.postpone_close(skips);
+        skips
     }
 
     /// Whether the session cannot outlive its link.
     pub fn is_bound_to_link(&self) -> bool {
-        self.identity.as_ref().is_some_and(|identity| identity.origin == Origin::ReadOnly)
+        self.identities.present().is_some_and(|identity| identity.origin == Origin::ReadOnly)
     }
 
     /// Tells callers that no server is answering, and why.
@@ -327,19 +344,13 @@ impl Lifecycle {
 
     /// Gives the session up by this client's clock. Follow it with [`expire`](Self::expire).
     pub fn abandon(&mut self, now: Instant) -> String {
-        if let Some(identity) = &self.identity {
-            self.abandoned = Abandoned::ToClose(identity.clone());
-        }
+        self.identities.abandon();
         format!("no server was heard for {:.1?}", now - self.heard)
     }
 
     /// The session that the present link is for has ended.
     pub fn expire(&mut self, why: &str, outbox: &mut Outbox) -> Expiry {
-        if self.closes_abandoned() {
-            self.abandoned = Abandoned::None;
-            return Expiry::Unnoticed;
-        }
-        let Some(identity) = self.identity.take() else { return Expiry::Unnoticed };
+        let Some(identity) = self.identities.end() else { return Expiry::Unnoticed };
         self.heartbeat.end_session();
         let is_final = match self.phase {
             Phase::Starting { .. } if identity.origin == Origin::Resumed => true,
@@ -366,7 +377,7 @@ impl Lifecycle {
     /// Returns true if a client that had stopped needs a link again, to close the session that it abandoned.
     pub fn close(&mut self, waiter: CloseWaiter, outbox: &mut Outbox, now: Instant) -> bool {
         let keeps_session = matches!(waiter, CloseWaiter::Detach(_));
-        let has_more_to_close = matches!(self.abandoned, Abandoned::ToClose(_)) && !keeps_session;
+        let has_more_to_close = self.identities.has_abandoned() && !keeps_session;
         match &mut self.phase {
             Phase::Closing(closing) => closing.waiters.push(waiter),
             Phase::Stopped { cause, closed, is_released } if *is_released || !has_more_to_close => {
@@ -402,8 +413,8 @@ impl Lifecycle {
         let is_finished = match closing.keeps_session {
             true => open_link.is_none_or(|link| is_flushed && link.is_idle()),
             false => {
-                self.identity.is_none()
-                    && !self.has_abandoned()
+                self.identities.present().is_none()
+                    && !self.identities.has_abandoned()
                     && (is_flushed || !closing.awaits_first_session)
             }
         };
@@ -419,10 +430,6 @@ impl Lifecycle {
         }
     }
 
-    fn has_abandoned(&self) -> bool {
-        !matches!(self.abandoned, Abandoned::None | Abandoned::LeftUntil(_))
-    }
-
     /// Ends every stream. Later calls fail with `cause`. `outage` says why no server could be reached.
     ///
     /// Returns the answers to those who wait for this. They are due once every call has been answered.
@@ -434,10 +441,9 @@ impl Lifecycle {
         outbox: &mut Outbox,
         now: Instant,
     ) -> Vec<Answer> {
-        let is_left = matches!(self.abandoned, Abandoned::LeftUntil(until) if now < until);
         let has_nodes = |identity: &Identity| identity.origin == Origin::Resumed || !self.is_starting();
         let may_leave_nodes =
-            is_left || self.has_abandoned() || self.identity.as_ref().is_some_and(has_nodes);
+            self.identities.abandoned_may_live(now) || self.identities.present().is_some_and(has_nodes);
         let (saved, mut waiters, mut is_detached) = (self.save(), Vec::new(), false);
         if let Phase::Closing(closing) = &mut self.phase {
             (waiters, is_detached) = (std::mem::take(&mut closing.waiters), closing.keeps_session);
@@ -468,9 +474,15 @@ impl Lifecycle {
         let (cause, is_released) =
             (self.status.cause.clone().unwrap_or(Error::not_sent(ErrorKind::Closed)), !waiters.is_empty());
         let answers = waiters.into_iter().map(|waiter| waiter.answer(&closed, &saved)).collect();
-        self.identity = None;
+        self.identities.forget_present();
         self.phase = Phase::Stopped { cause, closed, is_released };
         answers
+    }
+
+    pub fn next_deadline(&self, link: Option<&Link>, calls_waiting: bool) -> Option<Instant> {
+        let beat = link.and_then(|link| self.next_beat(link)).map(|(due, _)| due);
+        let session = [self.connect_deadline(), self.disconnect_deadline(link), self.expiry_deadline(link)];
+        session.into_iter().chain([self.close_deadline(link, calls_waiting), beat]).flatten().min()
     }
 
     /// When the first session is overdue.
@@ -481,7 +493,7 @@ impl Lifecycle {
 
     /// A planned reconnect is no event, unless it takes as long as a silent link is given.
     pub fn disconnect_deadline(&self, link: Option<&Link>) -> Option<Instant> {
-        let is_opening = link.is_none_or(|link| matches!(link.phase(), link::Phase::Opening(_)));
+        let is_opening = link.is_none_or(Link::is_opening);
         (self.status.state.is_connected() && is_opening).then(|| self.heard + self.timeout * 2 / 3)
     }
 
@@ -491,7 +503,7 @@ impl Lifecycle {
         is_at_risk.then(|| self.heard + self.timeout * 4 / 3)
     }
 
-    pub fn close_deadline(&self, link: Option<&Link>, calls_waiting: bool) -> Option<Instant> {
+    fn close_deadline(&self, link: Option<&Link>, calls_waiting: bool) -> Option<Instant> {
         let Phase::Closing(closing) = &self.phase else { return None };
         let end = closing.deadline(link.is_none().then_some(self.heard));
         Some(if calls_waiting { end.min(closing.flush_deadline()) } else { end })

@@ -1,21 +1,11 @@
-//! The requests that the session makes by itself.
-
-use std::sync::Arc;
+//! The requests that the session makes by itself, apart from those for watches.
 
 use crate::{
     ensemble::CONFIG_PATH,
     messages::{Credential, QuorumSync},
     watch::WatchKind,
-    wire::{MultiHeader, REQUEST_HEADER_SIZE, Writer, opcode::*},
+    wire::{MultiHeader, Writer, opcode::*},
 };
-
-/// The size of a request that restores no watch: its header, the zxid and five counts.
-pub(in crate::session) const EMPTY_RESTORE_SIZE: usize = REQUEST_HEADER_SIZE + 8 + 5 * 4;
-
-/// The size of the smallest request that restores a watch on `path`.
-pub(in crate::session) fn restore_size(path: &str) -> usize {
-    EMPTY_RESTORE_SIZE + 4 + path.len()
-}
 
 #[derive(Debug, PartialEq)]
 pub(in crate::session) enum Internal {
@@ -31,20 +21,6 @@ pub(in crate::session) enum Internal {
     },
     /// A request with this opcode that changes nothing.
     Probe(i32),
-    RestoreWatches {
-        kind: WatchKind,
-        since_zxid: i64,
-        paths: Vec<Arc<str>>,
-    },
-    AddPersistentWatch(Arc<str>),
-    RemoveWatches {
-        path: Arc<str>,
-        watcher_type: i32,
-    },
-    /// A listing that is only there to set its watch.
-    WatchChildren(Arc<str>),
-    /// Its reply shows whether children changed before that watch was set.
-    CheckChildren(Arc<str>),
     CloseSession,
 }
 
@@ -57,12 +33,6 @@ impl Internal {
             Self::Sasl(_) => SASL,
             Self::Credential(_) => AUTH,
             Self::Probe(opcode) => *opcode,
-            Self::RestoreWatches { kind, .. } if kind.is_persistent() => SET_WATCHES2,
-            Self::RestoreWatches { .. } => SET_WATCHES,
-            Self::AddPersistentWatch(_) => ADD_WATCH,
-            Self::RemoveWatches { .. } => REMOVE_WATCHES,
-            Self::WatchChildren(_) => GET_CHILDREN,
-            Self::CheckChildren(_) => EXISTS,
             Self::CloseSession => CLOSE_SESSION,
         }
     }
@@ -75,28 +45,6 @@ impl Internal {
             Self::Sasl(token) => out.buffer(Some(token)),
             Self::Credential(credential) => credential.encode(out),
             Self::Probe(opcode) => encode_probe(*opcode, out),
-            Self::RestoreWatches { kind, since_zxid, paths } => {
-                out.long(*since_zxid);
-                for list in
-                    WatchKind::ALL.into_iter().filter(|list| kind.is_persistent() || !list.is_persistent())
-                {
-                    let paths = if list == *kind { &paths[..] } else { &[] };
-                    out.length(paths.len());
-                    paths.iter().for_each(|path| out.str(path));
-                }
-            }
-            Self::AddPersistentWatch(path) => {
-                out.str(path);
-                out.int(0);
-            }
-            Self::RemoveWatches { path, watcher_type } => {
-                out.str(path);
-                out.int(*watcher_type);
-            }
-            Self::WatchChildren(path) | Self::CheckChildren(path) => {
-                out.str(path);
-                out.bool(matches!(self, Self::WatchChildren(_)));
-            }
         }
     }
 }

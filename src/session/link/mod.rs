@@ -4,8 +4,10 @@
 
 mod internal;
 mod receive;
+mod sent;
 mod splitter;
 mod timing;
+mod watch_request;
 
 use std::{
     collections::VecDeque,
@@ -13,11 +15,14 @@ use std::{
 };
 
 pub(super) use self::{
-    internal::{EMPTY_RESTORE_SIZE, Internal, restore_size},
+    internal::Internal,
     receive::{Body, Incoming, Reply},
+    sent::{Departure, Purpose},
+    watch_request::{EMPTY_RESTORE_SIZE, WatchRequest, restore_size},
 };
-use self::{receive::Receiver, timing::RoundTrip};
+use self::{receive::Receiver, sent::Sent, timing::RoundTrip};
 use crate::{
+    messages::Credential,
     transports::Endpoint,
     wire::{self, ConnectRequest, Malformed, Writer, opcode, xid},
 };
@@ -27,7 +32,7 @@ const OUTPUT_BACKLOG: usize = 256 * 1024;
 const LONGEST_PING_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Phase {
+enum Phase {
     Opening(Step),
     Open,
     /// It ends once nothing is in flight. This server, if there is one, is tried first.
@@ -44,7 +49,7 @@ pub(super) enum Step {
     },
     /// The driver runs SASL and reads the configured credentials.
     Login,
-    Credentials,
+    /// The credentials go first. Then some request must be answered, which shows that the server admits the client.
     Probing,
     /// The registry lists the watches, when it applies this batch of updates.
     Listing {
@@ -53,56 +58,18 @@ pub(super) enum Step {
     Restoring,
 }
 
-/// What a request in flight is for.
-#[derive(Debug, PartialEq)]
-pub(super) enum Purpose {
-    Internal(Internal),
-    /// One operation, for this many calls. There are more than one where reads are identical.
-    Single {
-        calls: usize,
-    },
-    /// A `multiRead` with so many results, for so many calls.
-    Reads {
-        results: usize,
-        calls: usize,
-    },
-    /// A `multi` that is made of this many calls.
-    Writes {
-        calls: usize,
-    },
-    /// Its calls were taken back, so nobody reads its reply.
-    Recalled,
-}
-
-impl Purpose {
-    pub fn calls(&self) -> usize {
-        match self {
-            Self::Single { calls } | Self::Reads { calls, .. } | Self::Writes { calls } => *calls,
-            Self::Internal(_) | Self::Recalled => 0,
-        }
-    }
-}
-
-/// When a request was sent, and how many were sent before it on its link.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Departure {
-    pub at: Instant,
-    pub number: u64,
-}
-
-/// A request in flight.
-#[derive(Debug)]
-pub(super) struct Sent {
-    xid: i32,
-    pub departure: Departure,
-    pub purpose: Purpose,
-    /// The opcode that it tries out, if the server may lack it. Nothing may follow such a request.
-    pub trial: Option<i32>,
+/// A point in the opening of a link at which the session has to act.
+pub(super) enum Milestone {
+    /// The server's features are known. Go on with [`Link::await_watches`].
+    Probed,
+    Open,
 }
 
 pub(super) struct Link {
     endpoint: Endpoint,
     phase: Phase,
+    /// The opcodes that have yet to be probed, the last first.
+    probes: Vec<i32>,
     is_read_only: bool,
     is_authenticated: bool,
     output: Vec<u8>,
@@ -119,12 +86,19 @@ pub(super) struct Link {
 
 impl Link {
     /// A link that starts with `request`, and gives the server until `deadline` to answer it.
-    pub fn new(endpoint: Endpoint, request: &ConnectRequest<'_>, deadline: Instant, now: Instant) -> Self {
+    pub fn new(
+        endpoint: Endpoint,
+        request: &ConnectRequest<'_>,
+        probes: Vec<i32>,
+        deadline: Instant,
+        now: Instant,
+    ) -> Self {
         let mut output = Vec::new();
         wire::frame(&mut output, |output| request.encode(&mut Writer::new(output)));
         Self {
             endpoint,
             phase: Phase::Opening(Step::Handshake { deadline }),
+            probes,
             is_read_only: false,
             is_authenticated: false,
             output,
@@ -143,8 +117,8 @@ impl Link {
         &self.endpoint
     }
 
-    pub fn phase(&self) -> &Phase {
-        &self.phase
+    pub fn is_opening(&self) -> bool {
+        matches!(self.phase, Phase::Opening(_))
     }
 
     pub fn is_at(&self, step: Step) -> bool {
@@ -160,6 +134,11 @@ impl Link {
         matches!(self.phase, Phase::Open | Phase::Leaving(_))
     }
 
+    /// Whether the server has, or is being given, the client's watches.
+    pub fn has_watches(&self) -> bool {
+        self.is_open() || self.is_at(Step::Restoring)
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.is_read_only
     }
@@ -169,18 +148,71 @@ impl Link {
         self.is_authenticated
     }
 
-    pub fn enter(&mut self, phase: Phase) {
-        self.phase = phase;
-    }
-
     /// The server has accepted the handshake. Returns when that was sent.
     pub fn begin_login(&mut self, is_read_only: bool) -> Instant {
         (self.phase, self.is_read_only) = (Phase::Opening(Step::Login), is_read_only);
         self.last_sent
     }
 
-    pub fn end_login(&mut self, is_authenticated: bool) {
-        (self.phase, self.is_authenticated) = (Phase::Opening(Step::Credentials), is_authenticated);
+    /// Presents the credentials, and then sends `first`.
+    pub fn finish_login(
+        &mut self,
+        is_authenticated: bool,
+        credentials: impl Iterator<Item = Credential>,
+        first: Option<Internal>,
+        now: Instant,
+    ) {
+        (self.phase, self.is_authenticated) = (Phase::Opening(Step::Probing), is_authenticated);
+        credentials.for_each(|credential| self.send(Internal::Credential(credential), now));
+        match first {
+            Some(Internal::CloseSession) => self.send_close(now),
+            first => first.into_iter().for_each(|request| self.send(request, now)),
+        }
+    }
+
+    /// Goes on with the opening, if nothing is in flight.
+    #[inline]
+    pub fn advance(&mut self, now: Instant) -> Option<Milestone> {
+        match self.phase {
+            _ if !self.is_idle() => None,
+            Phase::Opening(Step::Probing) => {
+                let Some(opcode) = self.probes.pop() else { return Some(Milestone::Probed) };
+                self.send(Internal::Probe(opcode), now);
+                None
+            }
+            Phase::Opening(Step::Restoring) => {
+                self.phase = Phase::Open;
+                Some(Milestone::Open)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn await_watches(&mut self, batch: u64) {
+        self.phase = Phase::Opening(Step::Listing { batch });
+    }
+
+    pub fn restore(&mut self, requests: Vec<WatchRequest>, now: Instant) {
+        self.phase = Phase::Opening(Step::Restoring);
+        requests.into_iter().for_each(|request| self.send_for_watches(request, now));
+    }
+
+    /// Takes no more calls, so as to go to another server. Returns true if it has none yet, and can end at once.
+    pub fn leave(&mut self, first: Option<Endpoint>) -> bool {
+        if self.is_open() {
+            self.phase = Phase::Leaving(first);
+        }
+        self.is_opening()
+    }
+
+    /// Once a leaving link has nothing in flight: the server to try first, if there is one.
+    pub fn ready_to_leave(&self) -> Option<Option<&Endpoint>> {
+        if let Phase::Leaving(first) = &self.phase { self.is_idle().then_some(first.as_ref()) } else { None }
+    }
+
+    pub fn send_for_watches(&mut self, request: WatchRequest, now: Instant) {
+        let xid = self.write(request.opcode(), |output| request.encode(&mut Writer::new(output)));
+        self.expect(xid, Purpose::Watches(request), None, now);
     }
 
     pub fn send(&mut self, request: Internal, now: Instant) {
@@ -203,13 +235,6 @@ impl Link {
     /// Marks the request that was just sent on an idle link as one that travels alone, to try `opcode`.
     pub fn mark_trial(&mut self, opcode: i32) {
         self.in_flight.back_mut().into_iter().for_each(|sent| sent.trial = Some(opcode));
-    }
-
-    /// Sends a request on an idle link, as one that travels alone.
-    pub fn send_trial(&mut self, request: Internal, now: Instant) {
-        let opcode = request.opcode();
-        self.send(request, now);
-        self.mark_trial(opcode);
     }
 
     pub fn send_close(&mut self, now: Instant) {
@@ -291,7 +316,7 @@ impl Link {
 
     /// The opcode in flight on which a server that lacks it would have hung up.
     pub fn risky_opcode(&self) -> Option<i32> {
-        let restores = |sent: &Sent| matches!(&sent.purpose, Purpose::Internal(request) if request.opcode() == opcode::SET_WATCHES2);
+        let restores = |sent: &Sent| matches!(&sent.purpose, Purpose::Watches(request) if request.opcode() == opcode::SET_WATCHES2);
         self.trial().or_else(|| self.in_flight.iter().any(restores).then_some(opcode::SET_WATCHES2))
     }
 
@@ -317,8 +342,32 @@ impl Link {
         self.round_trip
     }
 
-    /// When the server has been silent for too long.
-    pub fn silence_deadline(&self, session_timeout: Duration, request_timeout: Duration) -> Instant {
+    pub fn next_deadline(&self, session_timeout: Duration, request_timeout: Duration) -> Instant {
+        let silence = self.silence_deadline(session_timeout, request_timeout);
+        self.ping_deadline(session_timeout).map_or(silence, |ping| ping.min(silence))
+    }
+
+    /// What to say of the server, if it has been silent for too long.
+    pub fn silence(
+        &self,
+        session_timeout: Duration,
+        request_timeout: Duration,
+        now: Instant,
+    ) -> Option<String> {
+        (self.silence_deadline(session_timeout, request_timeout) <= now).then(|| match self.phase {
+            Phase::Opening(Step::Handshake { .. }) => "did not answer the handshake in time".into(),
+            Phase::Opening(Step::Login) => "the login did not finish in time".into(),
+            _ => format!("gave no reply for {:.1?}", now - self.answered),
+        })
+    }
+
+    pub fn ping_if_due(&mut self, session_timeout: Duration, now: Instant) {
+        if self.ping_deadline(session_timeout).is_some_and(|due| due <= now) {
+            self.send(Internal::Ping, now);
+        }
+    }
+
+    fn silence_deadline(&self, session_timeout: Duration, request_timeout: Duration) -> Instant {
         match self.phase {
             Phase::Opening(Step::Handshake { deadline }) => deadline,
             // Bytes alone are not enough: a frame with a false length would swallow replies for ever.
@@ -328,16 +377,8 @@ impl Link {
         }
     }
 
-    pub fn describe_silence(&self, now: Instant) -> String {
-        match self.phase {
-            Phase::Opening(Step::Handshake { .. }) => "did not answer the handshake in time".into(),
-            Phase::Opening(Step::Login) => "the login did not finish in time".into(),
-            _ => format!("gave no reply for {:.1?}", now - self.answered),
-        }
-    }
-
-    pub fn ping_deadline(&self, session_timeout: Duration) -> Option<Instant> {
-        let may_ping = (self.is_open() || self.is_at(Step::Restoring)) && self.trial().is_none();
+    fn ping_deadline(&self, session_timeout: Duration) -> Option<Instant> {
+        let may_ping = self.has_watches() && self.trial().is_none();
         may_ping.then(|| self.last_sent + LONGEST_PING_INTERVAL.min(session_timeout / 3))
     }
 }
@@ -351,9 +392,9 @@ mod tests {
         let endpoint = Endpoint { host: "zk".into(), address: ([127, 0, 0, 1], 1).into() };
         let request =
             ConnectRequest { last_zxid: 0, timeout: Duration::ZERO, session: None, allow_read_only: false };
-        let mut link = Link::new(endpoint, &request, Instant::now(), Instant::now());
+        let mut link = Link::new(endpoint, &request, Vec::new(), Instant::now(), Instant::now());
         link.advance_output(link.output().len());
-        link.enter(Phase::Open);
+        link.phase = Phase::Open;
         link
     }
 

@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::{Internal, Purpose, Sent, splitter::Splitter};
-use crate::wire::{Malformed, Reader, ReplyHeader, xid};
+use super::{Purpose, Sent, WatchRequest, splitter::Splitter};
+use crate::{
+    ErrorKind, EventKind,
+    wire::{ConnectResponse, Malformed, Reader, ReplyHeader, xid},
+};
 
 const LENGTH_SIZE: usize = 4;
 const LARGEST_HANDSHAKE: usize = 256;
@@ -12,10 +15,14 @@ const LARGEST_OTHER_FRAME: usize = 16 * 1024 * 1024;
 
 /// Something that the server has sent.
 pub(in crate::session) enum Incoming<'a> {
-    Handshake(&'a [u8]),
+    Handshake(ConnectResponse<'a>),
+    /// A read-only server without local sessions answers a handshake with an error.
+    RefusedHandshake(ErrorKind),
+    /// Servers name the zxid from 3.9 on.
     Notification {
-        zxid: i64,
-        body: &'a [u8],
+        kind: EventKind,
+        path: &'a str,
+        zxid: Option<i64>,
     },
     Reply(Reply<'a>),
     /// The next result of the `multiRead` whose reply came last.
@@ -84,7 +91,14 @@ impl Receiver {
                 Err(Malformed("the answer is not a ZooKeeper handshake"))
             }
             Some((size, rest)) if size <= rest.len() => {
-                Ok((LENGTH_SIZE + size, Some(Incoming::Handshake(&rest[..size]))))
+                let frame = &mut Reader::new(&rest[..size]);
+                let incoming = match size {
+                    ReplyHeader::SIZE => {
+                        Incoming::RefusedHandshake(ErrorKind::from_code(ReplyHeader::decode(frame)?.code))
+                    }
+                    _ => Incoming::Handshake(ConnectResponse::decode(frame)?),
+                };
+                Ok((LENGTH_SIZE + size, Some(incoming)))
             }
             _ => Ok((0, None)),
         }
@@ -128,11 +142,14 @@ impl Receiver {
             Some(&Purpose::Reads { results, .. }) if header.code == 0 => {
                 (Self::Results(Splitter::new(size - ReplyHeader::SIZE, results)), Body::Whole(&[]))
             }
-            Some(Purpose::Recalled | Purpose::Internal(Internal::WatchChildren(_))) => {
+            Some(Purpose::Recalled | Purpose::Watches(WatchRequest::WatchChildren(_))) => {
                 (skip, Body::Whole(&[]))
             }
             Some(Purpose::Single { .. }) if size > limit => (skip, Body::TooLarge(size)),
-            Some(Purpose::Internal(_) | Purpose::Reads { .. } | Purpose::Writes { .. }) | None
+            Some(
+                Purpose::Internal(_) | Purpose::Watches(_) | Purpose::Reads { .. } | Purpose::Writes { .. },
+            )
+            | None
                 if size > LARGEST_OTHER_FRAME =>
             {
                 return Err(Malformed("a frame is far too long"));
@@ -146,10 +163,18 @@ impl Receiver {
         let calls_ahead = in_flight.iter().take(place.unwrap_or(0)).map(|sent| sent.purpose.calls()).sum();
         let incoming = match place.and_then(|place| in_flight.remove(place)) {
             Some(sent) => Incoming::Reply(Reply { sent, header, body, calls_ahead }),
-            None => Incoming::Notification { zxid: header.zxid, body: body.bytes() },
+            None => notification(header, body.bytes())?,
         };
         Ok((LENGTH_SIZE + ReplyHeader::SIZE + body.bytes().len(), Some(incoming)))
     }
+}
+
+fn notification(header: ReplyHeader, body: &[u8]) -> Result<Incoming<'_>, Malformed> {
+    let mut reader = Reader::new(body);
+    let (number, _state, path) = (reader.int()?, reader.int()?, reader.str()?);
+    // A new link marks a gap, which an event that is passed over would not.
+    let kind = EventKind::from_wire(number).ok_or(Malformed("a notification has an unknown type"))?;
+    Ok(Incoming::Notification { kind, path, zxid: (header.zxid > 0).then_some(header.zxid) })
 }
 
 fn split_length(input: &[u8]) -> Option<(usize, &[u8])> {

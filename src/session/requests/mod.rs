@@ -12,19 +12,19 @@ use std::{
 
 use self::{barrier::Blocks, in_flight::InFlight, waiting::Waiting, window::Window};
 use super::{
-    batcher::{Batch, Batcher, Conditions, Fate, Member, Reason},
+    batcher::{Batch, Batcher, Conditions, Member},
     call::Call,
     features::{Features, Support},
     lifecycle::Reach,
     link::{Body, Internal, Link, Purpose, Reply},
+    link_end::CutOff,
     outbox::Outbox,
     watches::Watches,
 };
 use crate::{
-    Config, Error, ErrorKind, EventKind, Outcome, Result, ServerVersion,
-    messages::{Counters, Credential, Effect, Role, Spec, split_write_results},
-    watcher_registry::Update,
-    wire::{Malformed, opcode},
+    Config, Error, ErrorKind, EventKind, Result, ServerVersion,
+    messages::{Counters, Credential, Role, Spec},
+    wire::opcode,
 };
 
 /// A sweep looks at every call, so sweeps are kept this far apart for each call, and their cost stays bounded.
@@ -47,14 +47,10 @@ pub(super) struct Requests {
     batch: Batch,
     in_flight: InFlight,
     window: Window,
-    /// The number of the request whose results are coming in.
-    answering: u64,
     /// A write on which the server hung up, and its error. The next link tells whether the server lacks its opcode.
     suspect: Option<(Call, Error)>,
     /// No later than the earliest deadline of a call.
     next_sweep: Option<Instant>,
-    /// Those that `AddAuth` has added.
-    credentials: Vec<Credential>,
     counters: Counters,
 }
 
@@ -64,12 +60,10 @@ impl Requests {
             waiting: Waiting::default(),
             batcher: Batcher::new(config.limits.request_size),
             batch: Batch::default(),
-            in_flight: InFlight::default(),
+            in_flight: InFlight::new(config.limits.reply_size),
             window: Window::default(),
-            answering: 0,
             suspect: None,
             next_sweep: None,
-            credentials: Vec::new(),
             counters: Counters::default(),
             config,
         }
@@ -207,13 +201,7 @@ impl Requests {
             self.batcher.handle_write(&call, request);
         }
         self.counters.calls_sent += 1;
-        self.in_flight.push(Member {
-            call,
-            reason: Reason::Plain,
-            is_duplicate: false,
-            next_duplicate: 0,
-            is_merged: false,
-        });
+        self.in_flight.push(Member::alone(call));
         true
     }
 
@@ -245,21 +233,14 @@ impl Requests {
         cx: &mut Context<'_>,
         timeout: Duration,
     ) -> Result<Reach> {
-        let (departure, code) = (reply.sent.departure, reply.header.code);
+        let departure = reply.sent.departure;
         let delay =
             cx.now.saturating_duration_since(departure.at).saturating_sub(cx.link.round_trip().distance());
         let load = window::load(cx.link.requests_in_flight() + 1, self.in_flight.bytes());
         self.window.handle_reply(departure, delay, load, cx.link.requests_sent(), timeout);
-        self.answering = departure.number;
-        match reply.sent.purpose {
-            Purpose::Single { .. } => {
-                return self.complete(reply.calls_ahead, code, reply.body, reply.header.zxid, cx);
-            }
-            Purpose::Writes { calls } => return self.complete_writes(calls, code, reply.body.bytes(), cx),
-            Purpose::Reads { calls, .. } if code != 0 => self.repeat_reads(calls, code, cx),
-            _ => {}
-        }
-        Ok(Reach::Server)
+        let (reach, again) = self.in_flight.handle_reply(reply, &mut self.batcher, cx)?;
+        self.waiting.put_back(again);
+        Ok(reach)
     }
 
     /// Handles the next result of a merged reply. `opcode` is its type, unless it is a failure.
@@ -271,148 +252,29 @@ impl Requests {
         body: Body<'_>,
         cx: &mut Context<'_>,
     ) -> Result<()> {
-        if opcode.is_some() && opcode != self.in_flight.calls().next().map(|call| call.spec().opcode) {
-            return Err(Malformed("a merged result has the wrong type").into());
-        }
-        self.complete(0, code, body, 0, cx).map(drop)
-    }
-
-    /// Finishes the call in flight at `place`. A late reply is decoded too, since it may have set a watch.
-    #[inline]
-    fn complete(
-        &mut self,
-        place: usize,
-        code: i32,
-        body: Body<'_>,
-        zxid: i64,
-        cx: &mut Context<'_>,
-    ) -> Result<Reach> {
-        let effect = self.in_flight.decode(place, code, body, self.config.limits.reply_size)?;
-        let took_effect = effect.is_some();
-        match effect {
-            Some(Effect::Watch(watcher)) => cx.outbox.push(Update::Register(watcher)),
-            Some(Effect::Unwatch { path, kind }) => cx.outbox.push(Update::Remove { path, kind }),
-            Some(Effect::Authenticated(new)) if !self.credentials.contains(&new) => {
-                self.credentials.push(new)
-            }
-            Some(Effect::Authenticated(_)) | None => {}
-        }
-        let mut reach = Reach::Server;
-        while let Some((mut member, size)) = self.in_flight.take_decoded(place) {
-            let (spec, succeeded) = (member.call.spec(), member.call.has_succeeded());
-            self.batcher.handle_fate(&member, Fate::Answered { size, succeeded }, self.answering, cx.now);
-            if let Some(path) = member.call.watched() {
-                // The server has set the watch even if its reply was too large to read.
-                let is_in_doubt = matches!(body, Body::TooLarge(_));
-                cx.watches.end_call(path, spec.role, took_effect.then_some(zxid), is_in_doubt, cx.outbox);
-            }
-            reach = match spec.role {
-                Role::Write | Role::Sync if succeeded && spec.opcode == opcode::SYNC => Reach::Leader,
-                Role::Write | Role::Sync if succeeded => Reach::Quorum,
-                _ => Reach::Server,
-            };
-            cx.outbox.answer(&mut member.call);
-        }
-        Ok(reach)
-    }
-
-    /// A transaction that fails has applied nothing. The write that it blames may have failed only because of a
-    /// neighbour that is now rolled back, so that one goes again too, alone.
-    fn complete_writes(
-        &mut self,
-        count: usize,
-        code: i32,
-        body: &[u8],
-        cx: &mut Context<'_>,
-    ) -> Result<Reach> {
-        let refused = match code {
-            0 => match split_write_results(
-                body,
-                self.in_flight.calls().take(count).map(|call| call.spec().opcode),
-            )? {
-                Ok(results) => {
-                    results
-                        .into_iter()
-                        .try_for_each(|result| self.complete(0, 0, Body::Whole(result), 0, cx).map(drop))?;
-                    return Ok(Reach::Quorum);
-                }
-                Err(index) => index..index + 1,
-            },
-            _ if Error::from_code(code).outcome() == Outcome::Refused => 0..count,
-            _ => {
-                (0..count).try_for_each(|_| self.complete(0, code, Body::Whole(&[]), 0, cx).map(drop))?;
-                return Ok(Reach::Server);
-            }
-        };
-        for (index, mut member) in self.in_flight.take(0..count).into_iter().enumerate().rev() {
-            let was_refused = refused.contains(&index);
-            self.batcher.handle_fate(&member, Fate::Returned { was_refused }, self.answering, cx.now);
-            member.call.mark_unsent(was_refused);
-            match was_refused {
-                true => self.waiting.put_back([member.call].into_iter()),
-                false if member.call.deadline().is_some() => self.batcher.push_again(member.call),
-                false => {}
-            }
-        }
-        Ok(Reach::Server)
-    }
-
-    /// A merged request has failed as a whole, perhaps because of one node, so its reads go again alone.
-    fn repeat_reads(&mut self, count: usize, code: i32, cx: &mut Context<'_>) {
-        // A read that is repeated in order must not show more than the calls behind it, so those are repeated too.
-        let is_ordered = self.in_flight.calls().take(count).any(|call| !call.scope().batched);
-        let can_recall = self.in_flight.calls().all(|call| call.spec().role == Role::Mergeable);
-        let recalls = is_ordered && can_recall;
-        if recalls {
-            cx.link.recall_calls();
-        }
-        let mut again = Vec::new();
-        for (index, mut member) in
-            self.in_flight.take(0..if recalls { self.in_flight.len() } else { count }).into_iter().enumerate()
-        {
-            self.batcher.handle_fate(&member, Fate::Returned { was_refused: false }, self.answering, cx.now);
-            if can_recall || member.call.scope().batched {
-                member.call.mark_unsent(index < count);
-                again.push(member.call);
-            } else {
-                let why =
-                    "a request that it shared with other reads failed, and a later call has been sent since";
-                cx.outbox.fail(&mut member.call, Error::from_code(code).because(why));
-            }
-        }
-        self.waiting.put_back(again.into_iter());
+        self.in_flight.handle_result(opcode, code, body, &mut self.batcher, cx)
     }
 
     pub fn handle_event(&mut self, kind: EventKind, path: &str) {
         self.batcher.handle_event(kind, path);
     }
 
-    /// The link has ended. A write is never sent again, and neither is an ordered read that would then see a later write.
+    /// The link has ended with `error`.
     pub fn cut_off(&mut self, error: &Error, cause: CutOff, outbox: &mut Outbox) {
         let mut batcher = std::mem::replace(&mut self.batcher, Batcher::new(self.config.limits.request_size));
-        self.waiting.put_back(batcher.extract(|_| true).into_iter());
-        self.waiting.put_back(self.batch.drain().map(|member| member.call).collect::<Vec<_>>().into_iter());
+        self.waiting.put_back(batcher.extract(|_| true));
+        self.waiting.put_back(self.batch.drain().map(|member| member.call).collect());
         self.window = Window::default();
-        let last_write = self.in_flight.calls().rposition(Call::is_write);
-        let has_hole = self.in_flight.calls().any(Call::is_ordered_write);
+        let (again, mut lost) = self.in_flight.cut_off(cause != CutOff::Final);
+        self.waiting.put_back(again);
+        let has_hole = lost.iter().any(Call::is_ordered_write);
         if has_hole {
             self.waiting.raise_barrier(Blocks::Writes, outbox);
         }
-        let mut again = Vec::new();
-        for (index, Member { mut call, is_merged, .. }) in
-            self.in_flight.take(0..self.in_flight.len()).into_iter().enumerate()
-        {
-            let is_repeatable = !call.is_write() && (call.scope().batched || Some(index) > last_write);
-            if is_repeatable && cause != CutOff::Final {
-                call.mark_unsent(is_merged);
-                again.push(call);
-            } else if cause == CutOff::OnTrial && self.suspect.is_none() {
-                self.suspect = Some((call, error.clone()));
-            } else {
-                outbox.fail(&mut call, error.clone());
-            }
+        if cause == CutOff::OnTrial && self.suspect.is_none() {
+            self.suspect = lost.pop().map(|write| (write, error.clone()));
         }
-        self.waiting.put_back(again.into_iter());
+        lost.iter_mut().for_each(|call| outbox.fail(call, error.clone()));
         if has_hole {
             self.waiting.fail_writes(outbox);
         }
@@ -496,7 +358,7 @@ impl Requests {
     }
 
     pub fn credentials(&self) -> &[Credential] {
-        &self.credentials
+        self.in_flight.credentials()
     }
 
     /// The counters that concern calls.
@@ -507,16 +369,6 @@ impl Requests {
             ..self.counters
         }
     }
-}
-
-/// How a link has ended, as far as it matters to its calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum CutOff {
-    Lost,
-    /// The server's bytes made no sense, or the client stops. Nothing is sent again.
-    Final,
-    /// The server hung up on the first use of an opcode.
-    OnTrial,
 }
 
 #[inline]

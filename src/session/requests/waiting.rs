@@ -40,8 +40,12 @@ impl Waiting {
     }
 
     /// Puts calls that had no effect back at the front, in their order. Those that are answered already are left out.
-    pub fn put_back(&mut self, calls: impl DoubleEndedIterator<Item = Call>) {
-        calls.rev().filter(|call| call.deadline().is_some()).for_each(|call| self.queue.push_front(call));
+    pub fn put_back(&mut self, calls: Vec<Call>) {
+        calls
+            .into_iter()
+            .rev()
+            .filter(|call| call.deadline().is_some())
+            .for_each(|call| self.queue.push_front(call));
     }
 
     /// It must come before the failures that cause it. They are then held until it is lifted, so a retry gets through.

@@ -8,55 +8,35 @@
 //!   child. So a one-shot child watch is set over it where one is needed, again after each event. That goes before any
 //!   call, so whoever reads after an event sees every change that the server's watch was not there for.
 
+mod entry;
+
 use std::{
     collections::{BTreeSet, VecDeque, hash_map},
     sync::Arc,
+    time::Instant,
 };
 
 use foldhash::HashMap;
 
+use self::entry::Entry;
 use super::{
-    link::{EMPTY_RESTORE_SIZE, Internal, restore_size},
+    features::{Features, Support},
+    link::{EMPTY_RESTORE_SIZE, Internal, Link, Reply, WatchRequest, restore_size},
+    link_end::LinkEnd,
     outbox::Outbox,
 };
 use crate::{
+    ErrorKind, ServerVersion, Stat,
     messages::Role,
     path,
-    watch::{EventKind, WatchKind},
+    watch::{EndReason, EventKind, WatchKind},
     watcher_registry::{Interest, Snapshot, Update},
-    wire::opcode::{self, watcher_type},
+    wire::{Reader, opcode},
 };
 
 const RESTORE_FRAME_BYTES: usize = 128 * 1024;
 /// However many watches are dropped at once, a call waits behind no more removals than this.
 const MOST_REMOVALS_IN_FLIGHT: usize = 256;
-
-/// All that the link knows of one path. A path with only a plain data watch needs no entry.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Entry {
-    /// The strongest persistent or recursive mode that the server has.
-    mode: Option<WatchKind>,
-    /// Callers hold both a persistent and a recursive watch.
-    has_both_modes: bool,
-    /// Callers hold only one-shot watches, so the server's `mode` must go when those have fired.
-    serves_one_shots: bool,
-    /// A server from 3.9 on still has a recursive watch that a persistent one has replaced.
-    may_have_old_recursive: bool,
-    /// A caller's one-shot child watch has not fired.
-    has_child_watch: bool,
-    /// The child watch must be set again.
-    needs_child_watch: bool,
-    /// The zxid from which the children went unwatched, unless an event has told of a change since.
-    unwatched_since: Option<i64>,
-    /// Calls that set or remove watches, from when they are sent until the registry knows their effect.
-    calls: u32,
-    /// One of those calls may change `mode`.
-    is_undecided: bool,
-    /// The registry must be asked again what callers hold, once those calls are over.
-    needs_review: bool,
-    /// The server may hold too much, and this is what callers still hold.
-    pending_removal: Option<Interest>,
-}
 
 #[derive(Default)]
 pub(super) struct Watches {
@@ -212,8 +192,73 @@ impl Watches {
         }
     }
 
+    /// Sends what is due before the call with `next_opcode`. Returns `None` if nothing is, and false if it has to wait.
+    #[inline]
+    pub fn send_next(
+        &mut self,
+        link: &mut Link,
+        features: &Features,
+        next_opcode: Option<i32>,
+        outbox: &mut Outbox,
+        now: Instant,
+    ) -> Option<bool> {
+        if let Some(renewal) = self.take_renewal() {
+            renewal.into_iter().for_each(|request| link.send_for_watches(request, now));
+            return Some(true);
+        }
+        if !self.is_removal_due(next_opcode) {
+            return None;
+        }
+        match features.support(link.endpoint(), opcode::REMOVE_WATCHES, ServerVersion::V3_5) {
+            Support::Probe(_) | Support::Untried if !link.is_idle() => return Some(false),
+            Support::Probe(opcode) => link.send(Internal::Probe(opcode), now),
+            support => {
+                let Some(request) = self.take_removal(support != Support::No, outbox) else {
+                    return Some(true);
+                };
+                let opcode = request.opcode();
+                link.send_for_watches(request, now);
+                if support == Support::Untried {
+                    link.mark_trial(opcode);
+                }
+            }
+        }
+        Some(true)
+    }
+
+    pub fn handle_reply(
+        &mut self,
+        request: &WatchRequest,
+        reply: &Reply<'_>,
+        outbox: &mut Outbox,
+    ) -> Result<(), LinkEnd> {
+        let refusal = (reply.header.code != 0).then(|| ErrorKind::from_code(reply.header.code));
+        match (request, refusal) {
+            (WatchRequest::Remove { .. }, _) => self.removals_in_flight -= 1,
+            (WatchRequest::CheckChildren(path), _) => {
+                let stat = refusal
+                    .is_none()
+                    .then(|| Stat::decode(&mut Reader::new(reply.body.bytes())))
+                    .transpose()?;
+                self.handle_children_check(path, stat.map(|stat| stat.pzxid), outbox);
+            }
+            (_, None) => outbox.push(Update::Rearmed),
+            (WatchRequest::WatchChildren(_), Some(_)) => {}
+            // A watch that the server does not hold must not look alive.
+            (_, Some(kind)) => {
+                if request.opcode() != opcode::SET_WATCHES
+                    && matches!(kind, ErrorKind::Unimplemented | ErrorKind::MarshallingError)
+                {
+                    outbox.push(Update::EndPersistent(EndReason::Unsupported));
+                }
+                return Err(LinkEnd::lost(format_args!("could not restore the watches: {kind}")));
+            }
+        }
+        Ok(())
+    }
+
     /// The requests that set the next child watch that is due. There may be none, if it is no longer needed.
-    pub fn take_renewal(&mut self) -> Option<Vec<Internal>> {
+    fn take_renewal(&mut self) -> Option<Vec<WatchRequest>> {
         let path = self.renewals.pop_front()?;
         Some(self.update(&path.clone(), |entry| {
             // Up to 3.8 it would overwrite a persistent watch that has taken over.
@@ -221,13 +266,13 @@ impl Watches {
                 entry.unwatched_since = None;
                 return Vec::new();
             }
-            let check = entry.unwatched_since.map(|_| Internal::CheckChildren(path.clone()));
-            [Internal::WatchChildren(path)].into_iter().chain(check).collect()
+            let check = entry.unwatched_since.map(|_| WatchRequest::CheckChildren(path.clone()));
+            [WatchRequest::WatchChildren(path)].into_iter().chain(check).collect()
         }))
     }
 
     /// Makes up the event for a change that fell between the recursive watch and the child watch.
-    pub fn handle_children_check(&mut self, path: &Arc<str>, pzxid: Option<i64>, outbox: &mut Outbox) {
+    fn handle_children_check(&mut self, path: &Arc<str>, pzxid: Option<i64>, outbox: &mut Outbox) {
         let since = self.update(path, |entry| entry.unwatched_since.take());
         if since.is_some() && pzxid > since {
             outbox.notify(EventKind::ChildrenChanged, path, None);
@@ -236,14 +281,14 @@ impl Watches {
     }
 
     /// Whether a removal goes before the next call. A call that asks what the server holds waits for them all.
-    pub fn is_removal_due(&self, next_opcode: Option<i32>) -> bool {
+    fn is_removal_due(&self, next_opcode: Option<i32>) -> bool {
         !self.removals.is_empty()
             && (self.removals_in_flight < MOST_REMOVALS_IN_FLIGHT
                 || next_opcode == Some(opcode::CHECK_WATCHES))
     }
 
     /// The request that removes what the next path no longer needs. A server that cannot remove keeps it until it fires.
-    pub fn take_removal(&mut self, can_remove: bool, outbox: &mut Outbox) -> Option<Internal> {
+    fn take_removal(&mut self, can_remove: bool, outbox: &mut Outbox) -> Option<WatchRequest> {
         let path = self.removals.pop_front()?;
         let keeps_modes_apart = self.keeps_modes_apart;
         let (request, needs_review) = self.update(&path, |entry| {
@@ -259,16 +304,12 @@ impl Watches {
         if needs_review {
             outbox.push(Update::Review(path));
         }
-        self.removals_in_flight += usize::from(matches!(request, Some(Internal::RemoveWatches { .. })));
+        self.removals_in_flight += usize::from(matches!(request, Some(WatchRequest::Remove { .. })));
         request
     }
 
-    pub fn handle_removed(&mut self) {
-        self.removals_in_flight -= 1;
-    }
-
     /// The requests that set every watch again, the persistent ones last. They all name the same zxid.
-    pub fn restore(&mut self, snapshot: Snapshot, since_zxid: i64, request_size: usize) -> Vec<Internal> {
+    pub fn restore(&mut self, snapshot: Snapshot, since_zxid: i64, request_size: usize) -> Vec<WatchRequest> {
         let mut requests = Vec::new();
         for (kind, paths) in WatchKind::ALL.into_iter().zip(snapshot) {
             let mut room = 0;
@@ -278,10 +319,10 @@ impl Watches {
                 }
                 let size = restore_size(&path) - EMPTY_RESTORE_SIZE;
                 match requests.last_mut() {
-                    Some(Internal::RestoreWatches { paths, .. }) if size <= room => paths.push(path),
+                    Some(WatchRequest::Restore { paths, .. }) if size <= room => paths.push(path),
                     _ => {
                         room = RESTORE_FRAME_BYTES.min(request_size).saturating_sub(EMPTY_RESTORE_SIZE);
-                        requests.push(Internal::RestoreWatches { kind, since_zxid, paths: vec![path] });
+                        requests.push(WatchRequest::Restore { kind, since_zxid, paths: vec![path] });
                     }
                 }
                 room = room.saturating_sub(size);
@@ -291,66 +332,10 @@ impl Watches {
     }
 }
 
-impl Entry {
-    /// Returns whether the path has come to have both modes.
-    fn add_mode(&mut self, kind: WatchKind) -> bool {
-        let is_mixed = self.mode.is_some_and(|mode| mode != kind);
-        self.mode = self.mode.max(Some(kind));
-        self.serves_one_shots = false;
-        self.may_have_old_recursive &= kind != WatchKind::Recursive;
-        is_mixed && !std::mem::replace(&mut self.has_both_modes, true)
-    }
-
-    /// A recursive watch, if that is the mode, has silenced the child watch at `zxid`.
-    fn note_silenced(&mut self, zxid: i64, is_needed: bool) {
-        if is_needed && self.mode == Some(WatchKind::Recursive) {
-            self.needs_child_watch = true;
-            self.unwatched_since.get_or_insert(zxid);
-        }
-    }
-
-    fn restore(&mut self, kind: WatchKind, zxid: i64) {
-        if kind == WatchKind::Children {
-            self.has_child_watch = true;
-        } else {
-            self.add_mode(kind);
-            self.note_silenced(zxid, self.has_child_watch);
-            // A persistent watch has a gap marker for what it has missed.
-            self.needs_child_watch |= self.has_both_modes;
-        }
-    }
-
-    /// The request that leaves the server with no more than callers need.
-    fn reduce_to(&mut self, left: Interest, path: &Arc<str>, keeps_modes_apart: bool) -> Option<Internal> {
-        let remove = |watcher_type| Some(Internal::RemoveWatches { path: path.clone(), watcher_type });
-        if left.is_empty() {
-            *self = Self::default();
-            return remove(watcher_type::ANY);
-        }
-        self.serves_one_shots =
-            self.mode.is_some() && !left.has(WatchKind::Persistent) && !left.has(WatchKind::Recursive);
-        match self.mode {
-            // A persistent watch takes over, so that those who are left miss nothing.
-            Some(WatchKind::Recursive) if !left.has(WatchKind::Recursive) => {
-                (self.mode, self.may_have_old_recursive) = (Some(WatchKind::Persistent), true);
-                Some(Internal::AddPersistentWatch(path.clone()))
-            }
-            Some(_) if keeps_modes_apart && std::mem::take(&mut self.may_have_old_recursive) => {
-                remove(watcher_type::RECURSIVE)
-            }
-            None if !left.has(WatchKind::Children) => remove(watcher_type::CHILDREN),
-            None if !left.has(WatchKind::Data) && !left.has(WatchKind::Creation) => {
-                remove(watcher_type::DATA)
-            }
-            _ => None,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::watch::WatchKind::*;
+    use crate::{watch::WatchKind::*, wire::opcode::watcher_type};
 
     fn interest(kinds: &[WatchKind]) -> Interest {
         Interest(WatchKind::ALL.map(|kind| kinds.contains(&kind)))
@@ -364,7 +349,7 @@ mod tests {
         sent
     }
 
-    fn reduce(watches: &mut Watches, path: &Arc<str>, left: &[WatchKind]) -> Option<Internal> {
+    fn reduce(watches: &mut Watches, path: &Arc<str>, left: &[WatchKind]) -> Option<WatchRequest> {
         watches.handle_interest(path, interest(left));
         watches.take_removal(true, &mut Outbox::default())
     }
@@ -378,8 +363,8 @@ mod tests {
             sent,
             [Some(Data), Some(Persistent), None, Some(Recursive), Some(Recursive), Some(Children)]
         );
-        assert_eq!(reduce(watches, path, &[Data]), Some(Internal::AddPersistentWatch(path.clone())));
-        let removal = Internal::RemoveWatches { path: path.clone(), watcher_type: watcher_type::ANY };
+        assert_eq!(reduce(watches, path, &[Data]), Some(WatchRequest::AddPersistent(path.clone())));
+        let removal = WatchRequest::Remove { path: path.clone(), watcher_type: watcher_type::ANY };
         assert_eq!(reduce(watches, path, &[]), Some(removal));
         assert!(watches.paths.is_empty());
     }
@@ -393,7 +378,7 @@ mod tests {
         {
             watches.handle_event(EventKind::DataChanged, "/a/b", zxid, &mut Outbox::default());
             let removal =
-                watcher_type.map(|watcher_type| Internal::RemoveWatches { path: path.clone(), watcher_type });
+                watcher_type.map(|watcher_type| WatchRequest::Remove { path: path.clone(), watcher_type });
             assert_eq!(reduce(watches, path, &[Persistent]), removal);
         }
     }
