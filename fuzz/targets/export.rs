@@ -51,7 +51,7 @@ fn write(nodes: &[Node]) -> String {
         data: output::Data::new(data.as_deref()),
         acl: acl.as_deref().unwrap(),
     });
-    let end = Line::End { end: Totals { nodes: nodes.len() as u64, ephemeral: 0 } };
+    let end = Line::End { end: Totals { nodes: nodes.len() as u64, ..Totals::default() } };
     let lines = [Line::Header(Header::new("/"))].into_iter().chain(body).chain([end]);
     lines.map(|line| serde_json::to_string(&line).unwrap() + "\n").collect()
 }

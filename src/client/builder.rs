@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use actix::Arbiter;
 use tokio::sync::oneshot;
@@ -17,6 +17,26 @@ pub struct ClientBuilder {
     resolver: Arc<dyn Resolver>,
     mechanism: Option<Arc<dyn Mechanism>>,
     resume: Option<SavedSession>,
+}
+
+/// How a client reaches its servers. It does not keep these parts alive after the client has stopped.
+pub(super) struct Route {
+    transport: Weak<dyn Transport>,
+    resolver: Weak<dyn Resolver>,
+}
+
+impl Route {
+    pub fn of(setup: &Setup) -> Self {
+        Self { transport: Arc::downgrade(&setup.transport), resolver: Arc::downgrade(&setup.resolver) }
+    }
+
+    /// A client that takes the same route from a thread of its own, and does not log in with SASL.
+    pub fn builder(&self, config: &Config) -> Result<ClientBuilder> {
+        let parts = self.transport.upgrade().zip(self.resolver.upgrade());
+        let (transport, resolver) = parts.ok_or_else(|| Error::not_sent(ErrorKind::Closed))?;
+        let config = Config { tls: None, sasl: None, arbiter: ArbiterChoice::Own, ..config.clone() };
+        Ok(ClientBuilder { transport: Some(transport), resolver, ..ClientBuilder::new(config) })
+    }
 }
 
 fn unusable(why: impl Into<Arc<str>>) -> Error {

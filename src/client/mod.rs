@@ -49,6 +49,7 @@ pub struct Client {
 struct Shared {
     addr: Addr<Connection>,
     config: Arc<Config>,
+    route: builder::Route,
     status: watch::Receiver<Status>,
     proof: watch::Receiver<Option<(u64, Instant)>>,
     closed: CloseResult,
@@ -77,8 +78,16 @@ impl Client {
             actix::spawn(follow_reconfig(addr.downgrade(), status.clone(), setup.transport.is_encrypted()));
         }
         let tasks = Tasks::new(setup.config.arbiter == ArbiterChoice::Caller, finished.clone());
-        let shared =
-            Shared { addr, config: setup.config, status, proof, closed, extensions: Mutex::default(), tasks };
+        let shared = Shared {
+            addr,
+            route: builder::Route::of(&setup),
+            config: setup.config,
+            status,
+            proof,
+            closed,
+            extensions: Mutex::default(),
+            tasks,
+        };
         (Self { shared: Arc::new(shared), scope, own_addr: None }, finished)
     }
 
@@ -226,6 +235,13 @@ impl Client {
 
     fn post(&self, command: Command) {
         self.own_addr.as_deref().and_then(OnceLock::get).unwrap_or(&self.shared.addr).do_send(command);
+    }
+
+    /// A second client of the same servers, with a session of its own and this handle's root, timeout and default ACL.
+    pub(crate) async fn sibling(&self) -> Result<Self> {
+        let sibling = self.shared.route.builder(self.config())?.connect().await?;
+        let sibling = sibling.with_timeout(self.timeout()).with_default_acl(self.default_acl().to_vec());
+        Ok(sibling.narrow(|scope| scope.root.clone_from(&self.scope.root)))
     }
 
     fn narrow(&self, change: impl FnOnce(&mut Scope)) -> Self {

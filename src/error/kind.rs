@@ -152,6 +152,9 @@ error_kinds! {
         /// A cache was asked for current data while it was not following the server.
         #[error("the cache may lack changes")]
         Stale,
+        /// A copy would have to skip too many sequence numbers; see [`Numbering`](crate::tree::Numbering).
+        #[error("numbering sequential nodes on from the source's would take too long")]
+        TooManySkips,
         /// A node's data is not what was expected, or a value cannot be turned into data.
         #[error("the data is not valid")]
         InvalidData,

@@ -1,16 +1,21 @@
 //! Sets ACLs, on a subtree or on one node, and compares them with what the server shows.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
+
+use futures_util::StreamExt;
 
 use super::{
-    Incomplete, Progress, batch, catch_up,
-    error::{MOST_ATTEMPTS, is_passing},
+    Incomplete, Progress,
+    bulk::{self, JobRetry, answers, read_all},
+    catch_up,
+    error::overtaken,
     progress::{Observer, job},
     system::refuse_system_path,
+    walk,
     walk::ChildrenFirst,
 };
 use crate::{
-    Acl, Client, Error, ErrorKind, Outcome, Reply, Stat,
+    Acl, Client, Error, ErrorKind, Outcome, Result,
     messages::{GetAcl, SetAcl},
 };
 
@@ -36,88 +41,94 @@ job!(SetAclTree);
 
 impl SetAclTree<'_> {
     async fn run(mut self) -> Result<Progress, Incomplete> {
-        let mut changes = AclChanges::new(&self.zk);
-        let result = self.change_all(&mut changes).await;
-        let rest = changes.finish().await;
-        (self.observer)(changes.done);
-        changes.done.conclude(result.and(rest))
+        let mut done = Progress::default();
+        let result = self.change_all(&mut done).await;
+        (self.observer)(done);
+        done.conclude(result)
     }
 
-    async fn change_all(&mut self, changes: &mut AclChanges) -> Result<(), Error> {
+    async fn change_all(&mut self, done: &mut Progress) -> Result<()> {
         refuse_system_path(&self.zk, &self.path)?;
         catch_up(&self.zk).await?;
-        let mut paths = ChildrenFirst::new(&self.zk, &self.path);
-        while let Some(path) = paths.next().await? {
-            changes.push(path, self.acl.clone()).await?;
-            (self.observer)(changes.done);
+        let mut nodes = ChildrenFirst::new(&self.zk, walk(&self.zk, &self.path).with_stats());
+        while let Some(chunk) = nodes.next_chunk().await? {
+            for nodes in chunk.chunks(bulk::UNBATCHED) {
+                let changes = nodes.iter().map(|node| AclChange {
+                    path: node.path.clone(),
+                    acl: self.acl.clone(),
+                    aversion: node.stat.unwrap_or_default().aversion,
+                });
+                set_acls(&self.zk, changes.collect(), done).await?;
+                (self.observer)(*done);
+            }
         }
         Ok(())
     }
 }
 
-/// A pipeline of ACL changes, which a `multi` cannot carry. It passes over nodes that are gone.
-pub(super) struct AclChanges {
-    zk: Client,
-    sent: VecDeque<Change>,
-    pub done: Progress,
-    /// After that nothing is repeated: without a link, each change would wait for a deadline of its own.
-    timed_out: bool,
+/// A new ACL for a node whose present one has `aversion`.
+pub(super) struct AclChange {
+    pub path: String,
+    pub acl: Arc<[Acl]>,
+    pub aversion: i32,
 }
 
-struct Change {
-    path: String,
-    acl: Arc<[Acl]>,
-    reply: Reply<Stat>,
-}
-
-impl AclChanges {
-    pub fn new(zk: &Client) -> Self {
-        Self { zk: zk.clone(), sent: VecDeque::new(), done: Progress::default(), timed_out: false }
-    }
-
-    /// Sends this change. An error is that of an earlier one.
-    pub async fn push(&mut self, path: String, acl: Arc<[Acl]>) -> Result<(), Error> {
-        let reply = self.zk.send(SetAcl::new(&path, acl.iter().cloned()));
-        self.sent.push_back(Change { path, acl, reply });
-        if self.sent.len() >= batch::window(&self.zk) { self.settle_oldest().await } else { Ok(()) }
-    }
-
-    /// Waits for all changes, and returns the first error.
-    pub async fn finish(&mut self) -> Result<(), Error> {
-        let mut result = Ok(());
-        while !self.sent.is_empty() {
-            result = result.and(self.settle_oldest().await);
-        }
-        result
-    }
-
-    async fn settle_oldest(&mut self) -> Result<(), Error> {
-        let Some(Change { path, acl, mut reply }) = self.sent.pop_front() else { return Ok(()) };
-        let (mut attempts, mut in_doubt) = (1, false);
-        while let Err(error) = reply.await {
-            in_doubt |= error.outcome() == Outcome::Unknown;
-            self.timed_out |= error.kind() == ErrorKind::RequestTimeout;
-            match error.kind() {
-                ErrorKind::NoNode => return Ok(()),
-                ErrorKind::NoAuth if in_doubt && self.has_locked_us_out(&path, &acl).await => break,
-                _ if is_passing(&error) && attempts < MOST_ATTEMPTS && !self.timed_out => attempts += 1,
-                _ => {
-                    self.done.uncertain += u64::from(in_doubt);
-                    return Err(error);
+/// Makes the changes, which a `multi` cannot carry, and counts them. It passes over nodes that are gone.
+///
+/// A refusal of one change does not keep the others from being made. The first such error is returned.
+pub(super) async fn set_acls(zk: &Client, changes: Vec<AclChange>, done: &mut Progress) -> Result<()> {
+    let (mut retry, mut refusal) = (JobRetry::new(zk), None);
+    for changes in changes.chunks(bulk::most_calls(zk).min(bulk::UNBATCHED)) {
+        // Each with whether it has been sent without an answer. Its repeat must then not undo a later change.
+        let mut left: Vec<_> = changes.iter().map(|change| (change, false)).collect();
+        while !left.is_empty() {
+            let sent = left.drain(..).map(|(change, in_doubt)| {
+                let set = SetAcl::new(&change.path, change.acl.iter().cloned());
+                ((change, in_doubt), zk.send(if in_doubt { set.version(change.aversion) } else { set }))
+            });
+            let (mut sent, mut changed, mut failure) = (answers(sent.collect::<Vec<_>>()), Vec::new(), None);
+            while let Some(((change, in_doubt), result)) = sent.next().await {
+                match result {
+                    Ok(_) => {
+                        done.nodes += 1;
+                        retry.note_progress();
+                    }
+                    Err(error) => match error.kind() {
+                        ErrorKind::NoNode => {}
+                        ErrorKind::BadVersion | ErrorKind::NoAuth if in_doubt => changed.push(change),
+                        _ if error.outcome() == Outcome::Refused && !error.is_transient() => {
+                            _ = refusal.get_or_insert(error)
+                        }
+                        _ => {
+                            left.push((change, in_doubt || error.outcome() == Outcome::Unknown));
+                            failure = failure.filter(|first: &Error| !first.is_transient()).or(Some(error));
+                        }
+                    },
                 }
             }
-            reply = self.zk.send(SetAcl::new(&path, acl.iter().cloned()));
+            let earlier = done.uncertain;
+            done.uncertain += (changed.len() + left.iter().filter(|(_, in_doubt)| *in_doubt).count()) as u64;
+            if let Some(error) = failure {
+                retry.after(error).await?;
+            }
+            let applied =
+                read_all(zk, &changed, |change| zk.send(GetAcl::new(&change.path)), was_applied).await?;
+            done.uncertain = earlier;
+            for (change, is_applied) in changed.into_iter().zip(applied) {
+                *(if is_applied { &mut done.nodes } else { &mut done.uncertain }) += 1;
+                refusal = refusal.or_else(|| (!is_applied).then(|| overtaken("set ACL", &change.path)));
+            }
         }
-        self.done.nodes += 1;
-        Ok(())
     }
+    refusal.map_or(Ok(()), Err)
+}
 
-    /// Whether a change whose reply was lost did take effect. The node could be read before it.
-    async fn has_locked_us_out(&self, path: &str, acl: &[Acl]) -> bool {
-        match self.zk.send(GetAcl::new(path)).await {
-            Ok((shown, _)) => could_be(&shown, acl),
-            Err(error) => error.kind() == ErrorKind::NoAuth,
-        }
+/// Whether a change whose reply was lost took effect. The node could be read before it, so it may have locked us out.
+fn was_applied(change: &&AclChange, shown: Result<(Vec<Acl>, crate::Stat)>) -> Result<bool> {
+    match shown {
+        Ok((shown, _)) => Ok(could_be(&shown, &change.acl)),
+        Err(error) if matches!(error.kind(), ErrorKind::NoAuth | ErrorKind::NoNode) => Ok(true),
+        Err(error) => Err(error),
     }
 }
 

@@ -4,7 +4,7 @@ use crate::{Client, ErrorKind, Result, retry::Retry};
 
 /// Waits until reads show every write that was complete before this call, whoever made it.
 ///
-/// The jobs and [`update`](super::update) begin with it. Unlike [`Client::sync`], it succeeds on a read-only server,
+/// The jobs and [`update`](super::update) begin with it. Unlike [`Client::quorum_sync`], it succeeds on a read-only server,
 /// which has no leader to catch up with and is only used if stale reads were asked for.
 pub async fn catch_up(zk: &Client) -> Result<()> {
     match Retry::new(zk).run(Client::quorum_sync).await {
@@ -14,7 +14,7 @@ pub async fn catch_up(zk: &Client) -> Result<()> {
 }
 
 /// What tells the node that is at `path` now from any other: its `czxid` and `ctime`.
-pub(super) async fn birth(zk: &Client, path: &str) -> Result<Option<(i64, i64)>> {
+pub(super) async fn node_id(zk: &Client, path: &str) -> Result<Option<(i64, i64)>> {
     catch_up(zk).await?;
     Ok(Retry::new(zk).run(|zk| zk.exists(path)).await?.map(|stat| (stat.czxid, stat.ctime)))
 }

@@ -1,12 +1,15 @@
 //! Copies a subtree, within a cluster or to another.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering},
+};
 
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::{
-    Incomplete, Node, Progress,
-    catch_up::{birth, catch_up},
+    Incomplete, Node, Numbering, Progress, Sequence, SequenceScan,
+    catch_up::{catch_up, node_id},
     progress::{Observer, job},
     system::server_path,
     walk,
@@ -49,6 +52,16 @@ struct End {
     path: String,
 }
 
+impl End {
+    /// The path below this end for a `path` below `source`.
+    fn place(&self, path: &str, source: &Self) -> String {
+        match path::strip_root(path, &source.path) {
+            Some("/") | None => self.path.clone(),
+            Some(below) => path::join(&self.path, &below[1..]),
+        }
+    }
+}
+
 job!(CopyTree);
 write_options!(CopyTree);
 
@@ -62,20 +75,26 @@ impl CopyTree<'_> {
     async fn run(self) -> Result<Progress, Incomplete> {
         let Self { from, to, acls, options, mut observer } = self;
         Progress::default().conclude(prepare(&from, &to).await)?;
+        let sequences = match options.numbering {
+            Numbering::Auto => Some(
+                find_sequences(&from, &to)
+                    .await
+                    .map_err(|cause| Incomplete { cause, done: Progress::default() })?,
+            ),
+            _ => None,
+        };
         let ephemeral = AtomicU64::new(0);
         let counted = |done| Progress { ephemeral: ephemeral.load(Ordering::Relaxed), ..done };
         let entries = walk(&from.zk, &from.path).with_data();
         let nodes = if acls { entries.with_acls() } else { entries }.try_filter_map(|entry| {
             let is_ephemeral = entry.stat.is_some_and(|stat| stat.is_ephemeral());
             ephemeral.fetch_add(is_ephemeral.into(), Ordering::Relaxed);
-            let path = match path::strip_root(&entry.path, &from.path) {
-                Some("/") | None => to.path.clone(),
-                Some(below) => path::join(&to.path, &below[1..]),
-            };
-            std::future::ready(Ok((!is_ephemeral).then_some(Node { path, data: entry.data, acl: entry.acl })))
+            let node = Node { path: to.place(&entry.path, &from), data: entry.data, acl: entry.acl };
+            std::future::ready(Ok((!is_ephemeral).then_some((node, entry.stat))))
         });
         let observer = Box::new(|done| observer(counted(done)));
-        let result = WriteTree { zk: to.zk.clone(), nodes: nodes.boxed(), options, observer }.await;
+        let result =
+            WriteTree { zk: to.zk.clone(), nodes: nodes.boxed(), sequences, options, observer }.await;
         result.map(counted).map_err(|stop| Incomplete { done: counted(stop.done), ..stop })
     }
 }
@@ -86,6 +105,20 @@ async fn prepare(from: &End, to: &End) -> Result<(), Error> {
     to.zk.chroot(&to.path)?;
     catch_up(&from.zk).await?;
     refuse_overlap(from, to).await
+}
+
+/// Walks the source once before the copy, so that counters which would take too long are known before any write.
+async fn find_sequences(from: &End, to: &End) -> Result<BTreeMap<String, Sequence>, Error> {
+    let (mut entries, mut scan) = (walk(&from.zk, &from.path).with_stats(), SequenceScan::default());
+    while let Some(entry) = entries.next().await {
+        match entry {
+            Ok(entry) => scan.note(&entry.path, entry.stat.as_ref()),
+            // The copy stops when it gets there.
+            Err(error) if error.kind() == ErrorKind::NoAuth => break,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(scan.finish().into_iter().map(|(path, sequence)| (to.place(&path, from), sequence)).collect())
 }
 
 /// Two clients may lead to one cluster by any names, so the ends are compared by a node that both can see.
@@ -106,8 +139,8 @@ async fn refuse_overlap(from: &End, to: &End) -> Result<(), Error> {
         },
         path => path.to_owned(),
     };
-    match birth_if_visible(&from.zk, &witness).await? {
-        Some(seen) if birth_if_visible(&to.zk, &witness).await? == Some(seen) => {
+    match id_if_visible(&from.zk, &witness).await? {
+        Some(seen) if id_if_visible(&to.zk, &witness).await? == Some(seen) => {
             Err(Error::not_sent(ErrorKind::BadArguments)
                 .because(format!("the copy would go to {:?}, and one lies inside the other", to.path))
                 .during("copy", Some(&from.path)))
@@ -116,7 +149,7 @@ async fn refuse_overlap(from: &End, to: &End) -> Result<(), Error> {
     }
 }
 
-async fn birth_if_visible(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, Error> {
+async fn id_if_visible(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, Error> {
     let Some(local) = path::strip_root(server_path, zk.root()) else { return Ok(None) };
-    Ok(birth(zk, local).await?)
+    Ok(node_id(zk, local).await?)
 }

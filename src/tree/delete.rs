@@ -1,17 +1,20 @@
 //! Deletes a subtree.
 
-use std::collections::VecDeque;
+use futures_util::StreamExt;
 
 use super::{
-    Incomplete, Progress,
-    batch::{self, Batcher, PIPELINE, Sent},
-    catch_up::birth,
-    error::{MOST_ATTEMPTS, is_passing},
+    Entry, Incomplete, Progress,
+    bulk::{JobRetry, answers, read_all},
+    catch_up::{catch_up, node_id},
     progress::{Observer, job},
     system::refuse_system_path,
+    walk,
     walk::ChildrenFirst,
 };
-use crate::{Client, Error, ErrorKind, Outcome, messages::Delete};
+use crate::{Client, Error, ErrorKind, Outcome, Result, messages::SaveSession, retry::Retry};
+
+/// How often it walks the subtree before it gives up on others who keep adding nodes.
+const MOST_PASSES: u8 = 10;
 
 /// Deletes `path` and all below it, children first. For `/`, deletes all below it but the server's `/zookeeper`.
 ///
@@ -41,22 +44,14 @@ impl DeleteTree<'_> {
         Self { keep_root: true, ..self }
     }
 
-    /// With `true`, only counts what would be deleted.
+    /// With `true`, only counts what would be deleted: the nodes, their bytes, and how many of them are ephemeral.
     pub fn dry_run(self, dry_run: bool) -> Self {
         Self { dry_run, ..self }
     }
 
     async fn run(self) -> Result<Progress, Incomplete> {
-        let mut run =
-            Run { job: self, sent: VecDeque::new(), done: Progress::default(), refilled: None, root: None };
+        let mut run = Run { job: self, done: Progress::default(), refilled: None };
         let result = run.passes().await;
-        for (paths, reply) in std::mem::take(&mut run.sent) {
-            match reply.await {
-                Ok(()) => run.done.nodes += paths.len() as u64,
-                Err(error) if error.outcome() == Outcome::Unknown => run.done.uncertain += paths.len() as u64,
-                Err(_) => {}
-            }
-        }
         (run.job.observer)(run.done);
         run.done.conclude(result)
     }
@@ -64,18 +59,15 @@ impl DeleteTree<'_> {
 
 struct Run<'a> {
     job: DeleteTree<'a>,
-    sent: VecDeque<(Vec<String>, Sent)>,
     done: Progress,
     /// The first refusal in this pass of a node that had new children.
     refilled: Option<Error>,
-    /// The birth of the root that is to go.
-    root: Option<(i64, i64)>,
 }
 
 impl Run<'_> {
-    async fn passes(&mut self) -> Result<(), Error> {
+    async fn passes(&mut self) -> Result<()> {
         refuse_system_path(&self.job.zk, &self.job.path)?;
-        self.root = birth(&self.job.zk, &self.job.path).await?;
+        let root = node_id(&self.job.zk, &self.job.path).await?;
         let mut passes = 1;
         loop {
             match self.pass().await {
@@ -84,84 +76,90 @@ impl Run<'_> {
             }
             match self.refilled.take() {
                 None => return Ok(()),
-                Some(error) if passes == MOST_ATTEMPTS => return Err(error.into()),
+                Some(error) if passes == MOST_PASSES => return Err(error),
+                // The tree is gone, and what has its path now is someone's new one.
+                Some(_) if node_id(&self.job.zk, &self.job.path).await? != root => return Ok(()),
                 Some(_) => passes += 1,
             }
         }
     }
 
-    async fn pass(&mut self) -> Result<(), Error> {
-        let mut paths = ChildrenFirst::new(&self.job.zk, &self.job.path);
-        let mut batcher = Batcher::new(&self.job.zk);
-        while let Some(path) = paths.next().await? {
-            let bytes = path.len();
-            if !(self.job.keep_root && path == self.job.path)
-                && let Some(full) = batcher.push(path, bytes)
-            {
-                self.send(full);
-                self.settle(PIPELINE - 1).await?;
+    async fn pass(&mut self) -> Result<()> {
+        let nodes = walk(&self.job.zk, &self.job.path);
+        let mut nodes =
+            ChildrenFirst::new(&self.job.zk, if self.job.dry_run { nodes.with_stats() } else { nodes });
+        while let Some(mut chunk) = nodes.next_chunk().await? {
+            chunk.retain(|node| node.depth > 0 || !self.job.keep_root);
+            // Children must go before their parents, and no other order matters.
+            chunk.sort_by_key(|node| std::cmp::Reverse(node.depth));
+            for level in chunk.chunk_by(|a, b| a.depth == b.depth) {
+                if self.job.dry_run {
+                    self.count(level)
+                } else {
+                    self.delete_level(level).await?
+                }
+                (self.job.observer)(self.done);
             }
-        }
-        batcher.take().into_iter().for_each(|rest| self.send(rest));
-        self.settle(0).await
-    }
-
-    fn send(&mut self, paths: Vec<String>) {
-        let deletes = paths.iter().filter(|_| !self.job.dry_run).map(|path| Delete::new(path).into());
-        let reply = batch::send(&self.job.zk, deletes);
-        self.sent.push_back((paths, reply));
-    }
-
-    async fn settle(&mut self, leave: usize) -> Result<(), Error> {
-        while self.sent.len() > leave
-            && let Some((paths, reply)) = self.sent.pop_front()
-        {
-            match reply.await {
-                Ok(()) => self.done.nodes += paths.len() as u64,
-                Err(error) => self.one_by_one(paths, error).await?,
-            }
-            (self.job.observer)(self.done);
         }
         Ok(())
     }
 
-    /// Repeats a batch that failed with `error`, so that each node gets an answer of its own.
-    async fn one_by_one(&mut self, paths: Vec<String>, error: Error) -> Result<(), Error> {
-        let in_doubt = error.outcome() == Outcome::Unknown;
-        let mut left: Vec<_> = paths.into_iter().map(|path| (path, in_doubt)).collect();
-        let is_overtaken = matches!(error.kind(), ErrorKind::NoNode | ErrorKind::NotEmpty);
-        let mut failure = (!is_overtaken && !is_passing(&error)).then_some(error);
-        let (zk, mut attempts) = (&self.job.zk, 0);
-        while failure.is_none() && !left.is_empty() {
-            let doubted = left.iter().filter(|(_, in_doubt)| *in_doubt).count() as u64;
-            // If an unanswered request took the root, what has these paths now is someone's new tree.
-            if doubted > 0
-                && birth(zk, &self.job.path).await.inspect_err(|_| self.done.uncertain += doubted)?
-                    != self.root
-            {
-                self.done.nodes += doubted;
-                self.refilled = None;
-                return Ok(());
-            }
-            attempts += 1;
-            let results = batch::each(zk, &left, |(path, _)| zk.delete(path)).await;
-            for ((path, in_doubt), result) in std::mem::take(&mut left).into_iter().zip(results) {
+    fn count(&mut self, nodes: &[Entry]) {
+        for stat in nodes.iter().filter_map(|node| node.stat) {
+            self.done.nodes += 1;
+            self.done.ephemeral += u64::from(stat.is_ephemeral());
+            self.done.bytes += u64::try_from(stat.data_length).unwrap_or(0);
+        }
+    }
+
+    async fn delete_level(&mut self, nodes: &[Entry]) -> Result<()> {
+        let (zk, mut retry) = (self.job.zk.batched(), JobRetry::new(&self.job.zk));
+        // Every node that the walk has found was created by this transaction or an earlier one.
+        let listed_by = Retry::new(&zk).run(|zk| zk.send(SaveSession)).await?.last_zxid();
+        let mut left: Vec<_> = nodes.iter().map(|node| node.path.as_str()).collect();
+        while !left.is_empty() {
+            let mut deletes = answers(left.drain(..).map(|path| (path, zk.delete(path))).collect::<Vec<_>>());
+            let (mut in_doubt, mut failures) = (Vec::new(), Vec::new());
+            while let Some((path, result)) = deletes.next().await {
                 match result {
                     Ok(()) => self.done.nodes += 1,
-                    Err(error) if error.kind() == ErrorKind::NoNode => self.done.nodes += u64::from(in_doubt),
+                    Err(error) if error.kind() == ErrorKind::NoNode => {}
                     Err(error) if error.kind() == ErrorKind::NotEmpty => {
                         _ = self.refilled.get_or_insert(error)
                     }
                     Err(error) => {
-                        left.push((path, in_doubt || error.outcome() == Outcome::Unknown));
-                        if !is_passing(&error) || attempts == MOST_ATTEMPTS {
-                            failure.get_or_insert(error);
+                        if error.outcome() == Outcome::Unknown {
+                            in_doubt.push(path)
+                        } else {
+                            left.push(path)
                         }
+                        failures.push((error.is_transient(), path, error));
+                        continue;
                     }
                 }
+                retry.note_progress();
             }
+            let Some((.., error)) =
+                failures.into_iter().min_by_key(|(is_transient, path, _)| (*is_transient, *path))
+            else {
+                break;
+            };
+            self.done.uncertain = in_doubt.len() as u64;
+            retry.after(error).await?;
+            let remaining = remaining(&zk, &in_doubt, listed_by).await?;
+            self.done.nodes += std::mem::take(&mut self.done.uncertain) - remaining.len() as u64;
+            left.extend(remaining);
         }
-        self.done.uncertain += left.iter().filter(|(_, in_doubt)| *in_doubt).count() as u64;
-        failure.map_or(Ok(()), Err)
+        Ok(())
     }
+}
+
+/// The `paths` whose unanswered deletes were not applied. A node that is newer than `zxid` has taken the place of a
+/// deleted one, and a repeat must spare it.
+async fn remaining<'p>(zk: &Client, paths: &[&'p str], zxid: i64) -> Result<Vec<&'p str>> {
+    catch_up(zk).await?;
+    let is_old = |path: &&'p str, stat: Result<Option<crate::Stat>>| {
+        Ok(stat?.filter(|it| it.czxid <= zxid).map(|_| *path))
+    };
+    Ok(read_all(zk, paths, |path| zk.exists(path), is_old).await?.into_iter().flatten().collect())
 }

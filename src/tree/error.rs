@@ -3,14 +3,6 @@
 use super::Progress;
 use crate::{Error, ErrorKind, Outcome};
 
-/// How often a request is made before a fault that should have passed counts as lasting.
-pub(super) const MOST_ATTEMPTS: u8 = 10;
-
-/// Whether to make the request again. A deadline that has passed ends the job, as does the end of the session.
-pub(super) fn is_passing(error: &Error) -> bool {
-    error.is_transient() && error.kind() != ErrorKind::RequestTimeout
-}
-
 /// A job on a tree stopped before its end. What it did stays done.
 ///
 /// `?` turns it into an [`Error`] of the same kind and outcome, whose text includes the counts.
@@ -35,6 +27,13 @@ impl Incomplete {
     pub fn outcome(&self) -> Outcome {
         if self.done.uncertain > 0 { Outcome::Unknown } else { self.cause.outcome() }
     }
+}
+
+/// A write got no answer, and another client has changed the node since.
+pub(super) fn overtaken(operation: &'static str, path: &str) -> Error {
+    Error::new(ErrorKind::BadVersion, Outcome::Unknown)
+        .because("a reply was lost, and someone else has changed the node since; their change stays")
+        .during(operation, Some(path))
 }
 
 impl From<Incomplete> for Error {

@@ -1,11 +1,10 @@
 //! Work on whole subtrees: walk, delete, copy and write them, and set their ACLs. Also read-modify-write and JSON
 //! for single nodes.
 //!
-//! Writes are batched into `multi` requests, so a job as a whole is not atomic. No job writes in the server's own
+//! Reads and writes are [batched](crate::Client::batched), so a job as a whole is not atomic. No job writes in the server's own
 //! `/zookeeper` subtree.
 
 mod acl;
-mod batch;
 mod bulk;
 mod catch_up;
 mod copy;
@@ -13,6 +12,7 @@ mod delete;
 mod error;
 mod parents;
 mod progress;
+mod sequence;
 mod system;
 mod value;
 mod walk;
@@ -25,6 +25,12 @@ pub use delete::{DeleteTree, delete};
 pub use error::Incomplete;
 pub use parents::{Creation, Parents, create_with_parents};
 pub use progress::Progress;
+pub use sequence::{MOST_SKIPPED_NUMBERS, Numbering, Sequence, SequenceScan};
 pub use value::{create_json, from_json, get_json, set_json, update, update_json};
 pub use walk::{Entry, Walk, walk};
 pub use write::{Node, WriteTree, write};
+
+/// How many levels `path` lies below `/`.
+fn depth(path: &str) -> usize {
+    if path == "/" { 0 } else { path.matches('/').count() }
+}

@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// Only someone who deletes the ancestors as fast as they are made gets this far.
-const MOST_SETBACKS: usize = 100;
+const MOST_RETRIES: usize = 100;
 /// A server keeps each node's whole path, so a chain of nodes costs it the square of its length.
 const MOST_MISSING: usize = 1000;
 
@@ -34,17 +34,17 @@ impl Creation for CreateWithStat {}
 /// own root is never created. A write whose outcome is unknown is not repeated: its error is returned.
 /// If more than 1,000 ancestors are missing, none is created.
 pub async fn create_with_parents<C: Creation>(zk: &Client, create: C, parents: Parents) -> Result<C::Output> {
-    let mut setbacks = 0;
+    let mut retries = 0;
     loop {
         let error = match zk.send(create.clone()).await {
-            Err(error) if error.kind() == ErrorKind::NoNode && setbacks < MOST_SETBACKS => error,
+            Err(error) if error.kind() == ErrorKind::NoNode && retries < MOST_RETRIES => error,
             result => return result,
         };
         match error.path().and_then(path::parent) {
             None | Some("/") => return Err(error),
             Some(parent) => create_ancestors(zk, parent, parents).await?,
         }
-        setbacks += 1;
+        retries += 1;
     }
 }
 

@@ -11,11 +11,11 @@ use crate::Error;
 pub struct Progress {
     /// Nodes that were deleted, written or given the ACL.
     pub nodes: u64,
-    /// The bytes of data in the nodes that were written.
+    /// The bytes of data in the nodes that were written, or that a dry run of a delete found.
     pub bytes: u64,
     /// How many of the written nodes were there before.
     pub existing: u64,
-    /// Ephemeral nodes that a copy left out.
+    /// Ephemeral nodes that a copy left out, or that are among the `nodes` of a dry run of a delete.
     pub ephemeral: u64,
     /// Further nodes whose write got no answer. Always 0 when the job succeeds.
     pub uncertain: u64,
@@ -32,7 +32,7 @@ impl fmt::Display for Progress {
         write!(f, "{} {} done", self.nodes, if self.nodes == 1 { "node" } else { "nodes" })?;
         for (count, what) in [
             (self.existing, "there before"),
-            (self.ephemeral, "ephemeral left out"),
+            (self.ephemeral, "ephemeral found"),
             (self.uncertain, "with unknown outcome"),
         ] {
             if count > 0 {

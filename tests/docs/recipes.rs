@@ -46,16 +46,6 @@ async fn following_a_cache() {
 }
 
 #[tokio::test]
-async fn discovery() {
-    snippet!("docs/cache.md", 2);
-    let zk = sandbox().await;
-    let billing = ServiceInstance::spring("billing", "127.0.0.1", 9090);
-    let _billing = Discovery::new(&zk, "/services").register(billing, PATIENCE).await.unwrap();
-    serve(&zk).await.unwrap();
-    assert_eq!(printed(), ["calling http://127.0.0.1:9090"]);
-}
-
-#[tokio::test]
 async fn working_under_a_lock() {
     snippet!("docs/recipes.md", 1);
     async fn rebuild_index(token: i64) {

@@ -1,4 +1,4 @@
-use actix::{Actor, Context, Handler};
+use actix::{Actor, ActorContext, Context, Handler};
 use actix_zookeeper::{
     Acl, DeliverTo, ErrorKind,
     messages::{Create, Delete, Multi, SetAcl},
@@ -216,4 +216,33 @@ fn events_reach_an_actor() {
         assert_eq!(soon(received.recv()).await, Some(CacheEvent::State(CacheState::Current)));
         assert!(matches!(soon(received.recv()).await, Some(CacheEvent::Created(node)) if node.data == "x"));
     });
+}
+
+#[test]
+fn the_session_ends_with_the_actor_that_got_the_events() {
+    actix::System::new().block_on(async {
+        let other = sandbox().await;
+        let (zk, (sender, mut received)) = (neighbour(&other).await, mpsc::unbounded_channel());
+        zk.send(Create::new("/mine", "").ephemeral()).await.unwrap();
+        let (events, actor) = (Cache::node(&zk, "/a").await.unwrap().events(), Forwarder(sender).start());
+        events.deliver_to(actor.clone().recipient()).detach();
+        drop(zk);
+        soon(received.recv()).await.unwrap();
+        actor.send(Stop).await.unwrap();
+        until(async || other.exists("/mine").await.unwrap().is_none()).await;
+    });
+}
+
+struct Stop;
+
+impl actix::Message for Stop {
+    type Result = ();
+}
+
+impl Handler<Stop> for Forwarder {
+    type Result = ();
+
+    fn handle(&mut self, _: Stop, context: &mut Context<Self>) {
+        context.stop();
+    }
 }

@@ -1,7 +1,14 @@
-use actix_zookeeper::{Acl, ErrorKind, Perms, messages::SetAcl, tree};
+use actix_zookeeper::{
+    Acl, ErrorKind, Perms,
+    messages::{Create, SetAcl},
+    tree,
+};
 use actix_zookeeper_testkit::{Verdict, opcode};
 
-use crate::{common::*, support::*};
+use crate::{
+    common::{rig::Rig, *},
+    support::*,
+};
 
 #[tokio::test]
 async fn it_deletes_in_batches_and_reports_progress() {
@@ -18,9 +25,34 @@ async fn it_deletes_in_batches_and_reports_progress() {
     assert!(seen.len() > 2 && seen.is_sorted() && seen.last() == Some(&done.nodes));
     let writes =
         recording.opcodes().into_iter().filter(|code| [opcode::MULTI, opcode::DELETE].contains(code));
-    assert!(writes.count() < 20);
+    assert!(writes.count() < all.len() / 30);
     assert_eq!(zk.children("/").await.unwrap(), ["t2"]);
     assert_eq!(tree::delete(&zk, "/t").await.unwrap_err().kind(), ErrorKind::NoNode);
+}
+
+#[tokio::test]
+async fn a_dry_run_counts_bytes_and_ephemeral_nodes() {
+    let zk = sandbox().await;
+    zk.create("/t", "root").await.unwrap();
+    zk.send(Create::new("/t/e", "abc").ephemeral()).await.unwrap();
+    // Enough large values that the walk stops downloading them.
+    for path in &paths("/t", &[120])[1..] {
+        zk.create(path, vec![0; 400_000]).await.unwrap();
+    }
+    let done = tree::delete(&zk, "/t").keep_root().dry_run(true).await.unwrap();
+    assert_eq!((done.nodes, done.ephemeral, done.bytes), (121, 1, 3 + 120 * 400_000));
+    assert_eq!(tree::delete(&zk, "/t").await.unwrap().nodes, 122);
+}
+
+#[tokio::test]
+async fn a_repeat_spares_a_node_that_took_the_place_of_a_deleted_one() {
+    let Rig { zk, other, proxy } = Rig::new().await;
+    for (job, path) in [(tree::delete(&zk, "/t").keep_root(), "/t/a"), (tree::delete(&zk, "/u"), "/u")] {
+        tree::create_with_parents(&other, Create::new(path, ""), tree::Parents::Persistent).await.unwrap();
+        let recreate = async || until(async || other.create(path, "new").await.is_ok()).await;
+        let done = with_loss(&proxy, is_write_of(path), true, job, recreate).await.unwrap();
+        assert_eq!((done.nodes, other.get(path).await.unwrap().0), (1, "new".into()));
+    }
 }
 
 #[tokio::test]
@@ -45,7 +77,7 @@ async fn nodes_may_come_and_go_meanwhile() {
     let other = sandbox().await;
     plant(&other, &paths("/t", &[3, 3])).await;
     let (zk, proxy) = proxied(&other).await;
-    let trap = proxy.once(|frame| frame.opcode == Some(opcode::MULTI), Verdict::Hold);
+    let trap = proxy.once(is_write_of("/t/"), Verdict::Hold);
     let meddle = async {
         sprung(&trap).await;
         other.delete("/t/n00000/n00001").await.unwrap();
@@ -64,7 +96,7 @@ async fn a_lost_request_or_reply_is_made_good() {
     for reply in [false, true] {
         let all = paths("/t", &[2, 800]);
         plant(&direct, &all).await;
-        let trap = lose(&proxy, opcode::MULTI, 1, reply);
+        let trap = lose(&proxy, opcode::MULTI, 2, reply);
         let done = soon(tree::delete(&zk, "/t").into_future()).await.unwrap();
         assert!(trap.has_sprung());
         assert_eq!((done.nodes, done.uncertain), (all.len() as u64, 0));

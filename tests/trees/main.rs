@@ -11,6 +11,8 @@ mod curator;
 mod delete;
 mod discovery;
 mod discovery_json;
+mod ensemble;
+mod sequences;
 mod support;
 mod value;
 mod walk;

@@ -9,7 +9,7 @@ use actix_zookeeper::{
     recipes::{Cache, CacheEvent, CacheEvents, CacheState},
     tree::Node,
 };
-use actix_zookeeper_testkit::{Frame, Proxy, Server, Trap, Verdict};
+use actix_zookeeper_testkit::{Direction, Frame, Proxy, Server, Trap, Verdict, opcode};
 use futures_util::{Stream, stream};
 
 use crate::common::{config, soon};
@@ -91,6 +91,34 @@ pub fn nth(mut nth: usize, matches: impl Fn(&Frame) -> bool) -> impl FnMut(&Fram
 pub fn lose(proxy: &Proxy, opcode: i32, number: usize, reply: bool) -> Trap {
     let matches = move |frame: &Frame| Some(opcode) == if reply { frame.reply_to } else { frame.opcode };
     proxy.once(nth(number, matches), Verdict::CutBefore)
+}
+
+/// Matches a create, a set or a delete of a path that holds `part`, alone or in a `multi`.
+pub fn is_write_of(part: &str) -> impl Fn(&Frame) -> bool + use<> {
+    let (part, writes) = (part.to_owned(), [opcode::CREATE, opcode::SET_DATA, opcode::DELETE, opcode::MULTI]);
+    move |frame| frame.opcode.is_some_and(|opcode| writes.contains(&opcode)) && frame.contains(&part)
+}
+
+/// Runs `job`, and loses the first request that `matches`, or else its reply. `meddle` runs before the client notices.
+pub async fn with_loss<T>(
+    proxy: &Proxy,
+    matches: impl Fn(&Frame) -> bool + Send + 'static,
+    is_applied: bool,
+    job: impl IntoFuture<Output = T>,
+    meddle: impl AsyncFnOnce(),
+) -> T {
+    let trap = proxy.once(matches, Verdict::Hold);
+    let interfere = async {
+        sprung(&trap).await;
+        proxy.stall(Direction::ToClient);
+        if is_applied {
+            proxy.release();
+        }
+        meddle().await;
+        proxy.cut();
+        proxy.resume(Direction::ToClient);
+    };
+    soon(async { tokio::join!(job.into_future(), interfere).0 }).await
 }
 
 pub async fn sprung(trap: &Trap) {

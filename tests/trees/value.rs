@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use actix_zookeeper::{
     ErrorKind, Outcome,
     messages::Create,
@@ -29,6 +31,21 @@ async fn an_update_whose_reply_is_lost_is_not_repeated() {
     let result = tree::update(&zk, "/log", |old| Some([old?, b"b"].concat())).await;
     assert!(matches!(result, Err(error) if error.outcome() == Outcome::Unknown));
     assert_eq!(zk.get("/log").await.unwrap().0, "ab");
+}
+
+#[tokio::test]
+async fn an_update_that_always_loses_backs_off_and_ends_by_the_handles_deadline() {
+    let zk = sandbox().await;
+    zk.create("/hot", "").await.unwrap();
+    let (hasty, mut attempts) = (zk.with_timeout(Duration::from_millis(500)), 0);
+    let outrun = |_: Option<&[u8]>| {
+        attempts += 1;
+        drop(zk.set("/hot", "theirs"));
+        Some("ours")
+    };
+    let error = soon(tree::update(&hasty, "/hot", outrun)).await.unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::BadVersion | ErrorKind::RequestTimeout), "{error}");
+    assert!(attempts < 30, "{attempts}");
 }
 
 #[tokio::test]

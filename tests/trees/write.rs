@@ -1,12 +1,15 @@
 use actix_zookeeper::{
-    Acl, Bytes, Client, Error, ErrorKind, Perms,
+    Acl, Bytes, Client, Error, ErrorKind, Outcome, Perms,
     messages::Create,
     tree::{self, Node},
 };
-use actix_zookeeper_testkit::opcode;
+use actix_zookeeper_testkit::{Verdict, opcode};
 use futures_util::{StreamExt, stream};
 
-use crate::{common::*, support::*};
+use crate::{
+    common::{rig::Rig, *},
+    support::*,
+};
 
 async fn assert_acls(owner: &Client, paths: &[String], acl: &[Acl]) {
     for shown in futures_util::future::join_all(paths.iter().map(|path| acl_of(owner, path))).await {
@@ -110,7 +113,7 @@ async fn a_lost_request_or_reply_is_made_good() {
     log_in(&ann, "ann").await;
     let (zk, proxy) = proxied(&ann).await;
     for (opcode, number) in
-        [(opcode::CREATE, 1), (opcode::MULTI, 1), (opcode::MULTI, 2), (opcode::SET_ACL, 1)]
+        [(opcode::CREATE, 1), (opcode::MULTI, 2), (opcode::MULTI, 3), (opcode::SET_ACL, 1)]
     {
         for reply in [false, true] {
             let all = paths(&format!("/t-{opcode}-{number}-{reply}"), &[2, 510]);
@@ -128,8 +131,7 @@ async fn a_lost_request_or_reply_is_made_good() {
 async fn a_lost_request_does_not_make_someone_elses_node_ours() {
     let other = sandbox().await;
     let (zk, proxy) = proxied(&other).await;
-    let trap =
-        proxy.once(|frame| frame.opcode == Some(opcode::CREATE), actix_zookeeper_testkit::Verdict::Drop);
+    let trap = proxy.once(is_write_of("/t"), Verdict::Drop);
     let meddle = async {
         sprung(&trap).await;
         other.create("/t", "theirs").await.unwrap();
@@ -138,6 +140,70 @@ async fn a_lost_request_does_not_make_someone_elses_node_ours() {
     let (result, ()) = tokio::join!(tree::write(&zk, nodes(&paths("/t", &[2]), None)).into_future(), meddle);
     assert_eq!(result.unwrap_err().kind(), ErrorKind::NodeExists);
     assert_eq!(contents(&other, "/t").await.into_values().collect::<Vec<_>>(), ["theirs"]);
+}
+
+#[tokio::test]
+async fn a_repeat_leaves_data_that_someone_wrote_later() {
+    let Rig { zk, other, proxy } = Rig::new().await;
+    for (path, exists, is_applied) in
+        [("/n1", true, true), ("/n2", true, false), ("/n3", false, true), ("/n4", false, false)]
+    {
+        if exists {
+            other.create(path, "old").await.unwrap();
+        }
+        let write_later = async || {
+            until(async || !is_applied || other.get(path).await.is_ok_and(|(data, _)| data == path)).await;
+            tree::update(&other, path, |_| Some("later")).await.unwrap();
+        };
+        let job = tree::write(&zk, nodes(&[path.into()], None)).overwrite(true);
+        let stop = with_loss(&proxy, is_write_of(path), is_applied, job, write_later).await.unwrap_err();
+        assert_eq!((stop.done.uncertain, other.get(path).await.unwrap().0), (1, "later".into()));
+        let error = Error::from(stop);
+        assert_eq!(
+            (error.kind(), error.outcome(), error.path()),
+            (ErrorKind::BadVersion, Outcome::Unknown, Some(path))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_node_that_changes_before_the_first_attempt_is_overwritten() {
+    let Rig { zk, other, proxy } = Rig::new().await;
+    other.create("/t", "old").await.unwrap();
+    let trap = proxy.once(is_write_of("/t\0"), Verdict::Hold);
+    let meddle = async {
+        sprung(&trap).await;
+        other.set("/t", "meanwhile").await.unwrap();
+        proxy.release();
+    };
+    let job = tree::write(&zk, nodes(&["/t".into()], None)).overwrite(true);
+    tokio::join!(job.into_future(), meddle).0.unwrap();
+    assert_eq!(other.get("/t").await.unwrap().0, "/t");
+}
+
+#[tokio::test]
+async fn a_writer_known_only_by_an_ipv6_address_can_fill_read_only_nodes() {
+    let Rig { zk, other, proxy } = Rig::new().await;
+    // The server's answer over `[::1]`, so that the test needs no IPv6 on this machine.
+    proxy.intercept(|frame| match frame.reply_to {
+        Some(opcode::WHO_AM_I) => Verdict::Replace(
+            [&frame.bytes[..16], b"\0\0\0\x01\0\0\0\x02ip\0\0\0\x0f0:0:0:0:0:0:0:1"].concat(),
+        ),
+        _ => Verdict::Pass,
+    });
+    let (all, read_only) = (paths("/t", &[2, 2]), vec![Acl::world(Perms::READ)]);
+    assert_eq!(tree::write(&zk, nodes(&all, Some(read_only.clone()))).await.unwrap().nodes, 7);
+    assert_acls(&other, &all, &read_only).await;
+    // The caller's session has gained no identity.
+    let refused = zk.send(Create::new("/mine", "").acl([Acl::auth(Perms::all())])).await;
+    assert_eq!(refused.unwrap_err().kind(), ErrorKind::InvalidAcl);
+    until(async || proxy.open_connections() == 1).await;
+
+    let mixed = [node("/u", Some(read_only)), node("/u/mine", Some(vec![Acl::auth(Perms::all())]))];
+    assert_eq!(
+        tree::write(&zk, stream::iter(mixed).map(Ok)).await.unwrap_err().kind(),
+        ErrorKind::InvalidAcl
+    );
 }
 
 #[tokio::test]

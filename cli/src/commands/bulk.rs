@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actix_zookeeper::{
     Client, ErrorKind,
-    tree::{Entry, Incomplete, Progress, Walk},
+    tree::{Entry, Incomplete, Numbering, Progress, Walk},
 };
 use futures_util::StreamExt;
 use serde_json::{Value, json};
@@ -49,11 +49,33 @@ pub struct Writing {
     /// Write nothing; only count, and fail at a node that is in the way
     #[arg(long)]
     pub dry_run: bool,
+    /// How sequential nodes are numbered below copied ones [default: continue, unless that takes too long]
+    #[arg(long, value_name = "HOW")]
+    sequences: Option<Sequences>,
     #[command(flatten)]
     confirmation: Confirmation,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Sequences {
+    /// Go on from the source's numbers, however long it takes to get there
+    Continue,
+    /// Start low again, so that new nodes can sort before copied ones and collide with them
+    Restart,
+}
+
+pub const CHOOSE_SEQUENCES: &str =
+    "--sequences continue takes the time, and --sequences restart starts low again";
+
 impl Writing {
+    pub fn numbering(&self) -> Numbering {
+        match self.sequences {
+            None => Numbering::Auto,
+            Some(Sequences::Continue) => Numbering::Continue,
+            Some(Sequences::Restart) => Numbering::Restart,
+        }
+    }
+
     /// Runs `write`, whose argument says whether it is a dry run. On a terminal, it asks before it overwrites.
     pub async fn run(
         &self,
@@ -70,7 +92,11 @@ impl Writing {
                 confirm(cx, format!("Overwrite {old} and create {new} at {path} on {cluster}?")).await?;
             }
         }
-        let advise = |failure: Failure| failure.advise(ErrorKind::NodeExists, "--overwrite replaces nodes");
+        let advise = |failure: Failure| {
+            failure
+                .advise(ErrorKind::NodeExists, "--overwrite replaces nodes")
+                .advise(ErrorKind::TooManySkips, CHOOSE_SEQUENCES)
+        };
         write(self.dry_run).await.map_err(advise)
     }
 

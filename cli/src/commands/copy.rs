@@ -75,6 +75,7 @@ impl Cp {
         let copy = async |is_dry| {
             let job = Job::over(cx, &source, "copying", &from, is_dry).await?;
             let copy = tree::copy(&source, &from, target, &to).overwrite(overwrite).create_parents(parents);
+            let copy = copy.numbering(self.writing.numbering());
             let copy = if self.no_acls { copy.without_acls() } else { copy };
             job.complete(target, copy.dry_run(is_dry).on_progress(job.observer())).await
         };

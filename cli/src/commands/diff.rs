@@ -4,7 +4,7 @@ use std::{cmp::Ordering, collections::HashSet};
 
 use actix_zookeeper::{
     Acl, Client,
-    tree::{self, Entry, Walk},
+    tree::{self, Entry, SequenceScan, Walk},
 };
 use futures_util::TryStreamExt;
 use serde_json::json;
@@ -44,6 +44,7 @@ struct Side {
     root: String,
     nodes: Walk,
     skips_ephemerals: bool,
+    sequences: SequenceScan,
 }
 
 impl Side {
@@ -55,6 +56,7 @@ impl Side {
             }
             if !(self.skips_ephemerals && node.stat.is_some_and(|stat| stat.is_ephemeral())) {
                 node.path = paths::relative(&node.path, &self.root).to_owned();
+                self.sequences.note(&node.path, node.stat.as_ref());
                 return Ok(Some(node));
             }
         }
@@ -85,7 +87,7 @@ impl Diff {
     fn side(&self, zk: &Client, root: String) -> Side {
         let nodes = tree::walk(zk, &root).with_data();
         let nodes = if self.no_acls { nodes } else { nodes.with_acls() };
-        Side { root, nodes, skips_ephemerals: self.no_ephemerals }
+        Side { root, nodes, skips_ephemerals: self.no_ephemerals, sequences: SequenceScan::default() }
     }
 }
 
@@ -95,7 +97,7 @@ async fn compare(out: &mut Output, mut from: Side, mut to: Side) -> Result {
     let mut outcome = Ok(());
     loop {
         let (order, node, differences) = match (&left, &right) {
-            (None, None) => return out.flush().and(outcome),
+            (None, None) => break,
             (Some(old), None) => (Ordering::Less, old, Vec::new()),
             (None, Some(new)) => (Ordering::Greater, new, Vec::new()),
             (Some(old), Some(new)) => match old.path.split('/').cmp(new.path.split('/')) {
@@ -105,13 +107,7 @@ async fn compare(out: &mut Output, mut from: Side, mut to: Side) -> Result {
             },
         };
         if order.is_ne() || !differences.is_empty() {
-            let path = &node.path;
-            let (change, line) = match order {
-                Ordering::Less => ("removed", format!("- {path}")),
-                Ordering::Greater => ("added", format!("+ {path}")),
-                Ordering::Equal => ("changed", format!("~ {path} ({})", differences.join(", "))),
-            };
-            out.show(|| json!({ "path": path, "change": change, "in": differences }), [line])?;
+            show(out, order, &node.path, &differences)?;
             outcome = Err(Exit::Different.quietly());
         }
         if order.is_le() {
@@ -121,6 +117,21 @@ async fn compare(out: &mut Output, mut from: Side, mut to: Side) -> Result {
             right = to.next().await?;
         }
     }
+    let (old, new) = (from.sequences.finish(), to.sequences.finish());
+    for (path, _) in old.iter().filter(|(path, old)| new.get(*path).is_some_and(|new| new.next != old.next)) {
+        show(out, Ordering::Equal, path, &["sequence"])?;
+        outcome = Err(Exit::Different.quietly());
+    }
+    out.flush().and(outcome)
+}
+
+fn show(out: &mut Output, order: Ordering, path: &str, differences: &[&str]) -> Result {
+    let (change, line) = match order {
+        Ordering::Less => ("removed", format!("- {path}")),
+        Ordering::Greater => ("added", format!("+ {path}")),
+        Ordering::Equal => ("changed", format!("~ {path} ({})", differences.join(", "))),
+    };
+    out.show(|| json!({ "path": path, "change": change, "in": differences }), [line])
 }
 
 fn differences(old: &Entry, new: &Entry) -> Vec<&'static str> {

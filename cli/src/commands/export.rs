@@ -43,19 +43,19 @@ impl Export {
             let totals = exported.map_err(|failure| stopped(failure, "the output has no end marker"))?;
             if totals.ephemeral > 0 {
                 cx.out.flush()?;
-                output::note(summary(totals));
+                output::note(summary(&totals));
             }
             return Ok(());
         };
         let totals = export_to_file(&zk, &root, meter, &file).await?;
         cx.out.show(
             || json!({ "path": root, "nodes": totals.nodes, "ephemeral": totals.ephemeral }),
-            [summary(totals)],
+            [summary(&totals)],
         )
     }
 }
 
-fn summary(Totals { nodes, ephemeral }: Totals) -> String {
+fn summary(&Totals { nodes, ephemeral, .. }: &Totals) -> String {
     let left_out = if ephemeral > 0 { format!(", {ephemeral} ephemeral left out") } else { String::new() };
     format!("exported {}{left_out}", counted(nodes, "node"))
 }
@@ -96,10 +96,11 @@ async fn export(
     mut put: impl FnMut(Line) -> Result,
 ) -> Result<Totals> {
     let (mut nodes, mut totals) = (tree::walk(zk, root).with_data().with_acls(), Totals::default());
-    let after = |error: Error, totals: Totals| {
+    let after = |error: Error, totals: &Totals| {
         Failure::from(error).and(format!("stopped after {}", counted(totals.nodes, "node")))
     };
-    while let Some(node) = nodes.try_next().await.map_err(|error| after(error, totals))? {
+    let mut sequences = tree::SequenceScan::default();
+    while let Some(node) = nodes.try_next().await.map_err(|error| after(error, &totals))? {
         let acl = node.acl.as_deref().unwrap_or_default();
         if node.depth == 0 {
             put(Line::Header(Header::new(root)))?;
@@ -107,16 +108,15 @@ async fn export(
         if node.stat.is_some_and(|stat| stat.is_ephemeral()) {
             totals.ephemeral += 1;
         } else if is_masked(acl) {
-            return Err(after(hidden_acl(&node.path), totals));
+            return Err(after(hidden_acl(&node.path), &totals));
         } else {
-            put(Line::Node {
-                path: paths::relative(&node.path, root),
-                data: Data::new(node.data.as_deref()),
-                acl,
-            })?;
+            let path = paths::relative(&node.path, root);
+            sequences.note(path, node.stat.as_ref());
+            put(Line::Node { path, data: Data::new(node.data.as_deref()), acl })?;
             totals.nodes += 1;
         }
         meter.set(totals.nodes + totals.ephemeral);
     }
-    put(Line::End { end: totals }).map(|()| totals)
+    totals.sequences = sequences.finish();
+    put(Line::End { end: totals.clone() }).map(|()| totals)
 }

@@ -1,6 +1,7 @@
 //! Restores an export.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{self, BufReader, IsTerminal, Read, Seek, SeekFrom, Write},
     path::PathBuf,
@@ -8,17 +9,17 @@ use std::{
 
 use actix_zookeeper::{
     Client, Error, ErrorKind,
-    tree::{self, Node},
+    tree::{self, Node, Numbering, Sequence, SequenceScan},
 };
 use futures_util::stream;
 
-use super::bulk::{Job, Verb, Writing};
+use super::bulk::{CHOOSE_SEQUENCES, Job, Verb, Writing};
 use crate::{
     context::Context,
     dump::Reader,
     failure::{Doing, Exit, Result},
     input,
-    output::Meter,
+    output::{self, Meter},
     paths,
 };
 
@@ -58,15 +59,25 @@ impl Import {
             checked.map_err(|failure| failure.at(input::name(&self.file)).and("nothing was imported"))?;
 
         let Writing { overwrite, parents, .. } = self.writing;
+        let Contents { nodes: count, sequences, guessed_skips } = &checked.contents;
+        let numbering = self.writing.numbering();
+        if numbering == Numbering::Auto && sequences.is_empty() && *guessed_skips > tree::MOST_SKIPPED_NUMBERS
+        {
+            output::note(format!(
+                "the export has no sequence counters, and going by its names {guessed_skips} numbers would have to be \
+                 skipped, so new sequential nodes may be numbered below the imported ones; {CHOOSE_SEQUENCES}"
+            ));
+        }
         let import = async |is_dry| {
             let nodes = destination.clone().nodes(checked.reopen()?);
             let nodes = nodes
                 .map(|node| node.map_err(|failure| Error::not_sent(ErrorKind::Input).with_source(failure)));
             cx.signals.interrupt(cx.catch_up(&zk)).await?;
-            let meter = Meter::new(if is_dry { "checking" } else { "importing" }, Some(checked.nodes));
+            let meter = Meter::new(if is_dry { "checking" } else { "importing" }, Some(*count));
             let job = Job::new(cx, meter, is_dry);
             let import = tree::write(&zk, stream::iter(nodes)).overwrite(overwrite).create_parents(parents);
-            job.complete(&zk, import.dry_run(is_dry).on_progress(job.observer())).await
+            let import = if sequences.is_empty() { import } else { import.sequences(sequences.clone()) };
+            job.complete(&zk, import.numbering(numbering).dry_run(is_dry).on_progress(job.observer())).await
         };
         let done = self.writing.run(cx, &zk, &root, import).await?;
         self.writing.summarize(cx, &zk, &root, Verb { plain: "import", past: "imported" }, done)
@@ -95,9 +106,23 @@ impl Destination {
 
     /// The nodes of an export, with their new paths.
     fn nodes(self, export: impl Read) -> impl Iterator<Item = Result<Node>> {
-        Reader::new(BufReader::new(export))
-            .with_room_for(self.request_size)
-            .map(move |node| self.place(node?))
+        self.reader(export).map(move |node| self.place(node?))
+    }
+
+    fn reader<R: Read>(&self, export: R) -> Reader<BufReader<R>> {
+        Reader::new(BufReader::new(export)).with_room_for(self.request_size)
+    }
+
+    /// Reads a whole export, and fails at its first fault.
+    fn survey(&self, export: impl Read) -> Result<Contents> {
+        let (mut reader, mut guess, mut nodes) = (self.reader(export), SequenceScan::default(), 0);
+        for node in &mut reader {
+            guess.note(&self.place(node?)?.path, None);
+            nodes += 1;
+        }
+        let sequences = reader.sequences.into_iter().map(|(path, it)| (paths::below(&self.root, &path), it));
+        let guessed_skips = guess.finish().values().map(Sequence::skipped).sum();
+        Ok(Contents { nodes, sequences: sequences.collect(), guessed_skips })
     }
 
     fn place(&self, node: Node) -> Result<Node> {
@@ -122,7 +147,14 @@ impl Destination {
 struct Checked {
     file: File,
     start: u64,
+    contents: Contents,
+}
+
+struct Contents {
     nodes: u64,
+    sequences: BTreeMap<String, Sequence>,
+    /// The sequence numbers to skip if the export has no counters.
+    guessed_skips: u64,
 }
 
 impl Checked {
@@ -134,19 +166,14 @@ impl Checked {
 }
 
 fn check(mut source: File, destination: &Destination) -> Result<Checked> {
-    let count = |source: &mut dyn Read| {
-        destination.clone().nodes(source).try_fold(0, |count, node| node.map(|_| count + 1))
-    };
-    let (file, start, nodes) = if source.metadata().map_err(input::unreadable)?.is_file() {
+    if source.metadata().map_err(input::unreadable)?.is_file() {
         let start = source.stream_position().map_err(input::unreadable)?;
-        let nodes = count(&mut source)?;
-        (source, start, nodes)
-    } else {
-        let copy = tempfile::tempfile().doing("cannot keep a copy in the temporary directory")?;
-        let nodes = count(&mut Tee { source, copy: &copy })?;
-        (copy, 0, nodes)
-    };
-    Ok(Checked { file, start, nodes })
+        let contents = destination.survey(&mut source)?;
+        return Ok(Checked { file: source, start, contents });
+    }
+    let file = tempfile::tempfile().doing("cannot keep a copy in the temporary directory")?;
+    let contents = destination.survey(Tee { source, copy: &file })?;
+    Ok(Checked { file, start: 0, contents })
 }
 
 /// Keeps what a pipe gives only once.

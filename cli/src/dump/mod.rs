@@ -2,7 +2,9 @@
 
 mod reader;
 
-use actix_zookeeper::{Acl, Error, ErrorKind, Outcome};
+use std::collections::BTreeMap;
+
+use actix_zookeeper::{Acl, Error, ErrorKind, Outcome, tree::Sequence};
 use serde::{Deserialize, Serialize};
 
 pub use self::reader::Reader;
@@ -42,12 +44,15 @@ impl Header {
     }
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub nodes: u64,
     /// Left out.
     #[serde(default)]
     pub ephemeral: u64,
+    /// The counters of the nodes that have numbered children, by their paths.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sequences: BTreeMap<String, Sequence>,
 }
 
 /// Whether the server has put `x` in place of a password hash, as it does for those without ADMIN.

@@ -1,8 +1,14 @@
 //! Reads an export, and refuses whatever could not be restored faithfully.
 
-use std::{collections::HashSet, io::BufRead};
+use std::{
+    collections::{BTreeMap, HashSet},
+    io::BufRead,
+};
 
-use actix_zookeeper::{Acl, Bytes, path, tree::Node};
+use actix_zookeeper::{
+    Acl, Bytes, path,
+    tree::{Node, Sequence},
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer};
 
@@ -56,6 +62,8 @@ pub struct Reader<R> {
     /// The names so far at each depth, on the way down to `latest`.
     names: Vec<HashSet<Box<str>>>,
     is_finished: bool,
+    /// Those of the end marker, once it has been read.
+    pub sequences: BTreeMap<String, Sequence>,
 }
 
 impl<R: BufRead> Reader<R> {
@@ -66,6 +74,7 @@ impl<R: BufRead> Reader<R> {
             latest: None,
             names: Vec::new(),
             is_finished: false,
+            sequences: BTreeMap::new(),
         }
     }
 
@@ -142,6 +151,8 @@ impl<R: BufRead> Reader<R> {
                 totals.nodes, self.nodes
             )));
         }
+        totals.sequences.keys().try_for_each(|path| paths::exact(path).map(drop))?;
+        self.sequences = totals.sequences;
         self.lines.next()?.map_or(Ok(()), |_| Err(bad("there is more after the end marker")))
     }
 }

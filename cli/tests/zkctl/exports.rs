@@ -132,7 +132,34 @@ fn an_ephemeral_node_is_never_overwritten() {
     place.script("create /t\ncreate -p /u/text copied");
     let _owner = place.session("create -e /t/text theirs");
     for command in ["import /t -f in --dry-run", "import /t -f in", "cp /u /t", "cp --no-acls /u /t"] {
-        place.run(&format!("{command} --overwrite")).fails(1, "\"/t/text\" exists as an ephemeral node");
+        place.run(&format!("{command} --overwrite")).fails(1, "it is ephemeral");
     }
     assert_eq!(place.ok("get /t/text"), "theirs");
+}
+
+#[test]
+fn a_queue_goes_on_from_its_number_after_cp_and_import() {
+    let place = Place::new();
+    let taken: String = [0, 1, 2, 3, 4, 5, 6, 10].map(|n| format!("delete /q/log-{n:010}\n")).concat();
+    place.script(&format!("create /q\n{}{taken}", "create -s /q/log-\n".repeat(11)));
+    let export = place.ok("export /q");
+    let counters = r#","sequences":{"/":{"next":11,"children":3}}"#;
+    assert!(export.contains(counters), "{export}");
+    place.ok("cp /q /copied");
+    place.feed("import /imported", &export).ok();
+    place.feed("import /guessed", export.replace(counters, "")).ok();
+    place.ok("cp /q /restarted --sequences restart");
+    assert_eq!(place.script("diff /q /copied\ndiff /q /imported"), "");
+    assert_eq!(place.run("diff /q /restarted").fails(1, ""), "~ / (sequence)\n");
+    for (copy, next) in [("copied", 11), ("imported", 11), ("guessed", 10), ("restarted", 3)] {
+        let created = place.ok(&format!("create -s /{copy}/log-"));
+        assert!(created.contains(&format!("/{copy}/log-{next:010}")), "{created}");
+    }
+
+    let far = export.replace("\"next\":11", "\"next\":50000000");
+    place.feed("import /far", &far).fails(1, "--sequences continue");
+    place.run("stat /far").fails(1, "does not exist");
+    place.feed("import /far --sequences restart", &far).ok();
+    let old = place.feed("import /old", export.replace(counters, "").replace("0000000009", "0050000009"));
+    assert!(old.status == 0 && old.errors.contains("no sequence counters"), "{}", old.errors);
 }

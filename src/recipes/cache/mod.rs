@@ -110,7 +110,7 @@ impl Cache {
     }
 
     /// The data of the node at `path`, parsed as JSON. It also fails where [`get`](Self::get) does.
-    pub fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+    pub fn get_json<T: DeserializeOwned>(&self, path: impl AsRef<str>) -> Result<Option<T>> {
         self.get(path)?.map(|node| node.json()).transpose()
     }
 

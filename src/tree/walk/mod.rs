@@ -15,6 +15,7 @@ use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc;
 
 use self::reader::{Page, Reader};
+use super::bulk;
 use crate::{Acl, Client, Error, ErrorKind, Result, Stat};
 
 /// Walks `path` and all below it: each node before its children, and siblings in the order of their names' bytes.
@@ -140,32 +141,30 @@ pub struct Entry {
     pub acl: Option<Vec<Acl>>,
 }
 
-/// The paths of a subtree, each after all that lies below it.
+/// The nodes of a walk in chunks, each node after all that lies below it.
 pub(super) struct ChildrenFirst {
     walk: Walk,
-    /// The path of the latest entry, and the lengths of it and its ancestors that have not been returned.
-    branch: String,
-    lengths: Vec<usize>,
-    upcoming: Option<Entry>,
+    /// The latest node and its ancestors.
+    branch: Vec<Entry>,
+    most_nodes: usize,
+    most_bytes: usize,
 }
 
 impl ChildrenFirst {
-    pub fn new(zk: &Client, path: &str) -> Self {
-        Self { walk: walk(zk, path), branch: String::new(), lengths: Vec::new(), upcoming: None }
+    pub fn new(zk: &Client, walk: Walk) -> Self {
+        Self { walk, branch: Vec::new(), most_nodes: bulk::most_calls(zk), most_bytes: bulk::most_bytes(zk) }
     }
 
-    pub async fn next(&mut self) -> Result<Option<String>, Error> {
-        loop {
-            if self.upcoming.is_none() {
-                self.upcoming = self.walk.next().await.transpose()?;
-            }
-            match self.upcoming.take_if(|entry| entry.depth >= self.lengths.len()) {
-                Some(entry) => {
-                    self.lengths.push(entry.path.len());
-                    self.branch = entry.path;
-                }
-                None => return Ok(self.lengths.pop().map(|length| self.branch[..length].to_owned())),
-            }
+    /// About as many nodes as a job may write at once.
+    pub async fn next_chunk(&mut self) -> Result<Option<Vec<Entry>>> {
+        let (mut chunk, mut bytes) = (Vec::new(), 0);
+        while chunk.len() < self.most_nodes && bytes < self.most_bytes {
+            let next = self.walk.next().await.transpose()?;
+            let complete = self.branch.drain(next.as_ref().map_or(0, |entry| entry.depth)..).rev();
+            chunk.extend(complete.inspect(|entry| bytes += entry.path.len()));
+            let Some(entry) = next else { break };
+            self.branch.push(entry);
         }
+        Ok(Some(chunk).filter(|chunk| !chunk.is_empty()))
     }
 }

@@ -1,21 +1,24 @@
 //! Writes a stream of nodes in batches.
 
 mod draft;
-mod reconcile;
+mod key;
+mod level;
 mod writer;
 
-use bytes::Bytes;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
-use tokio::sync::{mpsc, watch};
+use std::{collections::BTreeMap, sync::Arc};
 
-use self::{draft::Drafter, writer::Writer};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, future::join, stream::BoxStream};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+
+use self::writer::{Queued, Writer};
 use super::{
-    Incomplete, Progress,
-    batch::Batcher,
+    Incomplete, Numbering, Progress, Sequence, SequenceScan, bulk, catch_up,
     progress::{Observer, job},
+    sequence,
     system::refuse_system_path,
 };
-use crate::{Acl, Client, Error, path};
+use crate::{Acl, Client, Error, ErrorKind, Outcome, Result, Stat, path};
 
 /// A persistent node for [`write()`] to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,25 +31,44 @@ pub struct Node {
     pub acl: Option<Vec<Acl>>,
 }
 
+impl Node {
+    fn bytes(&self) -> usize {
+        self.path.len() + self.data.as_ref().map_or(0, Bytes::len)
+    }
+}
+
 /// Creates the `nodes`, many to a request, in bounded memory. They must come in the order of a
 /// [`walk`](super::walk): each node directly before those below it, siblings in any order.
 ///
 /// It stops at the first node that exists, unless told to [overwrite](WriteTree::overwrite). Only a `/` that is
-/// already as it should be is passed over. If the stream fails, the nodes before the error are written; an error
-/// of your own becomes the source of an [`Input`](crate::ErrorKind::Input) error.
+/// already as it should be is passed over. If the stream fails, the nodes before the error are written. Make an error
+/// of your own the [source](Error::with_source) of one of the kind [`Input`](ErrorKind::Input).
 ///
-/// A node whose ACL might keep the caller from creating its children has one more entry until they are there, for
-/// the caller's own identities or, lacking any, its IP address. That entry is also taken back when the job fails or
+/// A node whose ACL might keep the caller from creating its children has one more entry until they are there. The entry
+/// names the caller's own identities or, lacking any, its IPv4 address. If the server gives neither, the job goes on in
+/// a second session with a random password, and the entry names that. The entry is also taken back when the job fails or
 /// its future is dropped, provided that the server can be reached.
+///
+/// Sequential nodes that are created later are numbered above the written ones; see [`Numbering`].
 pub fn write<'a>(zk: &Client, nodes: impl Stream<Item = Result<Node, Error>> + Send + 'a) -> WriteTree<'a> {
-    WriteTree { zk: zk.clone(), nodes: nodes.boxed(), options: Options::default(), observer: Box::new(drop) }
+    let nodes = nodes.map_ok(|node| (node, None)).boxed();
+    WriteTree {
+        zk: zk.clone(),
+        nodes,
+        sequences: None,
+        options: Options::default(),
+        observer: Box::new(drop),
+    }
 }
 
 /// The writing of a stream of nodes, which starts when it is awaited; see [`write()`].
 #[must_use = "it does nothing until it is awaited"]
 pub struct WriteTree<'a> {
     pub(super) zk: Client,
-    pub(super) nodes: BoxStream<'a, Result<Node, Error>>,
+    /// Each with its stat at the source, in a copy.
+    pub(super) nodes: BoxStream<'a, Result<(Node, Option<Stat>)>>,
+    /// The source's sequences, as far as they are known beforehand.
+    pub(super) sequences: Option<BTreeMap<String, Sequence>>,
     pub(super) options: Options,
     pub(super) observer: Observer<'a>,
 }
@@ -56,6 +78,7 @@ pub(super) struct Options {
     pub overwrite: bool,
     pub create_parents: bool,
     pub dry_run: bool,
+    pub numbering: Numbering,
 }
 
 /// Gives a job the setters of its `options` field.
@@ -75,6 +98,12 @@ macro_rules! write_options {
                 self
             }
 
+            /// Says what to do about the counters of nodes whose children are numbered.
+            pub fn numbering(mut self, numbering: $crate::tree::Numbering) -> Self {
+                self.options.numbering = numbering;
+                self
+            }
+
             /// With `true`, writes nothing, but counts, and fails at a node that is in the way.
             pub fn dry_run(mut self, dry_run: bool) -> Self {
                 self.options.dry_run = dry_run;
@@ -89,61 +118,109 @@ job!(WriteTree);
 write_options!(WriteTree);
 
 impl WriteTree<'_> {
-    async fn run(mut self) -> Result<Progress, Incomplete> {
-        let (batches, inbox) = mpsc::channel(1);
-        let (reporter, progress) = watch::channel(Progress::default());
-        // A task of its own, so that it puts the ACLs right even if this future is dropped.
-        let writer = self.zk.spawn(Writer::new(self.zk.clone(), self.options, reporter).run(inbox));
-        let fed = self.feed(batches, &progress).await;
-        let written = writer.await.unwrap_or_else(|_| Err(Error::from(actix::MailboxError::Closed).into()));
-        let done = *progress.borrow();
-        (self.observer)(done);
-        done.conclude(written.and(fed))
+    /// Gives the counters that a [`SequenceScan`] found at the source, by the paths that are to be written. Without
+    /// them, each is guessed from the highest number among the node's children.
+    pub fn sequences(self, sequences: BTreeMap<String, Sequence>) -> Self {
+        Self { sequences: Some(sequences), ..self }
     }
 
-    async fn feed(
-        &mut self,
-        batches: mpsc::Sender<Vec<draft::Draft>>,
-        progress: &watch::Receiver<Progress>,
-    ) -> Result<(), Error> {
-        let mut batcher = Batcher::new(&self.zk);
-        let mut drafter = Drafter::new(&self.zk);
-        let mut upcoming = self.next_node().await;
-        let mut is_first = true;
-        let result = loop {
-            let node = match upcoming {
-                Ok(Some(node)) => node,
-                end => break end.map(drop),
+    async fn run(self) -> Result<Progress, Incomplete> {
+        let Self { zk, nodes, sequences, options, mut observer } = self;
+        Progress::default().conclude(prepare(&zk, sequences.as_ref(), options).await)?;
+        let (queue, queued) = mpsc::channel(bulk::most_calls(&zk));
+        let (finish, finished) = oneshot::channel();
+        let (reporter, mut progress) = watch::channel(Progress::default());
+        // A task of its own, so that it puts the ACLs right even if this future is dropped.
+        let writer = zk.spawn(Writer::new(zk.clone(), options, reporter).run(queued, finished));
+        let feed = async move {
+            let found = tokio::select! {
+                biased;
+                () = queue.closed() => return Ok(()),
+                found = feed_nodes(&zk, nodes, &queue) => found,
             };
-            upcoming = self.next_node().await;
-            let has_children =
-                matches!(&upcoming, Ok(Some(next)) if path::parent(&next.path) == Some(&node.path));
-            let draft = match drafter.draft(node, has_children).await {
-                Ok(draft) => draft,
-                Err(error) => break Err(error.into()),
-            };
-            let bytes = draft.bytes;
-            // The first goes alone: if it is in the way, nothing is written.
-            let full = batcher.push(draft, bytes).or_else(|| is_first.then(|| batcher.take()).flatten());
-            is_first = false;
-            if let Some(full) = full {
-                if batches.send(full).await.is_err() {
-                    return Ok(());
-                }
-                let done = *progress.borrow();
-                (self.observer)(done);
+            drop(queue);
+            found.map(|found| _ = finish.send(found.settle(sequences, options.numbering)))
+        };
+        let observe = async {
+            while progress.changed().await.is_ok() {
+                let done = *progress.borrow_and_update();
+                observer(done);
             }
         };
-        if let Some(rest) = batcher.take() {
-            // If the writer has stopped, it has the error to tell.
-            let _ = batches.send(rest).await;
-        }
-        result
+        let (fed, ()) = join(feed, observe).await;
+        let written = writer.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Closed, Outcome::Unknown)));
+        let done = *progress.borrow();
+        observer(done);
+        done.conclude(written.and(fed))
     }
+}
 
-    async fn next_node(&mut self) -> Result<Option<Node>, Error> {
-        let node = self.nodes.try_next().await?;
-        node.as_ref().map_or(Ok(()), |node| refuse_system_path(&self.zk, &node.path))?;
-        Ok(node)
+async fn prepare(
+    zk: &Client,
+    sequences: Option<&BTreeMap<String, Sequence>>,
+    options: Options,
+) -> Result<()> {
+    catch_up(zk).await?;
+    match sequences {
+        Some(sequences) if options.numbering == Numbering::Auto => {
+            sequence::refuse_long_gaps(zk, sequences).await
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Queues the nodes for the writer, and looks for sequences among them.
+async fn feed_nodes(
+    zk: &Client,
+    nodes: BoxStream<'_, Result<(Node, Option<Stat>)>>,
+    queue: &mpsc::Sender<Queued>,
+) -> Result<Scanned> {
+    let most_bytes = bulk::most_bytes(zk);
+    let room = Arc::new(Semaphore::new(most_bytes));
+    let mut nodes =
+        nodes.map(|item| item.and_then(|item| refuse_system_path(zk, &item.0.path).map(|()| item)));
+    let (mut scanned, mut upcoming) = (Scanned::default(), nodes.next().await);
+    while let Some((node, stat)) = upcoming.transpose()? {
+        upcoming = nodes.next().await;
+        let has_children =
+            matches!(&upcoming, Some(Ok((next, _))) if path::parent(&next.path) == Some(&node.path));
+        scanned.scan.note(&node.path, stat.as_ref());
+        scanned.has_stats = stat.is_some();
+        let bytes = u32::try_from(node.bytes().min(most_bytes)).unwrap_or(u32::MAX);
+        let Ok(_room) = room.clone().acquire_many_owned(bytes).await else { break };
+        // If the writer has stopped, it has the error to tell.
+        if queue.send(Queued { node, has_children, _room }).await.is_err() {
+            break;
+        }
+    }
+    Ok(scanned)
+}
+
+#[derive(Default)]
+struct Scanned {
+    scan: SequenceScan,
+    has_stats: bool,
+}
+
+impl Scanned {
+    /// The sequences to continue. Stats are newer than what was `known` beforehand, and names are only a guess.
+    fn settle(
+        self,
+        known: Option<BTreeMap<String, Sequence>>,
+        numbering: Numbering,
+    ) -> BTreeMap<String, Sequence> {
+        let mut found = self.scan.finish();
+        match known {
+            _ if numbering == Numbering::Restart => found.clear(),
+            _ if self.has_stats => {}
+            Some(known) => {
+                found
+                    .iter_mut()
+                    .for_each(|(path, found)| found.next = known.get(path).map_or(0, |it| it.next));
+            }
+            None if numbering == Numbering::Auto => sequence::drop_long_gaps(&mut found),
+            None => {}
+        }
+        found
     }
 }

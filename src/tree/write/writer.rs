@@ -1,90 +1,92 @@
-//! Sends batches of creates, and takes the lent rights back once a subtree is complete.
+//! The task that writes the nodes, a chunk at a time, and takes its key back from each subtree that is complete.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
-use super::{Options, draft::Draft, reconcile::Reconciler};
+use super::{Node, Options, draft::Draft, key::Key, level};
 use crate::{
-    Acl, Client, Error, ErrorKind, Outcome, Result, path,
+    Acl, Client, Error, ErrorKind, Result, path,
     retry::Retry,
     tree::{
-        Parents, Progress,
-        acl::AclChanges,
-        batch::{self, PIPELINE, Sent},
-        catch_up,
+        Parents, Progress, Sequence,
+        acl::{AclChange, set_acls},
+        bulk, depth,
         parents::create_ancestors,
+        sequence,
     },
 };
+
+/// A node that waits for the writer.
+pub(super) struct Queued {
+    pub node: Node,
+    pub has_children: bool,
+    /// Its share of the bytes that may wait.
+    pub _room: OwnedSemaphorePermit,
+}
 
 pub(super) struct Writer {
     zk: Client,
     options: Options,
     progress: watch::Sender<Progress>,
-    /// Batches with the answer to their creates, if they were sent without a look at what is there.
-    sent: VecDeque<(Vec<Draft>, Option<Sent>)>,
-    /// The nodes that still have the writer's key, with their final ACLs.
-    unlocked: Vec<(String, Arc<[Acl]>)>,
-    locking: AclChanges,
-    /// The first node, once it has turned out to be new. Nothing below it is likely to be in the way.
+    /// The ACL of the latest node, which most nodes share.
+    acl: Arc<[Acl]>,
+    key: Option<Key>,
+    /// The final ACLs of the nodes that still have the key.
+    unlocked: Vec<AclChange>,
+    /// The nodes with numbered children. They keep the key until their counters are advanced.
+    numbered: BTreeSet<String>,
+    /// The first node, once it has turned out to be new. The nodes below it are created without a read first.
     new_root: Option<String>,
 }
 
 impl Writer {
     pub fn new(zk: Client, options: Options, progress: watch::Sender<Progress>) -> Self {
-        let locking = AclChanges::new(&zk);
-        Self { zk, options, progress, sent: VecDeque::new(), unlocked: Vec::new(), locking, new_root: None }
+        let (unlocked, numbered) = Default::default();
+        Self { zk, options, progress, acl: Arc::new([]), key: None, unlocked, numbered, new_root: None }
     }
 
-    pub async fn run(mut self, inbox: mpsc::Receiver<Vec<Draft>>) -> Result<(), Error> {
-        let mut result = self.write_all(inbox).await;
-        for (drafts, reply) in std::mem::take(&mut self.sent) {
-            let Some(reply) = reply else { continue };
-            match reply.await {
-                Ok(()) => result = result.and(self.confirm(created(drafts)).await),
-                Err(error) if error.outcome() == Outcome::Unknown => self.doubt(drafts.len()),
-                Err(_) => {}
-            }
+    /// `sequences` comes after the last node, unless the input fails.
+    pub async fn run(
+        mut self,
+        nodes: mpsc::Receiver<Queued>,
+        sequences: oneshot::Receiver<BTreeMap<String, Sequence>>,
+    ) -> Result<()> {
+        let mut result = self.write_all(nodes).await;
+        if result.is_ok()
+            && !self.options.dry_run
+            && let Ok(sequences) = sequences.await
+        {
+            result = sequence::advance(&self.zk, &sequences).await;
         }
-        let mut locked = Ok(());
-        while let Some((path, acl)) = self.unlocked.pop() {
-            locked = locked.and(self.locking.push(path, acl).await);
-        }
-        locked = locked.and(self.locking.finish().await);
+        let locked = set_acls(&self.zk, self.unlocked, &mut Progress::default()).await;
         if let (Err(_), Err(error)) = (&result, &locked) {
             tracing::warn!(%error, "a node keeps an ACL entry for the client that wrote it");
+        }
+        if let Some(session) = self.key.and_then(|key| key.session) {
+            // It owns no nodes, so nothing is lost if it is left to expire.
+            let _ = session.close().await;
         }
         result.and(locked)
     }
 
-    async fn write_all(&mut self, mut inbox: mpsc::Receiver<Vec<Draft>>) -> Result<(), Error> {
-        let Some(first) = inbox.recv().await else { return Ok(()) };
-        let Some(root) = first.first().map(|draft| draft.node.path.clone()) else { return Ok(()) };
-        catch_up(&self.zk).await?;
+    async fn write_all(&mut self, mut nodes: mpsc::Receiver<Queued>) -> Result<()> {
+        // The first node goes alone: if it is in the way, nothing is written.
+        let Some(first) = nodes.recv().await else { return Ok(()) };
+        let root = first.node.path.clone();
         if let Some(parent) = path::parent(&root).filter(|parent| *parent != "/") {
             self.prepare(parent).await?;
         }
-        self.sent.push_back((first, None));
-        self.settle(0).await?;
-        self.new_root = (self.progress.borrow().existing == 0 && !self.options.dry_run).then_some(root);
-        loop {
-            // While the input is slow, what is on its way is still counted and locked.
-            if inbox.is_empty() && !self.sent.is_empty() {
-                self.settle(self.sent.len() - 1).await?;
-                continue;
-            }
-            let Some(drafts) = inbox.recv().await else { return self.settle(0).await };
-            let is_plain = |draft: &Draft| {
-                let root = self.new_root.as_ref();
-                !draft.takes_two_steps
-                    && root.is_some_and(|root| path::strip_root(&draft.node.path, root).is_some())
-            };
-            let reply = (drafts.iter().all(is_plain))
-                .then(|| batch::send(&self.zk, drafts.iter().map(|draft| draft.create().into())));
-            let leave = if reply.is_some() { PIPELINE - 1 } else { 0 };
-            self.sent.push_back((drafts, reply));
-            self.settle(leave).await?;
+        self.write_chunk(vec![first]).await?;
+        self.new_root = (self.progress.borrow().existing == 0).then_some(root);
+        let mut chunk = Vec::new();
+        while nodes.recv_many(&mut chunk, bulk::most_calls(&self.zk)).await > 0 {
+            self.write_chunk(std::mem::take(&mut chunk)).await?;
         }
+        Ok(())
     }
 
     async fn prepare(&mut self, parent: &str) -> Result<()> {
@@ -92,69 +94,101 @@ impl Writer {
         if create_parents == dry_run {
             return Ok(());
         }
-        let zk = &self.zk;
-        match Retry::new(zk).run(|zk| zk.get(parent)).await {
+        match Retry::new(&self.zk).run(|zk| zk.get(parent)).await {
             Err(error) if error.kind() == ErrorKind::NoNode && dry_run => Err(error),
             Err(error) if error.kind() == ErrorKind::NoNode => {
-                create_ancestors(zk, parent, Parents::Persistent).await
+                Retry::new(&self.zk).run(|_| create_ancestors(&self.zk, parent, Parents::Persistent)).await
             }
             _ => Ok(()),
         }
     }
 
-    async fn settle(&mut self, leave: usize) -> Result<(), Error> {
-        while self.sent.len() > leave
-            && let Some((drafts, reply)) = self.sent.pop_front()
-        {
-            let failure = match reply {
-                Some(reply) => match reply.await {
-                    Ok(()) => {
-                        self.confirm(created(drafts)).await?;
-                        continue;
-                    }
-                    Err(error) => Some(error),
-                },
-                None => None,
-            };
-            let outcome = Reconciler::new(&self.zk, self.options, drafts).run(failure).await;
-            self.doubt(outcome.uncertain);
-            let confirmed = self.confirm(outcome.written).await;
-            let keyed = outcome.unwritten.into_iter().filter(|draft| draft.holds_key);
-            self.unlocked.extend(keyed.map(|draft| (draft.node.path, draft.acl)));
-            outcome.result?;
-            confirmed?;
+    async fn write_chunk(&mut self, chunk: Vec<Queued>) -> Result<()> {
+        let Options { overwrite, dry_run, .. } = self.options;
+        let mut drafts: Vec<_> = chunk.into_iter().map(|queued| self.draft(queued)).collect();
+        let is_new =
+            |path: &str| self.new_root.as_ref().is_some_and(|root| path::strip_root(path, root).is_some());
+        let mut unknown: Vec<_> = drafts.iter_mut().filter(|draft| !is_new(&draft.node.path)).collect();
+        level::look(&self.zk, &mut unknown, overwrite).await?;
+        let obstacle = drafts
+            .iter()
+            .enumerate()
+            .find_map(|(index, draft)| Some((index, draft.check_way(overwrite).err()?)));
+        drafts.truncate(obstacle.as_ref().map_or(drafts.len(), |(index, _)| *index));
+
+        let written = if dry_run { Ok(()) } else { self.write_levels(&mut drafts).await };
+        self.count(&drafts);
+        let complete = self.take_complete(drafts);
+        let locked = set_acls(&self.zk, complete, &mut Progress::default()).await;
+        written.and(obstacle.map_or(Ok(()), |(_, error)| Err(error))).and(locked)
+    }
+
+    fn draft(&mut self, Queued { node, has_children, .. }: Queued) -> Draft {
+        let wanted = node.acl.as_deref().unwrap_or(self.zk.default_acl());
+        if *self.acl != *wanted {
+            self.acl = wanted.into();
+        }
+        Draft::new(&self.zk, node, self.acl.clone(), has_children)
+    }
+
+    /// Parents must come before their children, and no other order matters.
+    async fn write_levels(&mut self, drafts: &mut [Draft]) -> Result<()> {
+        self.hand_out_keys(drafts).await?;
+        let mut levels = BTreeMap::<_, Vec<_>>::new();
+        drafts.iter_mut().for_each(|draft| levels.entry(depth(&draft.node.path)).or_default().push(draft));
+        for mut drafts in levels.into_values() {
+            level::write(&self.zk, &mut drafts, self.options.overwrite).await?;
         }
         Ok(())
     }
 
-    fn doubt(&self, nodes: usize) {
-        self.progress.send_modify(|done| done.uncertain += nodes as u64);
+    async fn hand_out_keys(&mut self, drafts: &mut [Draft]) -> Result<()> {
+        let overwrite = self.options.overwrite;
+        if self.key.is_none()
+            && drafts.iter().any(|draft| draft.next_step().is_some() && draft.needs_key(overwrite))
+        {
+            let key = self.key.insert(Key::find(&self.zk).await?);
+            self.zk = key.session.as_ref().unwrap_or(&self.zk).clone();
+        }
+        let Some(key) = &self.key else { return Ok(()) };
+        for draft in drafts {
+            // In the writer's own session, `auth` would stand for its random password.
+            if key.session.is_some() && draft.acl().iter().any(|entry| entry.scheme == "auth") {
+                let error =
+                    Error::not_sent(ErrorKind::InvalidAcl).because("the client has no identity for `auth`");
+                return Err(error.during("write", Some(&draft.node.path)));
+            }
+            draft.key = draft.needs_key(overwrite).then(|| key.entry.clone());
+        }
+        Ok(())
     }
 
-    async fn confirm(&mut self, drafts: Vec<Draft>) -> Result<()> {
+    fn count(&self, drafts: &[Draft]) {
         self.progress.send_modify(|done| {
-            for draft in &drafts {
-                done.nodes += 1;
-                done.existing += u64::from(draft.existed);
-                done.bytes += draft.node.data.as_ref().map_or(0, |data| data.len() as u64);
+            for draft in drafts {
+                done.uncertain += u64::from(draft.is_in_doubt());
+                if self.options.dry_run || draft.next_step().is_none() && !draft.is_in_doubt() {
+                    done.nodes += 1;
+                    done.existing += u64::from(draft.existed());
+                    done.bytes += draft.node.data.as_ref().map_or(0, |data| data.len() as u64);
+                }
             }
         });
-        let mut result = Ok(());
-        for draft in drafts {
-            while let Some((path, acl)) =
-                self.unlocked.pop_if(|(path, _)| path::strip_root(&draft.node.path, path).is_none())
-            {
-                result = result.and(self.locking.push(path, acl).await);
-            }
-            if draft.holds_key {
-                self.unlocked.push((draft.node.path, draft.acl));
-            }
-        }
-        result
     }
-}
 
-fn created(mut drafts: Vec<Draft>) -> Vec<Draft> {
-    drafts.iter_mut().for_each(|draft| draft.holds_key = draft.needs_key);
-    drafts
+    /// Notes which of `drafts` have the key, and returns the final ACLs of the nodes that need it no longer.
+    fn take_complete(&mut self, drafts: Vec<Draft>) -> Vec<AclChange> {
+        let Some(latest) = drafts.last().map(|draft| draft.node.path.clone()) else { return Vec::new() };
+        for draft in drafts {
+            let path = &draft.node.path;
+            if !self.unlocked.is_empty() && sequence::number_of(path).is_some() {
+                self.numbered.extend(path::parent(path).map(str::to_owned));
+            }
+            self.unlocked.extend(draft.into_final_acl());
+        }
+        let is_complete = |change: &mut AclChange| {
+            path::strip_root(&latest, &change.path).is_none() && !self.numbered.contains(&change.path)
+        };
+        self.unlocked.extract_if(.., is_complete).collect()
+    }
 }

@@ -1,0 +1,204 @@
+//! Makes sequential nodes in a copy go on from the number that the source has reached.
+//!
+//! The server numbers a sequential node by how many children its parent has ever had, and no call sets that counter.
+//! In a plain copy of a queue it would be too low, so new items would sort first and then collide with copied ones.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    bulk::{JobRetry, read_all},
+    catch_up, depth,
+};
+use crate::{
+    Acl, Client, Error, ErrorKind, Result, Stat,
+    messages::{Create, Delete, Multi},
+    path,
+};
+
+/// How many numbers a job skips in all under [`Numbering::Auto`]. Each takes the server a create and a delete.
+pub const MOST_SKIPPED_NUMBERS: u64 = 1_000_000;
+
+/// The digits that the server appends to the name of a sequential node.
+const DIGITS: usize = 10;
+/// Without the parent's counter to go by, ten digits from here on are taken for a Unix time.
+const LEAST_TIME: u32 = 1_000_000_000;
+/// Numbers that are skipped in one transaction, and such transactions that are outstanding together.
+const SKIPS_IN_A_MULTI: usize = 500;
+const MULTIS_AT_ONCE: usize = 16;
+/// More than the bytes of a create and a delete, beside their paths.
+const SKIP_OVERHEAD: usize = 96;
+
+/// What a write or a copy does about the counters of nodes whose children are numbered, such as queues.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Numbering {
+    /// Advances them, up to [`MOST_SKIPPED_NUMBERS`] in all. If the source's counters need more, the job fails as
+    /// [`TooManySkips`](ErrorKind::TooManySkips) before it writes. A counter that is only guessed from names is then
+    /// left as it is, with a warning in the log.
+    #[default]
+    Auto,
+    /// Advances them, however long that takes.
+    Continue,
+    /// Leaves them. New sequential nodes can then sort before the written ones, and collide with them.
+    Restart,
+}
+
+/// The counter of a node that has children whose names end in ten digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sequence {
+    /// The number of its next sequential child, or 0 if the server gave none of these numbers.
+    pub next: u32,
+    /// How many children a copy of it has, which is the number at which a plain copy would go on.
+    pub children: u32,
+}
+
+impl Sequence {
+    /// How many numbers a new copy has to skip.
+    pub fn skipped(&self) -> u64 {
+        self.next.saturating_sub(self.children).into()
+    }
+}
+
+/// Finds the [`Sequence`]s of a subtree, from its nodes in the order of a walk.
+#[derive(Debug, Default)]
+pub struct SequenceScan {
+    /// The latest node and its ancestors.
+    branch: Vec<Parent>,
+    found: BTreeMap<String, Sequence>,
+}
+
+#[derive(Debug)]
+struct Parent {
+    depth: usize,
+    stat: Option<Stat>,
+    children: u32,
+    next: Option<u32>,
+}
+
+impl SequenceScan {
+    /// Takes in the next node. Without stats, a counter is guessed from the highest number among the children.
+    pub fn note(&mut self, path: &str, stat: Option<&Stat>) {
+        if stat.is_some_and(Stat::is_ephemeral) {
+            return;
+        }
+        let depth = depth(path);
+        while self.branch.pop_if(|parent| parent.depth >= depth).is_some() {}
+        if let Some(parent) = self.branch.last_mut().filter(|parent| parent.depth + 1 == depth) {
+            parent.children += 1;
+            parent.next = parent
+                .next
+                .max(number_of(path).map(|number| next_after(number, parent.stat.as_ref().zip(stat))));
+            if let (Some(next), Some(path)) = (parent.next, path::parent(path)) {
+                self.found.insert(path.to_owned(), Sequence { next, children: parent.children });
+            }
+        }
+        self.branch.push(Parent { depth, stat: stat.copied(), children: 0, next: None });
+    }
+
+    /// The sequences by the paths of their nodes.
+    pub fn finish(self) -> BTreeMap<String, Sequence> {
+        self.found
+    }
+}
+
+/// The number at the end of `path`, if it has the form that the server gives it.
+pub(super) fn number_of(path: &str) -> Option<u32> {
+    let digits = path.get(path.len().checked_sub(DIGITS)?..)?;
+    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+}
+
+/// What a child with this number shows of its parent's counter, given the stats of the parent and the child.
+fn next_after(number: u32, stats: Option<(&Stat, &Stat)>) -> u32 {
+    let Some((parent, child)) = stats else { return if number < LEAST_TIME { number + 1 } else { 0 } };
+    match number.checked_sub(counter(parent)) {
+        None => counter(parent),
+        // The child was created after the walk had read its parent.
+        Some(ahead) if child.czxid > parent.pzxid && u64::from(ahead) < MOST_SKIPPED_NUMBERS => {
+            number.saturating_add(1)
+        }
+        Some(_) => 0,
+    }
+}
+
+/// How many children the node has ever had. `cversion` counts each one's creation, and each one's deletion.
+fn counter(stat: &Stat) -> u32 {
+    stat.cversion.wrapping_add(stat.num_children).cast_unsigned() / 2
+}
+
+/// How many numbers each node has yet to skip, once it has its children. Nodes with none are left out.
+async fn gaps<'a>(zk: &Client, sequences: &'a BTreeMap<String, Sequence>) -> Result<Vec<(&'a str, u64)>> {
+    let behind: Vec<_> = sequences.iter().filter(|(_, sequence)| sequence.skipped() > 0).collect();
+    let counters =
+        read_all(zk, &behind, |(path, _)| zk.exists(path), |_, stat| Ok(stat?.as_ref().map_or(0, counter)));
+    let gaps = behind.iter().zip(counters.await?).map(|((path, sequence), counter)| {
+        (path.as_str(), Sequence { children: sequence.children.max(counter), ..**sequence }.skipped())
+    });
+    Ok(gaps.filter(|(_, gap)| *gap > 0).collect())
+}
+
+/// Fails if these sequences would take too long to continue.
+pub(super) async fn refuse_long_gaps(zk: &Client, sequences: &BTreeMap<String, Sequence>) -> Result<()> {
+    if sequences.values().map(Sequence::skipped).sum::<u64>() <= MOST_SKIPPED_NUMBERS {
+        return Ok(());
+    }
+    let gaps = gaps(zk, sequences).await?;
+    let total: u64 = gaps.iter().map(|(_, gap)| gap).sum();
+    match gaps.into_iter().max_by_key(|(_, gap)| *gap) {
+        Some((path, _)) if total > MOST_SKIPPED_NUMBERS => Err(Error::not_sent(ErrorKind::TooManySkips)
+            .because(format!(
+                "{total} numbers take a create and a delete each, and the limit is {MOST_SKIPPED_NUMBERS}"
+            ))
+            .during("write", Some(path))),
+        _ => Ok(()),
+    }
+}
+
+/// Leaves out the guessed sequences that would take too long to continue.
+pub(super) fn drop_long_gaps(sequences: &mut BTreeMap<String, Sequence>) {
+    let mut allowed = MOST_SKIPPED_NUMBERS;
+    sequences.retain(|path, sequence| {
+        let left = allowed.checked_sub(sequence.skipped());
+        if left.is_none() {
+            tracing::warn!(path, "new sequential nodes will be numbered below the written ones");
+        }
+        allowed = left.unwrap_or(allowed);
+        left.is_some()
+    });
+}
+
+/// Advances each node's counter to its sequence's `next`. The nodes must have their children.
+pub(super) async fn advance(zk: &Client, sequences: &BTreeMap<String, Sequence>) -> Result<()> {
+    let mut retry = JobRetry::new(zk);
+    // After a failure the counters are read again, so a lost reply never skips a number twice.
+    while let Err(error) = skip(zk, gaps(zk, sequences).await?, &mut retry).await {
+        retry.after(error).await?;
+        catch_up(zk).await?;
+    }
+    Ok(())
+}
+
+/// Creates and deletes a child within a transaction, so that no reader ever finds it.
+async fn skip(zk: &Client, gaps: Vec<(&str, u64)>, retry: &mut JobRetry) -> Result<()> {
+    let name = format!("skip-{:016x}", fastrand::u64(..));
+    let mut multis = gaps.into_iter().flat_map(|(parent, gap)| {
+        let child = path::join(parent, &name);
+        let limits = &zk.config().limits;
+        let room = limits.request_size.min(limits.reply_size).min(1 << 20) / 4;
+        let most = (room / (2 * (zk.root().len() + child.len()) + SKIP_OVERHEAD)).clamp(1, SKIPS_IN_A_MULTI);
+        (0..gap).step_by(most).map(move |done| {
+            (done..gap).take(most).fold(Multi::new(), |multi, _| {
+                multi.and(Create::null(&child).acl([Acl::open()])).and(Delete::new(&child))
+            })
+        })
+    });
+    loop {
+        let sent: Vec<_> = multis.by_ref().take(MULTIS_AT_ONCE).map(|multi| zk.send(multi)).collect();
+        if sent.is_empty() {
+            return Ok(());
+        }
+        join_all(sent).await.into_iter().try_for_each(|result| result.map(|_| retry.note_progress()))?;
+    }
+}

@@ -1,0 +1,74 @@
+//! Sequential nodes in a copy are numbered on from the source's.
+
+use actix_zookeeper::{
+    Acl, Client, ErrorKind, Perms,
+    messages::{Create, Delete, Multi, SetAcl},
+    tree::{self, Numbering, Sequence},
+};
+use actix_zookeeper_testkit::Verdict;
+
+use crate::{
+    common::{rig::Rig, *},
+    support::*,
+};
+
+async fn next_number(zk: &Client, parent: &str) -> u32 {
+    let created = zk.send(Create::new(format!("{parent}/log-"), "").sequential()).await.unwrap();
+    created[created.len() - 10..].parse().unwrap()
+}
+
+/// Makes a queue that has had `count` items, and still has those in `left`.
+async fn queue(zk: &Client, path: &str, count: u32, left: std::ops::Range<u32>) {
+    let puts = (0..count).map(|_| Create::new(format!("{path}/log-"), "").sequential());
+    let takes = (0..count).filter(|n| !left.contains(n)).map(|n| Delete::new(format!("{path}/log-{n:010}")));
+    zk.create(path, "").await.unwrap();
+    zk.send(takes.fold(Multi::from_iter(puts), Multi::and)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_copy_goes_on_where_its_source_would() {
+    let Rig { zk, other, proxy } = Rig::new().await;
+    plant(&other, &["/a", "/a/times", "/a/times/1700000000", "/a/times/id-0000900000"]).await;
+    queue(&other, "/a/q", 1300, 7..10).await;
+    let locked = [only("ann"), vec![Acl::world(Perms::READ | Perms::ADMIN)]].concat();
+    queue(&other, "/a/locked", 20, 3..5).await;
+    other.send(SetAcl::new("/a/locked", locked.clone())).await.unwrap();
+
+    let trap = proxy.once(nth(2, is_write_of("/skip-")), Verdict::CutAfter);
+    tree::copy(&zk, "/a", &zk, "/b").await.unwrap();
+    assert!(trap.has_sprung());
+    tree::copy(&zk, "/a", &zk, "/c").numbering(Numbering::Restart).await.unwrap();
+    assert_eq!(contents(&other, "/b").await, contents(&other, "/a").await);
+    assert_eq!(acl_of(&other, "/b/locked").await, locked);
+    log_in(&other, "ann").await;
+    for (parent, next) in [("/b/q", 1300), ("/b/locked", 20), ("/b/times", 2), ("/c/q", 3)] {
+        assert_eq!(next_number(&other, parent).await, next, "{parent}");
+    }
+
+    // Overwriting advances a counter that is behind, and leaves one that is ahead.
+    for (target, next) in [("/c/q", 1300), ("/b/q", 1301)] {
+        tree::copy(&zk, "/a/q", &zk, target).overwrite(true).await.unwrap();
+        assert_eq!(next_number(&other, target).await, next);
+    }
+}
+
+#[tokio::test]
+async fn a_write_goes_on_above_the_highest_name() {
+    let zk = sandbox().await;
+    let all = ["/t", "/t/far", "/t/far/0900000000", "/t/q", "/t/q/b-0000000009", "/t/q/c-0000000007"];
+    tree::write(&zk, nodes(&all.map(String::from), None)).await.unwrap();
+    assert_eq!((next_number(&zk, "/t/q").await, next_number(&zk, "/t/far").await), (10, 1));
+}
+
+#[tokio::test]
+async fn a_counter_that_would_take_too_long_is_refused_before_any_write() {
+    let zk = sandbox().await;
+    let all = ["/t", "/t/q", "/t/q/log-0049999999"].map(String::from);
+    for dry_run in [true, false] {
+        let sequences = [("/t/q".into(), Sequence { next: 50_000_000, children: 1 })].into();
+        let stop =
+            tree::write(&zk, nodes(&all, None)).sequences(sequences).dry_run(dry_run).await.unwrap_err();
+        assert_eq!((stop.kind(), stop.cause.path()), (ErrorKind::TooManySkips, Some("/t/q")));
+    }
+    assert_eq!(zk.exists("/t").await.unwrap(), None);
+}
