@@ -37,10 +37,10 @@ async fn a_dry_run_counts_bytes_and_ephemeral_nodes() {
     zk.send(Create::new("/t/e", "abc").ephemeral()).await.unwrap();
     // Enough large values that the walk stops downloading them.
     for path in &paths("/t", &[120])[1..] {
-        zk.create(path, vec![0; 400_000]).await.unwrap();
+        zk.create(path, vec![0; 300_000]).await.unwrap();
     }
     let done = tree::delete(&zk, "/t").keep_root().dry_run(true).await.unwrap();
-    assert_eq!((done.nodes, done.ephemeral, done.bytes), (121, 1, 3 + 120 * 400_000));
+    assert_eq!((done.nodes, done.ephemeral, done.bytes), (121, 1, 3 + 120 * 300_000));
     assert_eq!(tree::delete(&zk, "/t").await.unwrap().nodes, 122);
 }
 

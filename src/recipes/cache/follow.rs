@@ -19,7 +19,7 @@ use super::{
     events::Subscribers,
     extent::Extent,
     key::Key,
-    mirror::{Finding, is_unreadable},
+    mirror::{Finding, Mirror, is_unreadable},
     reads_at_once,
     store::Store,
 };
@@ -220,6 +220,9 @@ impl Follower {
         let remove_rest =
             self.store.change(move |mirror| mirror.remove_between(&unseen, &root.after_subtree()));
         backlog.collect_during(remove_rest).await?;
+        if !self.was_loaded {
+            backlog.collect_during(self.store.change(Mirror::compact)).await?;
+        }
         self.was_loaded = true;
         Ok(())
     }

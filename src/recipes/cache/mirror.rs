@@ -22,8 +22,7 @@ impl Finding {
 /// Every node in it but the root has its parent in it.
 pub(super) struct Mirror {
     extent: Extent,
-    /// The values are boxed because a map that is filled in order leaves half of its slots empty.
-    nodes: BTreeMap<Key, Box<Stored>>,
+    nodes: BTreeMap<Key, Stored>,
     unreadable: BTreeMap<Key, Error>,
     /// The nodes that have had children, each with its `pzxid` from before they were last listed, or else 0.
     parents: BTreeMap<Key, i64>,
@@ -46,7 +45,7 @@ impl Mirror {
     }
 
     pub fn get(&self, key: &Key) -> Option<&Stored> {
-        self.nodes.get(key).map(Box::as_ref)
+        self.nodes.get(key)
     }
 
     pub fn nodes(&self, is_stale: bool) -> Vec<CachedNode> {
@@ -65,7 +64,7 @@ impl Mirror {
                 let (key, node) = rest.next()?;
                 if parent.levels_to(key)? == 1 {
                     latest = Some(key);
-                    return Some((key, &**node));
+                    return Some((key, node));
                 }
                 rest = self.nodes.range(latest?.after_subtree()..);
             }
@@ -182,6 +181,11 @@ impl Mirror {
         }
     }
 
+    /// A map that is filled in order leaves half of its slots empty, and one that is collected leaves none.
+    pub fn compact(&mut self) {
+        self.nodes = std::mem::take(&mut self.nodes).into_iter().collect();
+    }
+
     fn parent_of(&self, path: &str) -> Option<Key> {
         path::parent(path).map(Key::new).filter(|parent| self.nodes.contains_key(parent))
     }
@@ -196,15 +200,15 @@ impl Mirror {
     fn put(&mut self, key: Key, node: Stored) {
         self.unreadable.remove(&key);
         match self.nodes.entry(key) {
-            Entry::Occupied(entry) if **entry.get() == node => return,
+            Entry::Occupied(entry) if *entry.get() == node => return,
             Entry::Occupied(mut entry) => {
                 let (key, old) = (entry.key(), entry.get());
                 self.subscribers.tell(|| CacheEvent::Changed { old: old.at(key), new: node.at(key) });
-                **entry.get_mut() = node;
+                *entry.get_mut() = node;
             }
             Entry::Vacant(entry) => {
                 self.subscribers.tell(|| CacheEvent::Created(node.at(entry.key())));
-                entry.insert(Box::new(node));
+                entry.insert(node);
             }
         }
         self.revision += 1;
