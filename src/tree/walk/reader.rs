@@ -99,7 +99,7 @@ impl Reader {
         // Reads of ACLs cannot be merged, and go last so that they do not delay the first stage of the others.
         burst.reads.sort_by_key(|(_, read)| *read == Read::Acl);
         let zk = self.zk.batched();
-        let call = |(key, read)| {
+        for (key, read) in burst.reads {
             let path = self.lookahead.path(key);
             let reply = match read {
                 Read::Data if self.avoids_data => AnyReply::Stat(zk.exists(path)),
@@ -107,9 +107,8 @@ impl Reader {
                 Read::Acl => AnyReply::Acl(zk.send(GetAcl::new(path))),
                 Read::Children => AnyReply::Children(zk.children(path)),
             };
-            Call { key, read, reply }
-        };
-        zk.burst(|| self.outstanding.extend(burst.reads.into_iter().map(call)));
+            self.outstanding.push(Call { key, read, reply });
+        }
     }
 
     fn hear(&mut self, (key, read, answer): (usize, Read, Result<Answer>)) {
