@@ -1,4 +1,7 @@
-use std::sync::{Arc, Weak};
+use std::{
+    sync::{Arc, Weak},
+    task::{Context, Poll},
+};
 
 use actix::Arbiter;
 use tokio::sync::oneshot;
@@ -85,7 +88,7 @@ impl ClientBuilder {
                     .ok_or_else(|| unusable("arbiter is \"caller\", and this thread has none"))?;
                 arbiter.spawn(async move {
                     if let Ok(setup) = tokio::task::spawn_blocking(|| self.into_setup()).await {
-                        let _ = started.send(setup.map(|setup| Client::start(setup).0));
+                        let _ = started.send(setup.map(|setup| Client::start(setup, None).0));
                     }
                 });
             }
@@ -96,8 +99,10 @@ impl ClientBuilder {
                         .with_source(error)
                 };
                 let start = move |thread: std::io::Result<()>| {
-                    let running =
-                        thread.map_err(no_thread).and_then(|()| self.into_setup()).map(Client::start);
+                    let running = thread
+                        .map_err(no_thread)
+                        .and_then(|()| self.into_setup())
+                        .map(|setup| Client::start(setup, None));
                     let finished = running.as_ref().ok().map(|(_, finished)| finished.clone());
                     let _ = started.send(running.map(|(client, _)| client));
                     finished
@@ -119,7 +124,23 @@ impl ClientBuilder {
     /// Outside a `LocalSet`.
     pub fn start_local(mut self) -> Result<Client> {
         self.config.arbiter = ArbiterChoice::Caller;
-        Ok(Client::start(self.into_setup()?).0)
+        Ok(Client::start(self.into_setup()?, None).0)
+    }
+
+    /// Like [`start_local`](Self::start_local), for a test that must run the same way each time.
+    ///
+    /// Each [background task](Client::spawn) polls `gate` before every poll of its own, so the test decides their order
+    /// and can make them stand still. Every timer is tokio's, and the recipes draw their nodes' names from `fastrand`'s
+    /// generator for this thread. Those names are therefore unique only within the test.
+    ///
+    /// # Panics
+    /// Outside a `LocalSet`.
+    pub fn start_simulated(
+        mut self,
+        gate: impl Fn(&mut Context<'_>) -> Poll<()> + Send + Sync + 'static,
+    ) -> Result<Client> {
+        self.config.arbiter = ArbiterChoice::Caller;
+        Ok(Client::start(self.into_setup()?, Some(Arc::new(gate))).0)
     }
 
     fn into_setup(self) -> Result<Setup> {

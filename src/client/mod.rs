@@ -21,7 +21,10 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{builder::ClientBuilder, heartbeat::Heartbeat, reply::Reply};
-use self::{follow::follow_reconfig, threads::Tasks};
+use self::{
+    follow::follow_reconfig,
+    threads::{Gate, Tasks},
+};
 use crate::{
     Acl, Config, Connection, Error, ErrorKind, Request, Result,
     config::ArbiterChoice,
@@ -69,7 +72,7 @@ impl Client {
     }
 
     /// Starts the actors on this thread. The token is cancelled when they are no longer needed.
-    fn start(setup: Setup) -> (Self, CancellationToken) {
+    fn start(setup: Setup, gate: Option<Gate>) -> (Self, CancellationToken) {
         let (published, scope) = (Published::default(), Arc::new(Scope::new(&setup.config)));
         let (status, finished) = (published.status.subscribe(), published.finished.clone());
         let (proof, closed) = (published.proof.subscribe(), published.closed.clone());
@@ -77,7 +80,7 @@ impl Client {
         if setup.config.follow_reconfig {
             actix::spawn(follow_reconfig(addr.downgrade(), status.clone(), setup.transport.is_encrypted()));
         }
-        let tasks = Tasks::new(setup.config.arbiter == ArbiterChoice::Caller, finished.clone());
+        let tasks = Tasks::new(setup.config.arbiter == ArbiterChoice::Caller, finished.clone(), gate);
         let shared = Shared {
             addr,
             route: builder::Route::of(&setup),
@@ -216,7 +219,13 @@ impl Client {
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> tokio::task::JoinHandle<T> {
-        self.shared.tasks.runtime().spawn(task)
+        self.shared.tasks.spawn(task)
+    }
+
+    /// Whether the client comes from [`ClientBuilder::start_simulated`].
+    #[cfg(feature = "recipes")]
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.shared.tasks.gate.is_some()
     }
 
     /// Starts proving until when the present session must live. Locks and elections rest on this.

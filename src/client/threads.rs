@@ -1,10 +1,20 @@
 //! The threads of a client that does not run on its caller's arbiter.
 
-use std::{cell::Cell, io, sync::OnceLock, thread};
+use std::{
+    cell::Cell,
+    future::poll_fn,
+    io,
+    sync::{Arc, OnceLock},
+    task::{Context, Poll, ready},
+    thread,
+};
 
 use actix::System;
-use futures_util::future::OptionFuture;
-use tokio::runtime::{Builder, Handle, Runtime};
+use futures_util::{FutureExt, future::OptionFuture};
+use tokio::{
+    runtime::{Builder, Handle, Runtime},
+    task::JoinHandle,
+};
 use tokio_util::sync::CancellationToken;
 
 fn runtime() -> io::Result<Runtime> {
@@ -28,23 +38,41 @@ pub(super) fn start_actors(
     thread::Builder::new().name("zookeeper".into()).spawn(run).map(drop)
 }
 
+/// A simulation's leave for the current task to be polled once.
+pub(super) type Gate = Arc<dyn Fn(&mut Context<'_>) -> Poll<()> + Send + Sync>;
+
 /// Where recipes and other background tasks run. It is not the actors' thread, so no task can hold up the pings.
 pub(super) struct Tasks {
     actors: Handle,
     own: OnceLock<Handle>,
     finished: CancellationToken,
+    pub gate: Option<Gate>,
 }
 
 impl Tasks {
     /// Must be called where the actors run. With `shares_thread`, the tasks run there too.
-    pub fn new(shares_thread: bool, finished: CancellationToken) -> Self {
+    pub fn new(shares_thread: bool, finished: CancellationToken, gate: Option<Gate>) -> Self {
         let actors = Handle::current();
         let own = if shares_thread { actors.clone().into() } else { OnceLock::new() };
-        Self { actors, own, finished }
+        Self { actors, own, finished, gate }
+    }
+
+    pub fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        self.runtime().spawn(match self.gate.clone() {
+            None => task.left_future(),
+            Some(gate) => {
+                let mut task = task.boxed();
+                let gated = poll_fn(move |cx| {
+                    ready!(gate(cx));
+                    task.poll_unpin(cx)
+                });
+                gated.right_future()
+            }
+        })
     }
 
     /// The thread starts with the first task, and ends with the actors.
-    pub fn runtime(&self) -> &Handle {
+    fn runtime(&self) -> &Handle {
         self.own.get_or_init(|| {
             self.start().unwrap_or_else(|error| {
                 tracing::warn!(%error, "no thread for background tasks, so they share the actors'");

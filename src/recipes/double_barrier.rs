@@ -1,11 +1,10 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, future::try_join_all};
-use uuid::Uuid;
 
 use super::{
     error::{check_path, invalid},
-    owned_node::OwnedNode,
+    owned_node::{OwnedNode, unique_id},
     retry::{across_sessions, children, if_present, read_latest, retry},
     task::with_timeout,
 };
@@ -78,7 +77,7 @@ impl DoubleBarrier {
 
     async fn enter_in(&self, zk: Client) -> Result<Entered> {
         zk.connected().await?;
-        let node = OwnedNode::new(&zk, path::join(&self.path, &Uuid::new_v4().to_string()));
+        let node = OwnedNode::new(&zk, path::join(&self.path, &unique_id(&zk).to_string()));
         let entered = Entered { barrier: self.clone(), node, has_left: false };
         let (node, ready) = (&entered.node, path::join(&self.path, READY));
         loop {

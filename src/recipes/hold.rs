@@ -13,7 +13,7 @@ use std::{
 
 use actix::Message;
 use futures_timer::Delay;
-use futures_util::{future::OptionFuture, stream};
+use futures_util::{FutureExt, future::OptionFuture, stream};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -190,16 +190,23 @@ impl Hold {
             if wanted(state) {
                 return state;
             }
-            // This timer has a thread of its own, as the caller may have no runtime and the client's may be blocked.
-            let doubt = OptionFuture::from(sure_for.filter(|_| wanted(HoldState::InDoubt)).map(Delay::new));
+            let doubt = sure_for.filter(|_| wanted(HoldState::InDoubt)).map(|time| self.timer(time));
             // After a stop of the process, we can be polled before any timer has fired.
             let differs = poll_fn(|_| if self.state() == state { Poll::Pending } else { Poll::Ready(()) });
             tokio::select! {
                 biased;
                 () = differs => {}
                 _ = known.changed() => {}
-                Some(()) = doubt => {}
+                Some(()) = OptionFuture::from(doubt) => {}
             }
+        }
+    }
+
+    /// A timer with a thread of its own, as the caller may have no runtime and the client's may be blocked.
+    fn timer(&self, time: Duration) -> impl Future<Output = ()> + use<> {
+        match self.0.zk.is_simulated() {
+            true => tokio::time::sleep(time).left_future(),
+            false => Delay::new(time).right_future(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::task::JoinHandle;
-use uuid::Uuid;
+use uuid::{Builder, Uuid};
 
 use super::{
     directory::Directory,
@@ -45,8 +45,16 @@ pub(super) enum Removal {
 }
 
 /// Curator's protection: a prefix by which a creator knows its node.
-pub(super) fn protected(name: &str) -> String {
-    format!("_c_{}-{name}", Uuid::new_v4())
+pub(super) fn protected(zk: &Client, name: &str) -> String {
+    format!("_c_{}-{name}", unique_id(zk))
+}
+
+/// An id that no other client has. `fastrand` serves only in a simulation, since two programs may seed it alike.
+pub(super) fn unique_id(zk: &Client) -> Uuid {
+    match zk.is_simulated() {
+        true => Builder::from_random_bytes(fastrand::u128(..).to_be_bytes()).into_uuid(),
+        false => Uuid::new_v4(),
+    }
 }
 
 impl OwnedNode {
@@ -63,7 +71,7 @@ impl OwnedNode {
         data: impl IntoData,
         parents: Parents,
     ) -> Result<SequentialNode> {
-        let (directory, prefix) = (Directory::of(zk, parent), path::join(parent, &protected(name)));
+        let (directory, prefix) = (Directory::of(zk, parent), path::join(parent, &protected(zk, name)));
         let create = Create::new(&prefix, data).ephemeral().sequential().with_stat();
         let attempt = || create_once(zk.clone(), directory.clone(), prefix.clone(), create.clone(), parents);
         let (node, stat) = retry(zk, || directory.finish(attempt())).await?;

@@ -101,7 +101,7 @@ impl WriteGuard {
         let directory = path::parent(&written).unwrap_or("/");
         // The writer's own number keeps the reader ahead of the writers that wait.
         let number = written.rsplit(WRITE).next().unwrap_or_default();
-        let reader = path::join(directory, &(protected(READ) + number));
+        let reader = path::join(directory, &(protected(&zk, READ) + number));
         with_handle_timeout(&zk, "downgrade", directory, async move {
             let reader = OwnedNode::new(&writer.node.zk, reader);
             match swap(&writer.node, &reader, data).await {
