@@ -4,7 +4,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, task::coop::unconstrained};
 
 use crate::{Error, ErrorKind, Result, connection::Fallback};
 
@@ -13,11 +13,13 @@ use crate::{Error, ErrorKind, Result, connection::Fallback};
 pub struct Reply<T> {
     answer: oneshot::Receiver<Result<T>>,
     when_closed: Option<Fallback<T>>,
+    /// It was refused on the spot.
+    is_immediate: bool,
 }
 
 impl<T> Reply<T> {
     pub(super) fn new(answer: oneshot::Receiver<Result<T>>, when_closed: Option<Fallback<T>>) -> Self {
-        Self { answer, when_closed }
+        Self { is_immediate: !answer.is_empty(), answer, when_closed }
     }
 }
 
@@ -25,7 +27,13 @@ impl<T> Future for Reply<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        let answer = ready!(Pin::new(&mut self.answer).poll(cx)).ok().or_else(|| self.when_closed.take()?());
+        // tokio makes a task yield after 128 ready channels, which would make `join_all` over many replies quadratic. A
+        // loop on immediate refusals does have to yield.
+        let answer = match self.is_immediate {
+            true => Pin::new(&mut self.answer).poll(cx),
+            false => Pin::new(&mut unconstrained(&mut self.answer)).poll(cx),
+        };
+        let answer = ready!(answer).ok().or_else(|| self.when_closed.take()?());
         Poll::Ready(answer.unwrap_or_else(|| Err(Error::not_sent(ErrorKind::Closed))))
     }
 }

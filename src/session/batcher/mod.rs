@@ -41,6 +41,8 @@ use crate::{EventKind, messages::Role, path, wire::opcode};
 
 /// A result above this size is large.
 const SMALL_VALUE: usize = 16 * 1024;
+/// A small node does not reach this size by ordinary growth.
+const LEAP: usize = 4 * SMALL_VALUE;
 /// What the merged replies in flight are expected to hold at most: once for known sizes, and once for unknown ones.
 const MERGED_BYTES: usize = 512 * 1024;
 /// Lone replies beyond this would only wait in the server's heap. It fills any TCP window.
@@ -67,13 +69,26 @@ impl Conditions {
     fn lone_window(&self) -> usize {
         ((self.distance.as_micros() / SERVICE_TIME.as_micros()) as usize).clamp(8, 512)
     }
+}
 
-    /// Whether `waiting` calls had better wait for company, while `in_flight` of their kind are out.
-    ///
-    /// A near server is best served by few large requests. At a distance, a call that waits may lose a whole round
-    /// trip, so only a small share of them does.
-    fn should_gather(&self, waiting: usize, in_flight: usize, fewest_requests: usize) -> bool {
-        waiting * (self.lone_window() / 8).max(fewest_requests) < in_flight
+/// When calls had better wait for company.
+///
+/// A near server is best served by few large requests. At a distance, a call that waits may lose a whole round trip, so
+/// only a small share of them does.
+struct Gathering {
+    /// Into how many requests the calls in flight may be split: this many, or one for each such time of distance.
+    fewest_requests: usize,
+    spacing: Duration,
+}
+
+const READS: Gathering = Gathering { fewest_requests: 1, spacing: Duration::from_micros(200) };
+/// A transaction costs every member of the ensemble, and several in flight share the wait for the disk.
+const WRITES: Gathering = Gathering { fewest_requests: 3, spacing: Duration::from_millis(1) };
+
+impl Gathering {
+    fn holds_back(&self, waiting: usize, in_flight: usize, distance: Duration) -> bool {
+        let requests = (distance.as_micros() / self.spacing.as_micros()) as usize;
+        waiting.saturating_mul(requests.max(self.fewest_requests)) < in_flight
     }
 }
 
@@ -197,7 +212,7 @@ impl Batcher {
     fn take_small(&mut self, queue: &mut VecDeque<Call>, batch: &mut Batch, link: Conditions) {
         let is_small = |read: &Call| read.is_mergeable() && self.small_nodes.contains(read.node(), link.now);
         if queue.len() < MOST_READS_IN_REQUEST
-            && link.should_gather(queue.len(), self.small_in_flight, 1)
+            && READS.holds_back(queue.len(), self.small_in_flight, link.distance)
             && queue.iter().all(is_small)
         {
             return;
@@ -251,7 +266,8 @@ impl Batcher {
     fn take_writes(&mut self, batch: &mut Batch, link: Conditions) {
         let most = self.write_sizing.transaction();
         // Several transactions in flight share the wait for the disk.
-        if self.writes.len() < most && link.should_gather(self.writes.len(), self.write_sizing.in_flight(), 4)
+        if self.writes.len() < most
+            && WRITES.holds_back(self.writes.len(), self.write_sizing.in_flight(), link.distance)
         {
             return;
         }
@@ -323,8 +339,7 @@ impl Batcher {
                 matches!(member.reason, Reason::Small { copy: Some(_) }),
                 now,
             ),
-            // One node has grown behind this client's back, so its neighbours may have too.
-            Some(_) if matches!(member.reason, Reason::Small { .. }) => self.small_nodes.clear(),
+            Some(LEAP..) if matches!(member.reason, Reason::Small { .. }) => self.small_nodes.distrust(now),
             _ => self.small_nodes.forget(node),
         }
     }

@@ -24,6 +24,8 @@ struct Node {
 pub(super) struct SmallNodes {
     nodes: HashMap<NodeKey, Node>,
     next_sweep: Option<Instant>,
+    /// Nothing is learnt before this.
+    distrust_until: Option<Instant>,
 }
 
 impl SmallNodes {
@@ -50,7 +52,7 @@ impl SmallNodes {
         if let Some(known) = self.nodes.get_mut(&node) {
             *known =
                 Node { copies_in_flight: known.copies_in_flight.saturating_sub(was_copy.into()), ..fresh };
-        } else if self.nodes.len() < MOST_NODES {
+        } else if self.nodes.len() < MOST_NODES && self.distrust_until.is_none_or(|until| until <= now) {
             self.nodes.insert(node, fresh);
             self.next_sweep.get_or_insert(now + 2 * MEMORY);
         }
@@ -65,7 +67,12 @@ impl SmallNodes {
     }
 
     pub fn clear(&mut self) {
-        *self = Self::default();
+        *self = Self { distrust_until: self.distrust_until, ..Self::default() };
+    }
+
+    /// A node has grown by a leap behind this client's back. Whoever did that may be going on to its neighbours.
+    pub fn distrust(&mut self, now: Instant) {
+        *self = Self { distrust_until: Some(now + MEMORY), ..Self::default() };
     }
 
     /// Frees what is no longer known. It may be called at any time.

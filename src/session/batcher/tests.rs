@@ -136,6 +136,18 @@ fn a_size_is_withdrawn_by_time_an_event_a_large_write_and_a_large_result() {
 }
 
 #[test]
+fn nothing_is_merged_for_a_second_after_a_node_has_leapt() {
+    let mut bench = Bench::knowing(3);
+    bench.read([2]);
+    bench.round(LARGE);
+    for (wait, sent) in [(0, vec![1, 1]), (999, vec![1, 1]), (1, vec![1, 1]), (0, vec![2])] {
+        bench.now += wait * MILLISECOND;
+        bench.read([0, 1]);
+        assert_eq!(bench.round(SMALL), sent);
+    }
+}
+
+#[test]
 fn a_node_has_at_most_three_merged_copies_in_flight() {
     let mut bench = Bench::knowing(2);
     bench.distance = 10 * MILLISECOND;
