@@ -140,6 +140,9 @@ error_kinds! {
         /// A lock, a lease or leadership had ended before its holder let go.
         #[error("the hold was lost")]
         HoldLost,
+        /// A multi was refused because the hold whose check it carried has ended.
+        #[error("the write was fenced, because the hold has ended")]
+        Fenced,
         /// The path's counter of children is at its 32-bit limit, so contenders can no longer be told apart.
         #[error("the path has used up its sequence numbers; delete it once it is empty, and they start again")]
         SequenceExhausted,

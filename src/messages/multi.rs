@@ -3,7 +3,7 @@ use super::{
     actix_messages,
 };
 use crate::{
-    Error, Result, Stat,
+    Error, ErrorKind, Result, Stat,
     wire::{Malformed, MultiHeader, Reader, opcode},
 };
 
@@ -38,12 +38,13 @@ pub struct Check {
     path: String,
     version: i32,
     is_absolute: bool,
+    is_fence: bool,
 }
 
 impl Check {
     /// Requires that `path` exists.
     pub fn new(path: impl Into<String>) -> Self {
-        Self { path: path.into(), version: ANY_VERSION, is_absolute: false }
+        Self { path: path.into(), version: ANY_VERSION, is_absolute: false, is_fence: false }
     }
 
     /// Requires that `path` exists, as the server names it: no chroot is put before it, whichever handle sends it.
@@ -54,6 +55,11 @@ impl Check {
     /// Also requires this version of its data. The server reads -1 as "any".
     pub fn version(self, version: i32) -> Self {
         Self { version, ..self }
+    }
+
+    /// Takes the node for a holder's: if it is missing, the multi fails as [`Fenced`](ErrorKind::Fenced).
+    pub fn fence(self) -> Self {
+        Self { is_fence: true, ..self }
     }
 
     // Not an `Operation`, since servers never answer a check outside a multi.
@@ -127,6 +133,9 @@ impl MultiOp {
         match self {
             Self::Create(create) | Self::CreateWithStat(CreateWithStat(create)) => {
                 create.explain(error, reply)
+            }
+            Self::Check(check) if check.is_fence && error.kind() == ErrorKind::NoNode => {
+                Error::new(ErrorKind::Fenced, error.outcome())
             }
             _ => error,
         }

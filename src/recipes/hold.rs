@@ -107,11 +107,12 @@ impl Hold {
         &self.0.path
     }
 
-    /// Makes a [`Multi`](crate::messages::Multi) fail unless the hold lasts when the server applies it.
+    /// Makes a [`Multi`](crate::messages::Multi) fail as [`Fenced`](crate::ErrorKind::Fenced) unless the hold lasts when
+    /// the server applies it.
     ///
     /// It names the same node whichever handle sends it, also one with another root or session.
     pub fn check(&self) -> Check {
-        Check::absolute(path::join(self.0.zk.root(), self.path().trim_start_matches('/')))
+        Check::absolute(path::join(self.0.zk.root(), self.path().trim_start_matches('/'))).fence()
     }
 
     /// The instant before which the ensemble cannot expire the holder's session, and so cannot pass the hold on.

@@ -41,7 +41,7 @@ async fn a_deleted_node_is_reported_and_fails_the_check() {
 
     neighbour(&zk).await.delete(guard.path()).await.unwrap();
     assert_eq!(soon(guard.interrupted()).await, HoldState::Lost(Loss::NodeDeleted));
-    assert_eq!(fenced("/late").await.unwrap_err().kind(), ErrorKind::NoNode);
+    assert_eq!(fenced("/late").await.unwrap_err().kind(), ErrorKind::Fenced);
     assert_eq!(cause_of(guard.release().await.unwrap_err()), Loss::NodeDeleted);
 }
 
