@@ -3,6 +3,7 @@
 //! They need ZooKeeper 3.5 or later. Every wait takes a timeout, and a future that fails or is dropped leaves no node
 //! behind. A [`Guard`] carries a fencing token, and says when it is in doubt or lost.
 
+mod actor;
 mod barrier;
 mod cache;
 mod changes;
@@ -20,9 +21,11 @@ mod monitor;
 mod mutex;
 mod observe;
 mod owned_node;
+mod partitions;
 mod persistent_node;
 mod read_write_lock;
 mod retry;
+mod runner;
 mod semaphore;
 mod shared_node;
 mod snapshot;
@@ -44,7 +47,9 @@ pub use guard::Guard;
 pub use hold::{Hold, HoldState, Loss};
 pub use mutex::Mutex;
 pub use observe::Observed;
+pub use partitions::Partitions;
 pub use persistent_node::{NodeState, PersistentNode, PersistentNodeBuilder};
 pub use read_write_lock::{ReadWriteLock, WriteGuard};
+pub use runner::Runner;
 pub use semaphore::Semaphore;
 pub use snapshot::Snapshot;

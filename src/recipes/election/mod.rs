@@ -1,15 +1,19 @@
 //! Leader election.
 
 mod candidate;
+mod terms;
 
 use std::time::Duration;
 
+use actix::{Actor, Context};
 use bytes::Bytes;
 pub use candidate::{Candidate, Leadership};
 use futures_util::future::join_all;
+pub(super) use terms::serve_terms;
 
 use super::{
-    Changes, Guard, Observed,
+    Changes, Guard, Hold, Observed, Runner,
+    actor::run_actor,
     error::check_path,
     observe::{Reading, children_watched, observe},
     retry::{across_sessions, children, if_present, retry},
@@ -63,24 +67,71 @@ impl Election {
         Candidate::new(self.queue_as(id))
     }
 
-    fn queue_as(&self, id: impl AsRef<str>) -> WaitQueue {
+    /// Takes part as `id`, and runs a clone of `work` whenever we lead, until the runner is closed or dropped.
+    ///
+    /// The work is polled only while its hold is [`Held`](super::HoldState::Held). It is dropped at the first doubt, and
+    /// starts anew when the doubt has passed or with the next term. If it ends or panics, we step down and stand again
+    /// after a pause. Tasks that the work spawns are not stopped with it.
+    ///
+    /// It runs in a task on the current tokio runtime.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime. Those of actix are tokio runtimes.
+    pub fn run<W, F>(&self, id: impl AsRef<str>, work: W) -> Runner
+    where
+        W: FnOnce(Hold) -> F + Clone + Send + 'static,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let queue = self.queue_as(id);
+        Runner::new(&self.0.zk, &self.0.path, |control| tokio::spawn(serve_terms(queue, work, control)))
+    }
+
+    /// [`run`](Self::run) for work that is not `Send`. It stays on this thread.
+    ///
+    /// # Panics
+    ///
+    /// Outside an actix arbiter or a tokio `LocalSet`.
+    pub fn run_local<W, F>(&self, id: impl AsRef<str>, work: W) -> Runner
+    where
+        W: FnOnce(Hold) -> F + Clone + 'static,
+        F: Future<Output = ()> + 'static,
+    {
+        let queue = self.queue_as(id);
+        Runner::new(&self.0.zk, &self.0.path, |control| {
+            tokio::task::spawn_local(serve_terms(queue, work, control))
+        })
+    }
+
+    /// [`run_local`](Self::run_local) with an actor that exists only while we lead. `create` makes each new one.
+    ///
+    /// The hold is checked before each message. At the first doubt the actor is stopped, with its timers, streams and
+    /// futures, and the messages that wait for it fail. It lives on without an address, and if it stops itself, we step down.
+    pub fn run_actor<A, C>(&self, id: impl AsRef<str>, create: C) -> Runner
+    where
+        A: Actor<Context = Context<A>>,
+        C: FnOnce(Hold, &mut Context<A>) -> A + Clone + 'static,
+    {
+        self.run_local(id, |hold| run_actor(hold, create))
+    }
+
+    pub(super) fn queue_as(&self, id: impl AsRef<str>) -> WaitQueue {
         WaitQueue { data: Bytes::copy_from_slice(id.as_ref().as_bytes()), ..self.0.clone() }
     }
 
     /// Who is first in line after every earlier write, if anyone is. That one may not have heard so yet, or may be
     /// cut off.
     pub async fn leader(&self) -> Result<Option<Participant>> {
-        self.ask(|this, zk| async move {
-            loop {
-                let Some(first) = this.line(&children(&zk, &this.0.path).await?).next() else {
-                    return Ok(None);
-                };
-                if let Some(node) = if_present(&zk, || zk.get(&first)).await? {
-                    return Ok(Some(Participant::new(first, node)));
-                }
+        self.ask(Self::first_in_line).await
+    }
+
+    pub(super) async fn first_in_line(self, zk: Client) -> Result<Option<Participant>> {
+        loop {
+            let Some(first) = self.line(&children(&zk, &self.0.path).await?).next() else { return Ok(None) };
+            if let Some(node) = if_present(&zk, || zk.get(&first)).await? {
+                return Ok(Some(Participant::new(first, node)));
             }
-        })
-        .await
+        }
     }
 
     /// Everyone in line, the leader first.
