@@ -74,6 +74,7 @@ pub mod retry;
 pub mod sasl;
 mod session;
 mod supervision;
+mod telemetry;
 pub mod tree;
 pub mod watch;
 mod watcher_registry;

@@ -242,6 +242,12 @@ impl Client {
         shared.clone().downcast().expect("each extension is stored under its own type")
     }
 
+    /// A new share in the client's count of holds or caches.
+    #[cfg(feature = "recipes")]
+    pub(crate) fn tally(&self) -> crate::telemetry::Tally {
+        crate::telemetry::Tally::new(&self.scope.meter)
+    }
+
     fn post(&self, command: Command) {
         self.own_addr.as_deref().and_then(OnceLock::get).unwrap_or(&self.shared.addr).do_send(command);
     }

@@ -29,7 +29,7 @@ use crate::{
     backoff::Backoff,
     host_provider::{Connected, HostProvider, Replace},
     messages::Counters,
-    session::{Action, CloseWaiter, Explanation, ReplyTo, Room, Session},
+    session::{Action, CloseWaiter, Explanation, ReplyTo, Room, Scope, Session},
     transports::Endpoint,
     watch::SessionEvents,
     watcher_registry::{Batch, CountWatches, Report, WatcherRegistry},
@@ -88,7 +88,7 @@ fn now() -> Instant {
 impl Driver {
     pub fn new(
         setup: Setup,
-        room: Arc<Room>,
+        scope: &Scope,
         registry: Addr<WatcherRegistry>,
         proof: watch::Sender<Option<(u64, Instant)>>,
         closed: CloseResult,
@@ -100,9 +100,9 @@ impl Driver {
         Self {
             session: Session::new(setup.config.clone(), logs_in, setup.resume.as_ref(), now()),
             #[cfg(feature = "metrics")]
-            metrics: super::metrics::Publisher::new(),
+            metrics: super::metrics::Publisher::new(scope.meter.clone()),
             setup,
-            room,
+            room: scope.room.clone(),
             provider,
             provider_restarts,
             registry,
@@ -166,12 +166,14 @@ impl Driver {
             self.registry.do_send(Batch(updates));
         }
         #[cfg(feature = "metrics")]
-        self.tasks.extend(self.metrics.poll_due(cx).then(|| self.metrics.publish(self.counters())));
+        if self.metrics.poll_due(cx) {
+            self.tasks.push(self.metrics.publish(self.session.state(), self.counters()));
+        }
         self.set_timer(cx);
         let Some(closed) = self.session.final_result() else { return Poll::Pending };
         self.closed.get_or_init(|| closed);
         #[cfg(feature = "metrics")]
-        self.metrics.publish_last(self.counters_at_hand());
+        self.metrics.publish_last(self.session.state(), self.counters_at_hand());
         Poll::Ready(())
     }
 

@@ -90,7 +90,7 @@ impl Connection {
             let Published { status, proof, closed, finished } = published;
             let reports = ctx.address().recipient().downgrade();
             let registry = WatcherRegistry::supervised(reports, status, setup.config.limits.watch_buffer);
-            let driver = Driver::new(setup, scope.room.clone(), registry, proof, closed);
+            let driver = Driver::new(setup, &scope, registry, proof, closed);
             let (inbox, scoped) = Default::default();
             Self { inbox, scope, scoped, driver, needed: Some(finished.drop_guard()) }
         })

@@ -26,7 +26,10 @@ impl fmt::Display for ServerVersion {
 }
 
 macro_rules! error_kinds {
-    (server { $($name:ident = $code:literal, $text:literal;)* } client { $($client:tt)* }) => {
+    (
+        server { $($name:ident = $code:literal, $text:literal;)* }
+        client { $($(#[$($attribute:tt)*])* $client:ident $(($($value:tt)*))? $({$($fields:tt)*})?,)* }
+    ) => {
         /// The cause of an [`Error`](crate::Error): one variant for each of the server's codes, and the client's own.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
         #[non_exhaustive]
@@ -35,7 +38,7 @@ macro_rules! error_kinds {
             /// A code that this client does not know.
             #[error("the server answered with error code {0}")]
             Unknown(i32),
-            $($client)*
+            $($(#[$($attribute)*])* $client $(($($value)*))? $({$($fields)*})?,)*
         }
 
         impl ErrorKind {
@@ -44,6 +47,15 @@ macro_rules! error_kinds {
                 match code {
                     $($code => Self::$name,)*
                     code => Self::Unknown(code),
+                }
+            }
+
+            /// The variant's name, without its fields, as spans and metrics have it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                    Self::Unknown(_) => "Unknown",
+                    $(Self::$client { .. } => stringify!($client),)*
                 }
             }
 

@@ -18,7 +18,12 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{Changes, deadline::Deadline};
-use crate::{Client, messages::Check, path};
+use crate::{
+    Client,
+    messages::Check,
+    path,
+    telemetry::{Level, Tally},
+};
 
 /// Whether a lock, a lease or leadership can be relied on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +41,23 @@ pub enum HoldState {
 impl HoldState {
     pub(super) fn is_lost(self) -> bool {
         matches!(self, Self::Lost(_))
+    }
+
+    /// Counts a hold as being in this state.
+    fn count_in(self, tally: &Tally) {
+        let level = if self == Self::Held { Level::HoldsHeld } else { Level::HoldsInDoubt };
+        tally.set(level, usize::from(!self.is_lost()));
+    }
+
+    /// The label under which a change to this state counts as an interruption.
+    fn interruption(self) -> Option<&'static str> {
+        match self {
+            Self::Held | Self::Lost(Loss::Released) => None,
+            Self::InDoubt => Some("in_doubt"),
+            Self::Lost(Loss::NodeDeleted) => Some("node_deleted"),
+            Self::Lost(Loss::SessionEnded) => Some("session_ended"),
+            Self::Lost(Loss::Unwatchable) => Some("unwatchable"),
+        }
     }
 }
 
@@ -78,6 +100,7 @@ struct Shared {
     doubts: AtomicU64,
     /// Dropped at the loss, so that a view which is kept for longer costs the ensemble no heartbeats.
     deadline: Mutex<Option<Deadline>>,
+    tally: Tally,
 }
 
 impl Hold {
@@ -86,6 +109,8 @@ impl Hold {
         let deadline = Deadline::new(&zk);
         let is_covered = deadline.allows_work_to_start(&zk.status());
         let known = watch::Sender::new(if is_covered { HoldState::Held } else { HoldState::InDoubt });
+        let tally = zk.tally();
+        known.borrow().count_in(&tally);
         Self(Arc::new(Shared {
             zk,
             path,
@@ -93,6 +118,7 @@ impl Hold {
             known,
             doubts: AtomicU64::new(0),
             deadline: Mutex::new(Some(deadline)),
+            tally,
         }))
     }
 
@@ -249,6 +275,8 @@ impl Hold {
             }
             self.0.doubts.fetch_add((state == HoldState::InDoubt).into(), Ordering::SeqCst);
             *known = state;
+            state.count_in(&self.0.tally);
+            state.interruption().inspect(|cause| self.0.tally.count_interruption(cause));
             true
         });
     }

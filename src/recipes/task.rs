@@ -7,9 +7,13 @@ use std::{
 };
 
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::error::closed;
-use crate::{Client, Error, ErrorKind, Outcome, Result, SessionState};
+use crate::{
+    Client, Error, ErrorKind, Outcome, Result, SessionState,
+    telemetry::{recipe_span, record_error},
+};
 
 /// Work that ends when its owner drops it.
 #[derive(Debug)]
@@ -42,11 +46,14 @@ pub(super) async fn with_timeout<T: Send + 'static>(
     timeout: Duration,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    let result = match Task::spawn(zk, async move { tokio::time::timeout(timeout, work).await }).await {
+    let span = recipe_span(operation, Some(path));
+    let work = async move { tokio::time::timeout(timeout, work).await };
+    let result = match Task::spawn(zk, work.instrument(span.clone())).await {
         Ok(Ok(result)) => result,
         Ok(Err(_)) => Err(timed_out(zk)),
         Err(closed) => Err(closed),
     };
+    record_error(&span, result.as_ref().err().map(Error::kind));
     result.map_err(|error| error.during(operation, Some(path)))
 }
 

@@ -14,6 +14,7 @@ use crate::{
     Error, ErrorKind, Outcome, Result,
     messages::{Decoder, Effect, Encoder, Operation, Role, Spec, server_path},
     supervision::in_drop,
+    telemetry::CallTrace,
     watch::WatchKind,
     wire::{REQUEST_HEADER_SIZE, Writer, opcode},
 };
@@ -40,6 +41,8 @@ struct Parts<O: ?Sized> {
     has_room: bool,
     is_sent: bool,
     goes_alone: bool,
+    /// `None` once the call has ended for its caller.
+    trace: Option<CallTrace>,
     operation: O,
 }
 
@@ -96,6 +99,7 @@ impl Call {
             has_room: fault.is_none(),
             is_sent: false,
             goes_alone: false,
+            trace: Some(CallTrace::start(spec.name, operation.subject())),
             operation: Typed { operation, caller, result: None },
         };
         let mut call = Self(Box::new(parts));
@@ -202,7 +206,7 @@ impl Call {
     }
 
     pub(super) fn has_succeeded(&self) -> bool {
-        self.0.operation.has_succeeded()
+        self.0.operation.result() == Some(Ok(()))
     }
 
     /// Makes `error` the result, with the outcome that follows from how far the call came.
@@ -213,16 +217,23 @@ impl Call {
 
     /// Gives the caller the result, if it has not had one.
     pub(super) fn answer(&mut self) {
-        self.leave_room();
-        self.0.deadline = None;
+        self.end();
         self.0.operation.answer();
     }
 
     /// Like [`answer`](Self::answer), but the caller gets the result when the returned value is dropped.
     pub(super) fn answer_later(&mut self) -> Answer {
-        self.leave_room();
-        self.0.deadline = None;
+        self.end();
         self.0.operation.answer_later()
+    }
+
+    fn end(&mut self) {
+        self.leave_room();
+        let Parts { spec, scope, deadline, trace, operation, .. } = &mut *self.0;
+        *deadline = None;
+        if let Some((trace, result)) = trace.take().zip(operation.result()) {
+            trace.finish(&scope.meter, spec.name, result.err());
+        }
     }
 
     fn leave_room(&mut self) {
@@ -235,13 +246,16 @@ impl Call {
 // Whatever becomes of the actor that holds it, a call ends, and ends once.
 impl Drop for Call {
     fn drop(&mut self) {
-        if self.0.operation.is_unfinished() {
+        // A call that is dropped because nobody waits for it has not failed.
+        if self.0.operation.is_unfinished() && self.is_awaited() {
             self.fail(match std::thread::panicking() {
                 true => Error::not_sent(ErrorKind::ConnectionLoss).because("the Connection actor panicked"),
                 false => Error::not_sent(ErrorKind::Closed),
             });
         }
-        in_drop(|| self.answer());
+        // Apart, so that a subscriber or a recorder that panics cannot cost the caller its result.
+        in_drop(|| self.end());
+        in_drop(|| self.0.operation.answer());
     }
 }
 
@@ -271,7 +285,7 @@ trait AnyOperation: Send {
     fn encode(&self, out: &mut Encoder<'_>);
     fn decode(&mut self, code: i32, reply: &mut Decoder<'_>) -> Result<()>;
     fn fail(&mut self, error: Error);
-    fn has_succeeded(&self) -> bool;
+    fn result(&self) -> Option<Result<(), ErrorKind>>;
     fn is_awaited(&self) -> bool;
     fn is_unfinished(&self) -> bool;
     fn answer(&mut self);
@@ -314,8 +328,8 @@ impl<O: Operation> AnyOperation for Typed<O> {
         self.result = Some(Err(error.during(self.operation.spec().name, self.subject())));
     }
 
-    fn has_succeeded(&self) -> bool {
-        matches!(self.result, Some(Ok(_)))
+    fn result(&self) -> Option<Result<(), ErrorKind>> {
+        Some(self.result.as_ref()?.as_ref().map(drop).map_err(Error::kind))
     }
 
     fn is_awaited(&self) -> bool {

@@ -563,6 +563,11 @@ impl Session {
         self.lifecycle.proof()
     }
 
+    #[cfg(feature = "metrics")]
+    pub fn state(&self) -> SessionState {
+        self.lifecycle.state()
+    }
+
     /// All but the watches and the bytes that wait.
     pub fn counters(&self) -> Counters {
         let Counters { events, reconnects, expirations, restarts, .. } = self.counters;

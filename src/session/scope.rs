@@ -10,7 +10,7 @@ use std::{
 
 use tokio::sync::Notify;
 
-use crate::{Acl, Config, Error, ErrorKind, Result, config::Limits};
+use crate::{Acl, Config, Error, ErrorKind, Result, config::Limits, telemetry::Meter};
 
 /// The settings of one handle.
 #[derive(Clone, Debug)]
@@ -24,6 +24,7 @@ pub struct Scope {
     /// Whether calls that are outstanding together may be applied in any order.
     pub(crate) batched: bool,
     pub(crate) room: Arc<Room>,
+    pub(crate) meter: Meter,
 }
 
 impl Scope {
@@ -35,6 +36,7 @@ impl Scope {
             generation: None,
             batched: false,
             room: Arc::new(Room::new(config.limits.clone())),
+            meter: Meter::default(),
         }
     }
 }

@@ -14,7 +14,10 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::{Cache, CachedNode};
-use crate::Error;
+use crate::{
+    Error,
+    telemetry::{Level, Tally},
+};
 
 /// Whether a [`Cache`] is following the server.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,14 +101,17 @@ struct Audience {
     state: CacheState,
     subscribers: Vec<Subscriber>,
     buffer_limit: usize,
+    tally: Tally,
 }
 
 impl Subscribers {
-    pub fn new(buffer_limit: usize) -> Self {
+    pub fn new(buffer_limit: usize, tally: Tally) -> Self {
+        tally.set(Level::CachesStale, 1);
         Self(Arc::new(Mutex::new(Audience {
             state: CacheState::Stale,
             subscribers: Vec::new(),
             buffer_limit,
+            tally,
         })))
     }
 
@@ -116,6 +122,12 @@ impl Subscribers {
     pub fn set_state(&self, state: CacheState) {
         let mut audience = self.0.lock();
         if audience.state != state && !audience.is_stopped() {
+            let level = match state {
+                CacheState::Current => Level::CachesCurrent,
+                CacheState::Stale => Level::CachesStale,
+                CacheState::Stopped(_) => Level::CachesStopped,
+            };
+            audience.tally.set(level, 1);
             audience.state = state.clone();
             audience.tell(|| CacheEvent::State(state));
         }

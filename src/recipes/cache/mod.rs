@@ -74,8 +74,8 @@ impl Cache {
         let path = path.into();
         check_path("load cache", &path)?;
         let (extent, subscribers) =
-            (Extent { path, depth }, Subscribers::new(zk.config().limits.watch_buffer));
-        let store = Store::new(Mirror::new(extent.clone(), subscribers.clone()));
+            (Extent { path, depth }, Subscribers::new(zk.config().limits.watch_buffer, zk.tally()));
+        let store = Store::new(Mirror::new(extent.clone(), subscribers.clone()), zk.tally());
         let (barriers, waiting) = mpsc::unbounded_channel();
         // It is sent before the load starts, so that the load is all that it waits for.
         let mut is_loaded = caught_up(&barriers);

@@ -8,7 +8,11 @@ use std::sync::{
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::mirror::Mirror;
-use crate::{Result, recipes::error::closed};
+use crate::{
+    Result,
+    recipes::error::closed,
+    telemetry::{Level, Tally},
+};
 
 #[derive(Clone)]
 pub(super) struct Store {
@@ -16,11 +20,17 @@ pub(super) struct Store {
     long_reads: Arc<AtomicUsize>,
     /// Held until a change is applied, even if its future was dropped, so that changes keep their order.
     turn: Arc<tokio::sync::Mutex<()>>,
+    nodes: Arc<Tally>,
 }
 
 impl Store {
-    pub fn new(mirror: Mirror) -> Self {
-        Self { mirror: Arc::new(RwLock::new(mirror)), long_reads: Arc::default(), turn: Arc::default() }
+    pub fn new(mirror: Mirror, nodes: Tally) -> Self {
+        Self {
+            mirror: Arc::new(RwLock::new(mirror)),
+            long_reads: Arc::default(),
+            turn: Arc::default(),
+            nodes: nodes.into(),
+        }
     }
 
     /// For reads that may be long. They queue behind a change that waits, so they cannot keep it out.
@@ -46,6 +56,12 @@ impl Store {
         &self,
         change: impl FnOnce(&mut Mirror) -> T + Send + 'static,
     ) -> Result<T> {
+        let nodes = self.nodes.clone();
+        let change = move |mirror: &mut Mirror| {
+            let result = change(mirror);
+            nodes.set(Level::CachedNodes, mirror.len());
+            result
+        };
         let turn = self.turn.clone().lock_owned().await;
         if let Some(mut mirror) = self.mirror.try_write() {
             return Ok(change(&mut mirror));
@@ -68,7 +84,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_long_read_holds_up_neither_the_thread_nor_short_reads() {
-        let store = Store::new(Mirror::new(Extent { path: "/".into(), depth: 0 }, Subscribers::new(1)));
+        let tally = || Tally::new(&Default::default());
+        let mirror = Mirror::new(Extent { path: "/".into(), depth: 0 }, Subscribers::new(1, tally()));
+        let store = Store::new(mirror, tally());
         let mut change = std::pin::pin!(store.change(|mirror| mirror.len()));
         store.read_long(|_| {
             assert!(change.as_mut().now_or_never().is_none());

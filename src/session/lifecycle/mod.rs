@@ -485,6 +485,11 @@ impl Lifecycle {
         session.into_iter().chain([self.close_deadline(link, calls_waiting), beat]).flatten().min()
     }
 
+    #[cfg(feature = "metrics")]
+    pub fn state(&self) -> SessionState {
+        self.status.state
+    }
+
     /// When the first session is overdue.
     pub fn connect_deadline(&self) -> Option<Instant> {
         let Phase::Starting { since } = self.phase else { return None };

@@ -13,6 +13,7 @@ use std::{
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc;
+use tracing::Instrument;
 
 use self::reader::{Page, Reader};
 use super::bulk;
@@ -103,7 +104,11 @@ impl Stream for Walk {
             match state {
                 State::Unstarted(zk, start) => {
                     let (sender, pages) = mpsc::channel(2);
-                    zk.spawn(Reader::new(zk.clone(), std::mem::take(start), *options).run(sender));
+                    zk.spawn(
+                        Reader::new(zk.clone(), std::mem::take(start), *options)
+                            .run(sender)
+                            .in_current_span(),
+                    );
                     *state = State::Reading(pages);
                 }
                 State::Reading(pages) => {

@@ -10,6 +10,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, future::join, stream::BoxStream};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tracing::Instrument;
 
 use self::writer::{Queued, Writer};
 use super::{
@@ -131,7 +132,8 @@ impl WriteTree<'_> {
         let (finish, finished) = oneshot::channel();
         let (reporter, mut progress) = watch::channel(Progress::default());
         // A task of its own, so that it puts the ACLs right even if this future is dropped.
-        let writer = zk.spawn(Writer::new(zk.clone(), options, reporter).run(queued, finished));
+        let writer =
+            zk.spawn(Writer::new(zk.clone(), options, reporter).run(queued, finished).in_current_span());
         let feed = async move {
             let found = tokio::select! {
                 biased;
