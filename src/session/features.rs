@@ -18,6 +18,8 @@ use crate::{ErrorKind, ServerVersion, transports::Endpoint, wire::opcode};
 const MEMORY: Duration = Duration::from_secs(600);
 /// A hang-up may be chance, so it takes this many on one opcode to count as a refusal, and that is soon forgotten.
 const HANGUPS_FOR_REFUSAL: u8 = 3;
+/// Stands for the count of hang-ups where the server has said that it lacks the opcode.
+const SAID_SO: u8 = u8::MAX;
 const HANGUP_MEMORY: Duration = Duration::from_secs(60);
 
 /// Whether the connected server takes an opcode.
@@ -81,12 +83,13 @@ impl Features {
             return Support::Yes;
         }
         let lacks = |opcode| self.lacks(server, opcode);
-        if lacks(opcode) {
+        // Only ZooKeeper's own refusal speaks for a whole release.
+        let rules_out = |release| release <= since && self.refusals(server, probe_of(release)) == SAID_SO;
+        let is_unproven = self.release < Some(since);
+        if lacks(opcode) || (is_unproven && NEWER_RELEASES.into_iter().any(rules_out)) {
             Support::No
-        } else if self.release < Some(since) {
-            let is_older =
-                NEWER_RELEASES.into_iter().any(|release| release <= since && lacks(probe_of(release)));
-            if is_older { Support::No } else { Support::Probe(probe_of(since)) }
+        } else if is_unproven && !lacks(probe_of(since)) {
+            Support::Probe(probe_of(since))
         } else if self.answered.contains(&opcode) {
             Support::Yes
         } else if opcode::is_write(opcode) && self.doubts(server, opcode) {
@@ -103,6 +106,11 @@ impl Features {
     /// Whether `server` has hung up on `opcode`, and it is not yet clear why.
     fn doubts(&self, server: &Endpoint, opcode: i32) -> bool {
         (1..HANGUPS_FOR_REFUSAL).contains(&self.refusals(server, opcode)) && self.is_untried(opcode)
+    }
+
+    pub fn doubted(&self, server: &Endpoint) -> Vec<i32> {
+        let refused = self.refusals.get(server).into_iter().flat_map(BTreeMap::keys);
+        refused.copied().filter(|opcode| self.doubts(server, *opcode)).collect()
     }
 
     fn refusals(&self, server: &Endpoint, opcode: i32) -> u8 {
@@ -155,13 +163,13 @@ impl Features {
     /// `server` has said that it lacks `opcode`.
     fn handle_refusal(&mut self, server: &Endpoint, opcode: i32, now: Instant) {
         tracing::debug!(%server, opcode, "the server lacks an operation");
-        self.refusals.entry(server.clone()).or_default().insert(opcode, (HANGUPS_FOR_REFUSAL, now + MEMORY));
+        self.refusals.entry(server.clone()).or_default().insert(opcode, (SAID_SO, now + MEMORY));
     }
 
     /// `server` has hung up in place of an answer to an untried opcode.
     fn handle_hangup(&mut self, server: &Endpoint, opcode: i32, now: Instant) {
         let refusal = self.refusals.entry(server.clone()).or_default().entry(opcode).or_insert((0, now));
-        *refusal = (refusal.0.saturating_add(1), now + HANGUP_MEMORY);
+        *refusal = (refusal.0.saturating_add(1).min(HANGUPS_FOR_REFUSAL), now + HANGUP_MEMORY);
     }
 }
 

@@ -295,6 +295,8 @@ impl Session {
                 self.handle_login(Ok(LoginStep::Done { sasl: false, credentials: Vec::new() }), now)
             }
             Greeting::OtherSession => {
+                // Here a hang-up costs the session, so doubts are settled before anyone relies on the new one.
+                link.add_probes(self.features.doubted(link.endpoint()));
                 self.expire("the server has opened another in its place", now);
                 return self.handle_handshake(response, now);
             }

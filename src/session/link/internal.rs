@@ -51,9 +51,16 @@ impl Internal {
 
 fn encode_probe(opcode: i32, out: &mut Writer<'_>) {
     match opcode {
-        CHECK_WATCHES => {
+        // A removal is only tried on a link that has no watches yet.
+        CHECK_WATCHES | REMOVE_WATCHES => {
             out.str("/");
             out.int(watcher_type::ANY);
+        }
+        GET_EPHEMERALS | GET_ALL_CHILDREN_NUMBER => out.str(CONFIG_PATH),
+        // No such node is ever made, so the watch never fires.
+        ADD_WATCH => {
+            out.str(&format!("{CONFIG_PATH}/probe"));
+            out.int(0);
         }
         // It holds a read, since an empty multi has crashed servers.
         MULTI_READ => {

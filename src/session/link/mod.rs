@@ -154,6 +154,10 @@ impl Link {
         self.last_sent
     }
 
+    pub fn add_probes(&mut self, opcodes: Vec<i32>) {
+        self.probes.splice(..0, opcodes);
+    }
+
     /// Presents the credentials, and then sends `first`.
     pub fn finish_login(
         &mut self,
