@@ -291,6 +291,11 @@ impl Batcher {
         }
     }
 
+    /// The server threw an exception for this call. In a merged request, that would fail its neighbours too.
+    pub fn handle_exception(&mut self, call: &Call) {
+        self.small_nodes.forget(call.node());
+    }
+
     pub fn handle_event(&mut self, kind: EventKind, path: &str) {
         if self.small_nodes.is_empty() {
             return;

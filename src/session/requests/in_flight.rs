@@ -128,6 +128,9 @@ impl InFlight {
         while let Some((mut member, size)) = self.take_decoded(place) {
             let (spec, succeeded) = (member.call.spec(), member.call.has_succeeded());
             batcher.handle_fate(&member, Fate::Answered { size, succeeded }, request, cx.now);
+            if !succeeded && ErrorKind::from_code(code) == ErrorKind::MarshallingError {
+                batcher.handle_exception(&member.call);
+            }
             if let Some(path) = member.call.watched() {
                 // The server has set the watch even if its reply was too large to read.
                 let is_in_doubt = matches!(body, Body::TooLarge(_));
@@ -227,7 +230,9 @@ impl InFlight {
     ) -> Vec<Call> {
         // A read that is repeated in order must not show more than the calls behind it, so those are repeated too.
         let is_ordered = self.calls().take(count).any(|call| !call.scope().batched);
-        let recalls = is_ordered && self.calls().all(|call| call.spec().role == Role::Mergeable);
+        let has_no_effect =
+            |call: &Call| matches!(call.spec().role, Role::Mergeable | Role::Read | Role::Sync);
+        let recalls = is_ordered && self.calls().all(has_no_effect);
         if recalls {
             cx.link.recall_calls();
         }
