@@ -95,23 +95,31 @@ impl Client {
     }
 
     /// Sends any of the [`messages`](crate::messages).
+    ///
+    /// A write that is too large, has a bad argument or finds no room is refused here. Until its reply is awaited or
+    /// dropped, later writes of the same task fail as [`EarlierWriteFailed`](ErrorKind::EarlierWriteFailed).
     pub fn send<R: Request>(&self, request: R) -> Reply<R::Output> {
         let (caller, answer) = oneshot::channel();
-        if let Some(command) = request.into_command(self.scope.clone(), Some(caller)) {
+        let is_ordered_write = request.is_write() && !self.scope.batched;
+        let command = request.into_command(self.scope.clone(), Some(caller));
+        let leaves_hole = is_ordered_write && !matches!(command, Some(Command::Call(_)));
+        if let Some(command) = command {
             self.post(command);
         }
-        Reply::new(answer, R::when_closed(&self.shared.closed))
+        let refusal = leaves_hole.then(|| self.scope.refusals.note()).flatten();
+        Reply::new(answer, R::when_closed(&self.shared.closed), refusal)
     }
 
     /// Waits until the calls that have not been sent take at most half of `limits.calls_waiting` and
-    /// `limits.bytes_waiting`. A producer that awaits this before each call slows down, and is never refused.
+    /// `limits.bytes_waiting`. A producer that awaits this before each call slows down instead of being refused.
     pub async fn ready(&self) {
         self.scope.room.half_free().await
     }
 
     /// The Connection actor, which takes the same messages the plain actix way, with this handle's root and settings.
     ///
-    /// actix drops a message whose reply future is dropped before it is handled; `do_send` always delivers.
+    /// actix drops a message whose reply future is dropped before it is handled; `do_send` always delivers. A message
+    /// counts against the limits only once it is handled, so a loop that does not wait for replies should use the handle.
     ///
     /// The address of a narrowed handle is a mailbox of its own. From then on, the calls on that handle keep their order
     /// with the messages to its address, and no longer with the calls on other handles.

@@ -6,7 +6,7 @@ use std::{
 
 use tokio::{sync::oneshot, task::coop::unconstrained};
 
-use crate::{Error, ErrorKind, Result, connection::Fallback};
+use crate::{Error, ErrorKind, Result, connection::Fallback, session::UnseenRefusal};
 
 /// The answer to a call that is already on its way. It needs no particular runtime.
 #[must_use = "the call is made either way, but its error would go unseen"]
@@ -15,11 +15,16 @@ pub struct Reply<T> {
     when_closed: Option<Fallback<T>>,
     /// It was refused on the spot.
     is_immediate: bool,
+    refusal: Option<UnseenRefusal>,
 }
 
 impl<T> Reply<T> {
-    pub(super) fn new(answer: oneshot::Receiver<Result<T>>, when_closed: Option<Fallback<T>>) -> Self {
-        Self { is_immediate: !answer.is_empty(), answer, when_closed }
+    pub(super) fn new(
+        answer: oneshot::Receiver<Result<T>>,
+        when_closed: Option<Fallback<T>>,
+        refusal: Option<UnseenRefusal>,
+    ) -> Self {
+        Self { is_immediate: !answer.is_empty(), answer, when_closed, refusal }
     }
 }
 
@@ -34,6 +39,7 @@ impl<T> Future for Reply<T> {
             false => Pin::new(&mut unconstrained(&mut self.answer)).poll(cx),
         };
         let answer = ready!(answer).ok().or_else(|| self.when_closed.take()?());
+        self.refusal = None;
         Poll::Ready(answer.unwrap_or_else(|| Err(Error::not_sent(ErrorKind::Closed))))
     }
 }

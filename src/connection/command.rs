@@ -8,7 +8,8 @@ use super::Connection;
 use crate::{
     ConnectString, Result,
     messages::{
-        Close, Counters, Detach, GetCounters, Operation, SaveSession, SavedSession, SetServers, Subscribe,
+        Close, Counters, Detach, GetCounters, Operation, Role, SaveSession, SavedSession, SetServers,
+        Subscribe,
     },
     session::{Call, ReplyTo, Scope},
     watch::SessionEvents,
@@ -23,6 +24,11 @@ pub trait Request: Message<Result = Result<<Self as Request>::Output>> + Send + 
     /// Returns `None` if it has answered the caller itself.
     #[doc(hidden)]
     fn into_command(self, scope: Arc<Scope>, caller: ReplyTo<Self::Output>) -> Option<Command>;
+
+    #[doc(hidden)]
+    fn is_write(&self) -> bool {
+        false
+    }
 
     /// What it is answered with if the actors are gone, where that is not just that the client is closed.
     #[doc(hidden)]
@@ -86,6 +92,11 @@ impl<O: Operation + Message<Result = Result<O::Reply>>> Request for O {
             Ok(call) => Some(Command::Call(call)),
             Err(overflow) => overflow.map(|write| Control::Overflow(write).into()),
         }
+    }
+
+    #[inline]
+    fn is_write(&self) -> bool {
+        self.spec().role == Role::Write
     }
 }
 

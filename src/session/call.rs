@@ -81,13 +81,11 @@ impl Call {
         // A watch that cannot be restored would make every reconnect fail.
         let largest = size.max(watched.as_deref().map_or(0, restore_size));
         let limit = scope.room.request_size();
-        let is_behind_hole = spec.role == Role::Write && !scope.batched && scope.room.has_overflowed();
         let fault = fault
             .or_else(|| {
                 (largest > limit)
                     .then(|| Error::not_sent(ErrorKind::RequestTooLarge { size: largest, limit }))
             })
-            .or_else(|| is_behind_hole.then(|| Error::not_sent(ErrorKind::EarlierWriteFailed)))
             .or_else(|| scope.room.take(size).err());
         let parts = Parts {
             spec,
@@ -103,6 +101,9 @@ impl Call {
             operation: Typed { operation, caller, result: None },
         };
         let mut call = Self(Box::new(parts));
+        let is_behind_hole = call.is_ordered_write()
+            && (call.scope().room.has_overflowed() || call.scope().refusals.hold_back_caller());
+        let fault = fault.or_else(|| is_behind_hole.then(|| Error::not_sent(ErrorKind::EarlierWriteFailed)));
         let Some(fault) = fault else { return Ok(call) };
         let leaves_hole = fault.kind() == ErrorKind::QueueFull && call.is_ordered_write();
         call.fail(fault);

@@ -26,6 +26,7 @@ mod lifecycle;
 mod link;
 mod link_end;
 mod outbox;
+mod refusals;
 mod requests;
 mod scope;
 #[cfg(any(test, fuzzing))]
@@ -43,6 +44,7 @@ pub(crate) use self::{
     call::{Call, ReplyTo},
     failures::{Explanation, Failure},
     lifecycle::CloseWaiter,
+    refusals::UnseenRefusal,
     scope::{Room, Scope},
 };
 use self::{

@@ -10,6 +10,7 @@ use std::{
 
 use tokio::sync::Notify;
 
+use super::refusals::Refusals;
 use crate::{Acl, Config, Error, ErrorKind, Result, config::Limits, telemetry::Meter};
 
 /// The settings of one handle.
@@ -25,6 +26,7 @@ pub struct Scope {
     pub(crate) batched: bool,
     pub(crate) room: Arc<Room>,
     pub(crate) meter: Meter,
+    pub(crate) refusals: Arc<Refusals>,
 }
 
 impl Scope {
@@ -37,6 +39,7 @@ impl Scope {
             batched: false,
             room: Arc::new(Room::new(config.limits.clone())),
             meter: Meter::default(),
+            refusals: Arc::default(),
         }
     }
 }

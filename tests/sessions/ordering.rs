@@ -6,7 +6,7 @@ use actix_zookeeper::{
     ErrorKind, Outcome,
     messages::{Check, Create, Multi, Operation, SetData},
 };
-use actix_zookeeper_testkit::{Frame, Verdict, opcode};
+use actix_zookeeper_testkit::{Direction, Frame, Verdict, opcode};
 use futures_util::future::join_all;
 
 use crate::{
@@ -152,4 +152,76 @@ async fn a_write_that_the_server_refuses_holds_back_nothing() {
     assert!(empty.await.unwrap().is_empty());
     next.await.unwrap();
     assert_eq!(zk.children("/").await.unwrap(), ["next"]);
+}
+
+#[tokio::test]
+async fn a_write_that_the_handle_refuses_holds_back_those_that_its_task_has_pipelined_behind_it() {
+    let zk = sandbox().await;
+    for refused in [
+        Multi::new().and(SetData::new("/", vec![0; 1 << 20])),
+        Multi::new().and(SetData::new("settings", "")),
+        Multi::new().and(Create::new("/settings", "").acl([])),
+    ] {
+        let settings = zk.send(refused);
+        // However long the task takes between the two.
+        assert!(zk.children("/").await.unwrap().is_empty());
+        let ready = zk.session().create("/ready", "");
+        tokio::spawn({
+            let zk = zk.clone();
+            async move { zk.set("/", "").await.expect("another task is not held back") }
+        })
+        .await
+        .unwrap();
+        zk.batched().set("/", "").await.expect("a batched write has no order");
+
+        assert_eq!(failure(settings.await).1, Outcome::NotSent);
+        zk.set("/", "").await.expect("a write made after the failure goes through");
+        assert_eq!(failure(ready.await), HELD_BACK);
+    }
+    assert!(zk.children("/").await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_refused_read_a_refused_batched_write_and_a_dropped_reply_hold_back_nothing() {
+    let zk = sandbox().await;
+    let _unseen = (zk.get("no-slash"), zk.batched().set("no-slash", ""));
+    drop(zk.set("no-slash", ""));
+    zk.create("/next", "").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_quorum_sync_that_is_cut_off_or_overdue_changes_the_fate_of_no_other_call() {
+    let Proxied { zk, proxy, .. } = proxied(|config| config.limits.calls_in_flight = 2).await;
+    proxy.stall(Direction::ToClient);
+    let (read, sync, write) = (zk.get("/"), zk.quorum_sync(), zk.create("/a", ""));
+    until(async || zk.counters().await.unwrap().calls_in_flight == 2).await;
+    proxy.cut();
+    proxy.resume(Direction::ToClient);
+    assert_eq!((read.await.unwrap().1.num_children, sync.await), (0, Ok(())));
+    write.await.unwrap();
+
+    disconnect(&zk, &proxy).await;
+    let frozen = freeze(&zk);
+    let (sync, write) = (zk.with_timeout(Duration::ZERO).quorum_sync(), zk.create("/b", ""));
+    drop(frozen);
+    assert_eq!(failure(sync.await), (ErrorKind::RequestTimeout, Outcome::NotSent));
+    proxy.accept().unwrap();
+    write.await.unwrap();
+}
+
+#[tokio::test]
+async fn a_heartbeat_passes_the_queue_and_changes_the_fate_of_no_call_when_it_is_cut_off() {
+    let Proxied { zk, proxy, .. } = proxied(|config| config.limits.calls_in_flight = 1).await;
+    let recording = proxy.record();
+    proxy.stall(Direction::ToClient);
+    let (read, write) = (zk.get("/"), zk.create("/a", ""));
+    until(async || zk.counters().await.unwrap().calls_in_flight == 1).await;
+    let heartbeat = zk.heartbeat();
+    until(async || recording.opcodes().contains(&opcode::MULTI)).await;
+    assert!(!recording.opcodes().contains(&opcode::CREATE) && heartbeat.deadline().is_none());
+    proxy.cut();
+    proxy.resume(Direction::ToClient);
+    assert_eq!(read.await.unwrap().1.num_children, 0);
+    write.await.unwrap();
+    until(async || heartbeat.deadline().is_some()).await;
 }
