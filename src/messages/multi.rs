@@ -137,7 +137,9 @@ impl MultiOp {
             Self::Check(check) if check.is_fence && error.kind() == ErrorKind::NoNode => {
                 Error::new(ErrorKind::Fenced, error.outcome())
             }
-            _ => error,
+            Self::SetData(set) => reply.explain(error, set.subject()),
+            Self::Delete(delete) => reply.explain(error, delete.subject()),
+            Self::Check(check) => reply.explain(error, check.subject().filter(|_| !check.is_absolute)),
         }
     }
 }
