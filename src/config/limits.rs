@@ -7,7 +7,8 @@ use super::{ConfigError, values};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Calls that are sent and not yet answered; further ones wait. Default: 1,000.
+    /// Requests that are sent and not yet answered; further calls wait. Calls that are merged share one request.
+    /// Default: 1,000.
     #[serde(deserialize_with = "values::count")]
     pub calls_in_flight: usize,
     /// Calls that wait to be sent; further ones are refused at once. Default: 1,000,000.
