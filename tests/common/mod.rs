@@ -95,6 +95,24 @@ pub async fn expire(zk: &Client, server: &Server) {
     tokio::task::spawn_blocking(expiry).await.unwrap().unwrap();
 }
 
+/// Stops this runtime's clock until the result is dropped, while I/O goes on. A client on the caller's arbiter then
+/// remembers which nodes are small, however slow the machine is.
+pub fn stop_the_clock() -> impl Sized {
+    struct Stopped(mpsc::Sender<()>);
+
+    impl Drop for Stopped {
+        fn drop(&mut self) {
+            tokio::time::resume();
+        }
+    }
+
+    // A paused clock jumps to the next timer unless a blocking task runs. So after this long, a hang times out.
+    let (stopped, resumed) = mpsc::channel();
+    tokio::task::spawn_blocking(move || resumed.recv_timeout(PATIENCE));
+    tokio::time::pause();
+    Stopped(stopped)
+}
+
 /// Stops the actors' own thread until the result is dropped. Calls pile up in the mailbox, and no ping is sent.
 pub fn freeze(zk: &Client) -> impl Sized + use<> {
     /// The actors wake a caller on their own thread.

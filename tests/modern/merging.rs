@@ -18,7 +18,7 @@ use futures_util::{
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use crate::{
-    common::connect,
+    common::{connect, stop_the_clock},
     property::check,
     support::{Rig, fails, seen, sorted},
 };
@@ -132,6 +132,7 @@ async fn rig(merge_reads: bool, small_replies: bool) -> Rig {
 /// Each call's result and events, and how many reads were merged.
 async fn transcript(script: &Script, merge_reads: bool) -> (Vec<(String, Vec<String>)>, u64) {
     let (Rig { zk, proxy, .. }, paths) = (rig(merge_reads, script.small_replies).await, paths());
+    let _stopped = stop_the_clock();
     proxy.split(script.chunk_size);
     // In small pieces, a large value would take too long.
     let largest = if script.chunk_size == 0 { LARGE } else { 40 * script.chunk_size + FITS };
@@ -167,6 +168,7 @@ fn results_errors_and_events_are_the_same_with_merging_on_and_off() {
 fn one_request_carries_every_kind_of_result() {
     actix::System::new().block_on(async {
         let Rig { zk, other, proxy } = rig(true, true).await;
+        let _stopped = stop_the_clock();
         let reads = ["/large", "/fits", "/secret", "/null", "/missing", "/fits"];
         join_all(reads.map(|path| zk.get(path))).await;
         zk.children("/").await.unwrap();
@@ -194,7 +196,7 @@ fn one_request_carries_every_kind_of_result() {
 }
 
 #[tokio::test]
-async fn a_crowd_that_turns_to_a_large_value_leaves_a_small_server_standing() {
+async fn a_crowd_that_turns_to_a_large_value_leaves_a_small_server_persistent() {
     let server =
         Server::builder().heap_megabytes(256).jvm_option("-XX:+ExitOnOutOfMemoryError").start().unwrap();
     let zk = connect(&server.connect_string()).await;
