@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, ActorContext, AsyncContext, Context, Handler, ResponseFuture, StreamHandler, System};
+use actix::{
+    Actor, ActorContext, Arbiter, AsyncContext, Context, Handler, ResponseFuture, StreamHandler, System,
+};
 use actix_zookeeper::{
     Client, DeliverTo, SessionEvent, SessionState, Watch, WatchEvent,
-    messages::{CheckWatches, GetData, Subscribe},
+    messages::{CheckWatches, Create, GetData, Subscribe},
+    recipes::{Cache, CacheEvent},
     watch::SessionEvents,
 };
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::{
-    common::{reach, sandbox, soon, until},
+    common::{neighbour, reach, sandbox, soon, until},
     support::{Rig, create_all, describe, seen},
 };
 
@@ -107,6 +110,41 @@ fn a_delivery_ends_with_its_guard_or_its_actor() {
 }
 
 #[test]
+fn a_detached_delivery_ends_with_its_actor_though_no_event_comes() {
+    struct Idle;
+
+    impl Actor for Idle {
+        type Context = Context<Self>;
+    }
+
+    impl Handler<WatchEvent> for Idle {
+        type Result = ();
+
+        fn handle(&mut self, _: WatchEvent, _: &mut Context<Self>) {}
+    }
+
+    impl Handler<CacheEvent> for Idle {
+        type Result = ();
+
+        fn handle(&mut self, _: CacheEvent, _: &mut Context<Self>) {}
+    }
+
+    System::new().block_on(async {
+        let (witness, arbiter) = (sandbox().await, Arbiter::new());
+        let (zk, actor) = (neighbour(&witness).await, Idle::start_in_arbiter(&arbiter.handle(), |_| Idle));
+        zk.send(Create::new("/mine", "").ephemeral()).await.unwrap();
+        witness.watch("/quiet").await.unwrap().deliver_to(actor.clone().recipient()).detach();
+        Cache::tree(&zk, "/quiet").await.unwrap().events().deliver_to(actor.recipient()).detach();
+        drop(zk);
+        assert!(witness.exists("/mine").await.unwrap().is_some());
+
+        arbiter.stop();
+        until(async || witness.exists("/mine").await.unwrap().is_none()).await;
+        until(async || !witness.send(CheckWatches::new("/quiet")).await.unwrap()).await;
+    });
+}
+
+#[test]
 fn a_slow_recipient_gets_a_gap_and_holds_nobody_up() {
     System::new().block_on(async {
         let Rig { zk, .. } = &Rig::with(|config| config.limits.watch_buffer = 2).await;
@@ -159,7 +197,7 @@ async fn a_subscription_gets_each_watch_event_once_among_the_states() {
     for events in &mut subscriptions {
         reach(events, SessionState::Connected).await;
     }
-    let _standing = [zk.watch("/a").await.unwrap(), zk.watch_recursive("/a").await.unwrap()];
+    let _persistent = [zk.watch("/a").await.unwrap(), zk.watch_recursive("/a").await.unwrap()];
     let _one_shot = zk.send(GetData::new("/b").watch()).await.unwrap();
     zk.set("/a", "").await.unwrap();
     zk.set("/unwatched", "").await.unwrap();

@@ -37,7 +37,7 @@ async fn a_create_returns_the_stat_if_asked() {
 async fn containers_and_ttl_nodes_go_by_themselves_also_when_made_in_a_multi() {
     let zk = sandbox().await;
     zk.send(Create::new("/unused", "").container()).await.unwrap();
-    zk.send(Create::new("/lasting", "").ttl(AGES)).await.unwrap();
+    zk.send(Create::new("/long-lived", "").ttl(AGES)).await.unwrap();
     zk.send(Create::new("/c1", "").container()).await.unwrap();
     zk.send(Create::new("/t1", "").ttl(MOMENT)).await.unwrap();
     let multi = Multi::new().and(Create::new("/c2", "").container()).and(Create::new("/t2", "").ttl(MOMENT));
@@ -47,7 +47,9 @@ async fn containers_and_ttl_nodes_go_by_themselves_also_when_made_in_a_multi() {
         zk.delete(child).await.unwrap();
     }
     until(async || zk.children("/").await.unwrap().len() <= 2).await;
-    assert!(zk.exists("/unused").await.unwrap().is_some() && zk.exists("/lasting").await.unwrap().is_some());
+    assert!(
+        zk.exists("/unused").await.unwrap().is_some() && zk.exists("/long-lived").await.unwrap().is_some()
+    );
 }
 
 #[tokio::test]

@@ -31,7 +31,7 @@ async fn await_creation(zk: &Client, paths: &[String]) -> Vec<Watch> {
 }
 
 #[tokio::test]
-async fn a_standing_watch_shows_a_gap_in_order_and_goes_on() {
+async fn a_persistent_watch_shows_a_gap_in_order_and_goes_on() {
     let rig = Rig::new().await;
     let zk = &rig.zk;
     let mut watches = [zk.watch("/a").await.unwrap(), zk.watch_recursive("/").await.unwrap()];
@@ -42,18 +42,18 @@ async fn a_standing_watch_shows_a_gap_in_order_and_goes_on() {
 }
 
 #[tokio::test]
-async fn what_is_replayed_for_one_shot_watches_does_not_mislead_a_standing_one() {
+async fn what_is_replayed_for_one_shot_watches_does_not_mislead_a_persistent_one() {
     let rig = Rig::new().await;
     let zk = &rig.zk;
     create_all(zk, &["/p", "/p/c"]).await;
     let (_, mut data) = zk.send(GetData::new("/p/c").watch()).await.unwrap();
     let (_, mut children) = zk.send(GetChildren::new("/p/c").watch()).await.unwrap();
-    let mut standing = [zk.watch("/p").await.unwrap(), zk.watch_recursive("/p/c").await.unwrap()];
+    let mut persistent = [zk.watch("/p").await.unwrap(), zk.watch_recursive("/p/c").await.unwrap()];
     rig.outage(async |other| other.delete("/p/c").await.unwrap()).await;
     assert_eq!([seen(&mut data), seen(&mut children)], [["Deleted /p/c"]; 2]);
     zk.create("/p/other", "").await.unwrap();
     let gap = "Gap(Reconnected)";
-    assert_eq!(standing.each_mut().map(seen), [vec![gap, "ChildrenChanged /p"], vec![gap]]);
+    assert_eq!(persistent.each_mut().map(seen), [vec![gap, "ChildrenChanged /p"], vec![gap]]);
 }
 
 #[tokio::test]
@@ -63,7 +63,7 @@ async fn a_cut_in_the_middle_of_a_restore_loses_nothing() {
     create_all(zk, &["/a", "/b"]).await;
     let (_, mut a) = zk.send(GetData::new("/a").watch()).await.unwrap();
     let (_, mut b) = zk.send(GetChildren::new("/b").watch()).await.unwrap();
-    let mut standing = zk.watch_recursive("/").await.unwrap();
+    let mut persistent = zk.watch_recursive("/").await.unwrap();
     let trap = rig.proxy.once(Frame::is_event, Verdict::CutAfter);
     rig.outage(async |other| {
         other.set("/a", "").await.unwrap();
@@ -73,7 +73,7 @@ async fn a_cut_in_the_middle_of_a_restore_loses_nothing() {
     assert!(trap.has_sprung());
     zk.set("/b", "").await.unwrap();
     assert_eq!([seen(&mut a), seen(&mut b)], [["DataChanged /a"], ["ChildrenChanged /b"]]);
-    assert_eq!(seen(&mut standing), ["Gap(Reconnected)", "DataChanged /b"]);
+    assert_eq!(seen(&mut persistent), ["Gap(Reconnected)", "DataChanged /b"]);
 }
 
 #[tokio::test]
@@ -144,4 +144,31 @@ async fn watches_that_fired_failed_or_were_dropped_leave_nothing_behind() {
 
     rig.outage(async |_| {}).await;
     assert_eq!(restores(&recording), []);
+}
+
+#[tokio::test]
+async fn a_watch_is_refused_if_its_path_is_too_long_to_be_restored() {
+    let rig = Rig::new().await;
+    let zk = &rig.zk;
+    // The server's limit, less the other fields of the request that restores a watch.
+    let longest = (1 << 20) - 1 - 40;
+    let path = |length: usize| format!("/{}", "x".repeat(length - zk.root().len() - 1));
+    for too_long in [longest + 1, 1_048_555].map(path) {
+        assert!(zk.exists(&too_long).await.unwrap().is_none());
+        for result in [
+            zk.send(Exists::new(&too_long).watch()).await.map(drop),
+            zk.send(GetData::new(&too_long).watch()).await.map(drop),
+            zk.send(GetChildren::new(&too_long).watch()).await.map(drop),
+            zk.watch(&too_long).await.map(drop),
+            zk.watch_recursive(&too_long).await.map(drop),
+        ] {
+            assert!(matches!(result.unwrap_err().kind(), ErrorKind::RequestTooLarge { .. }));
+        }
+    }
+
+    let (_, one_shot) = zk.send(Exists::new(path(longest)).watch()).await.unwrap();
+    let mut watches = [one_shot, zk.watch(path(longest)).await.unwrap(), zk.watch("/").await.unwrap()];
+    rig.outage(async |_| {}).await;
+    assert_eq!(watches.each_mut().map(seen), [["Gap(Reconnected)"]; 3]);
+    assert_eq!(zk.counters().await.unwrap().reconnects, 1);
 }

@@ -1,4 +1,4 @@
-//! Standing watches, their mix with one-shot ones, and removal from the server.
+//! Persistent watches, their mix with one-shot ones, and removal from the server.
 
 use actix_zookeeper::{
     Acl, Client, ErrorKind, Perms, WatchEvent,

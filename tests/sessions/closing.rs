@@ -6,14 +6,14 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use actix::System;
 use actix_zookeeper::{
     Client, ErrorKind, Outcome, SessionState, WatchEvent,
-    config::ArbiterChoice,
-    messages::{Close, Create, GetData, SaveSession, SetServers},
+    config::{ArbiterChoice, AuthConfig, OnExpiry},
+    messages::{Close, Create, Detach, Exists, GetData, SaveSession, SetServers},
     transports::{BoxedStream, Endpoint, Plaintext, Transport, async_trait},
     watch::EndReason,
 };
@@ -24,8 +24,10 @@ use futures_util::{
 };
 
 use crate::{
-    common::{config, neighbour, next, sandbox, soon, until},
-    support::{Proxied, changes, create_ephemeral, disconnect, failure, next_status, owner, proxied},
+    common::{PATIENCE, config, expire, neighbour, next, sandbox, soon, until},
+    support::{
+        Proxied, changes, create_ephemeral, disconnect, failure, next_status, owner, proxied, restore, starve,
+    },
 };
 
 const CLOSED: (ErrorKind, Outcome) = (ErrorKind::Closed, Outcome::NotSent);
@@ -236,4 +238,82 @@ async fn calls_that_race_with_close_all_end() {
         zk.close().await.unwrap();
         soon(join_all(callers)).await.into_iter().for_each(Result::unwrap);
     }
+}
+
+#[tokio::test]
+async fn close_after_a_final_expiry_by_our_clock_is_ok_only_if_it_removes_the_nodes() {
+    for is_reachable in [true, false] {
+        let Proxied { zk, proxy, witness } = proxied(|config| config.on_expiry = OnExpiry::Stop).await;
+        create_ephemeral(&zk, "/mine").await;
+        starve(&proxy);
+        until(async || zk.status().is_final).await;
+        assert!(owner(&witness, "/mine").await.is_some());
+        if is_reachable {
+            restore(&proxy)
+        } else {
+            proxy.refuse()
+        }
+        let closed = soon(zk.close()).await;
+        assert_eq!(closed.is_ok(), is_reachable, "{closed:?}");
+        assert_eq!(owner(&witness, "/mine").await.is_none(), is_reachable);
+        assert_eq!(zk.close().await, closed);
+    }
+}
+
+#[tokio::test]
+async fn close_after_a_refused_login_says_whether_nodes_may_stay() {
+    let witness = sandbox().await;
+    let first = neighbour(&witness).await;
+    create_ephemeral(&first, "/mine").await;
+    let mut settings = witness.config().clone();
+    settings.auth = vec![AuthConfig::new("no-such-scheme", "secret")];
+
+    let resuming = Client::builder(settings.clone()).resume(first.send(Detach).await.unwrap());
+    let zk = resuming.start().await.unwrap();
+    assert_eq!(failure(zk.connected().await).0, ErrorKind::AuthFailed);
+    let error = zk.close().await.unwrap_err();
+    assert!(error.to_string().contains("ephemeral nodes may stay"), "{error}");
+    assert!(owner(&witness, "/mine").await.is_some());
+
+    let zk = Client::builder(settings).start().await.unwrap();
+    assert_eq!(failure(zk.connected().await).0, ErrorKind::AuthFailed);
+    zk.close().await.expect("a session that never served a call has no nodes");
+}
+
+#[tokio::test]
+async fn every_watch_has_ended_by_the_time_that_the_status_says_so() {
+    for reason in [EndReason::Closed, EndReason::SessionExpired] {
+        let zk = sandbox().await;
+        // So many that ending them takes a while.
+        let calls: Vec<_> = (0..2000).map(|n| zk.send(Exists::new(format!("/{n}")).watch())).collect();
+        let mut watches: Vec<_> = join_all(calls).await.into_iter().map(|call| call.unwrap().1).collect();
+        let (session, start) = (zk.session(), Instant::now());
+        let observer = tokio::task::spawn_blocking(move || {
+            while !session.status().is_final && start.elapsed() < PATIENCE {
+                std::thread::yield_now();
+            }
+            watches.iter_mut().all(|watch| watch.next_ready() == Some(WatchEvent::Ended(reason)))
+        });
+        match reason {
+            EndReason::Closed => zk.close().await.unwrap(),
+            _ => expire(&zk, Server::shared()).await,
+        }
+        assert!(observer.await.unwrap(), "{reason:?}");
+    }
+}
+
+#[test]
+fn the_address_of_a_narrowed_handle_keeps_the_session_too() {
+    on_both_arbiters(async |arbiter| {
+        let Proxied { zk, proxy: _proxy, witness } = proxied(|config| config.arbiter = arbiter).await;
+        create_ephemeral(&zk, "/mine").await;
+        let (mut watch, addr) =
+            (zk.watch("/quiet").await.unwrap(), zk.chroot("/mine").unwrap().addr().clone());
+        drop(zk);
+        addr.send(GetData::new("/")).await.unwrap().unwrap();
+        assert!(owner(&witness, "/mine").await.is_some());
+        drop(addr);
+        assert_eq!(next(&mut watch).await, WatchEvent::Ended(EndReason::Closed));
+        assert_eq!(owner(&witness, "/mine").await, None);
+    });
 }

@@ -3,6 +3,7 @@
 use std::{
     fs, io,
     net::SocketAddr,
+    process::{self, Command},
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -160,4 +161,29 @@ async fn five_hundred_cuts_leave_no_descriptor_or_thread() {
     assert_eq!((zk.status().session_id, descriptors_and_threads()), (session, before));
     let counters = zk.counters().await.unwrap();
     assert_eq!((counters.reconnects, counters.calls_in_flight, counters.calls_waiting), (500, 0, 0));
+}
+
+#[tokio::test]
+async fn a_client_that_finds_no_descriptors_says_so() {
+    let Some(servers) = child_input() else { return run_in_child(&Server::shared().connect_string()) };
+    let lowered = Command::new("prlimit").args(["--nofile=64", "--pid", &process::id().to_string()]).status();
+    assert!(lowered.unwrap().success());
+    let mut files: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
+    // One more is free in each round, so that each step of starting fails in its turn.
+    let zk = loop {
+        let mut settings = config(&servers);
+        settings.connect_timeout = None;
+        let error = match Client::builder(settings).start().await {
+            Err(error) => error,
+            Ok(zk) => {
+                until(async || zk.status().state.is_connected() || zk.status().cause.is_some()).await;
+                let Some(cause) = zk.status().cause else { break zk };
+                cause
+            }
+        };
+        assert!(error.to_string().contains("Too many open files"), "{error}");
+        files.pop().expect("it fails with every descriptor free");
+    };
+    files.extend(std::iter::from_fn(|| fs::File::open("/dev/null").ok()));
+    assert!(zk.spawn(zk.exists("/")).await.unwrap().unwrap().is_some());
 }

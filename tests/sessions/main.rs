@@ -12,6 +12,7 @@ mod failover;
 mod leaks;
 mod limits;
 mod ordering;
+mod overload;
 mod read_only;
 mod saved;
 mod server_lists;
