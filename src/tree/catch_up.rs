@@ -4,8 +4,8 @@ use crate::{Client, ErrorKind, Result, retry::Retry};
 
 /// Waits until reads show every write that was complete before this call, whoever made it.
 ///
-/// The jobs and [`update`](super::update) begin with it. Unlike [`Client::quorum_sync`], it succeeds on a read-only server,
-/// which has no leader to catch up with and is only used if stale reads were asked for.
+/// The jobs and [`update`](super::update) begin with it. Unlike [`Client::quorum_sync`], it succeeds on a read-only
+/// server, which has no leader to catch up with and is only used if stale reads were asked for.
 pub async fn catch_up(zk: &Client) -> Result<()> {
     match Retry::new(zk).run(Client::quorum_sync).await {
         Err(error) if error.kind() == ErrorKind::NotReadOnly => Ok(()),

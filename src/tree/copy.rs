@@ -151,5 +151,5 @@ async fn refuse_overlap(from: &End, to: &End) -> Result<(), Error> {
 
 async fn id_if_visible(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, Error> {
     let Some(local) = path::strip_root(server_path, zk.root()) else { return Ok(None) };
-    Ok(node_id(zk, local).await?)
+    node_id(zk, local).await
 }

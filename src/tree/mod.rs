@@ -1,8 +1,8 @@
 //! Work on whole subtrees: walk, delete, copy and write them, and set their ACLs. Also read-modify-write and JSON
 //! for single nodes.
 //!
-//! Reads and writes are [batched](crate::Client::batched), so a job as a whole is not atomic. No job writes in the server's own
-//! `/zookeeper` subtree.
+//! Reads and writes are [batched](crate::Client::batched), so a job as a whole is not atomic. No job writes in the
+//! server's own `/zookeeper` subtree.
 
 mod acl;
 mod bulk;

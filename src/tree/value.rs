@@ -89,7 +89,7 @@ pub fn set_json<T: Serialize + ?Sized, P: AsRef<str>>(
 ) -> impl Future<Output = Result<Stat, Error>> + use<T, P> {
     let path = path.as_ref();
     let reply = to_json(path, value).map(|data| zk.set(path, data));
-    async move { Ok(reply?.await?) }
+    async move { reply?.await }
 }
 
 /// Creates a persistent node that holds `value` as JSON. Like any call, it is queued at once.
@@ -100,7 +100,7 @@ pub fn create_json<T: Serialize + ?Sized, P: AsRef<str>>(
 ) -> impl Future<Output = Result<String, Error>> + use<T, P> {
     let path = path.as_ref();
     let reply = to_json(path, value).map(|data| zk.create(path, data));
-    async move { Ok(reply?.await?) }
+    async move { reply?.await }
 }
 
 /// Parses the `data` of the node at `path`. It may start with a byte order mark, as an uploaded file can.

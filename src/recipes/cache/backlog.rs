@@ -93,7 +93,8 @@ impl<'a> Backlog<'a> {
 
     /// If it has grown, forgets the nodes that came and went without getting into the mirror.
     ///
-    /// A read that was made before this may still bring one of them: see [`recheck_if_pruned`](Self::recheck_if_pruned).
+    /// A read that was made before this may still bring one of them: see
+    /// [`recheck_if_pruned`](Self::recheck_if_pruned).
     pub fn prune(&mut self, is_mirrored: impl Fn(&Key) -> bool) {
         if self.changes.len() < self.allowance.max(2 * self.left_by_pruning) {
             return;

@@ -101,7 +101,8 @@ impl Cache {
 
     /// The node at `path`, which is a whole path as the client takes it. `None` if there is no such node.
     ///
-    /// It fails if the cache cannot know: the path is not valid, is not mirrored, or [cannot be read](Self::unreadable).
+    /// It fails if the cache cannot know: the path is not valid, is not mirrored, or [cannot be
+    /// read](Self::unreadable).
     pub fn get(&self, path: impl AsRef<str>) -> Result<Option<CachedNode>> {
         let (key, is_stale) = (self.key(path.as_ref(), 0)?, !self.is_current());
         let mirror = self.0.store.read();

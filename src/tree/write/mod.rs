@@ -47,8 +47,8 @@ impl Node {
 ///
 /// A node whose ACL might keep the caller from creating its children has one more entry until they are there. The entry
 /// names the caller's own identities or, lacking any, its IPv4 address. If the server gives neither, the job goes on in
-/// a second session with a random password, and the entry names that. The entry is also taken back when the job fails or
-/// its future is dropped, provided that the server can be reached.
+/// a second session with a random password, and the entry names that. The entry is also taken back when the job fails
+/// or its future is dropped, provided that the server can be reached.
 ///
 /// Sequential nodes that are created later are numbered above the written ones; see [`Numbering`].
 pub fn write<'a>(zk: &Client, nodes: impl Stream<Item = Result<Node, Error>> + Send + 'a) -> WriteTree<'a> {
