@@ -28,7 +28,7 @@ use self::{
 use crate::{
     Acl, Config, Connection, Error, ErrorKind, Request, Result,
     config::ArbiterChoice,
-    connection::{AddMailbox, CloseResult, Command, Published, Setup},
+    connection::{AddMailbox, CloseResult, Command, Control, Published, Setup},
     messages::server_path,
     path,
     session::Scope,
@@ -258,6 +258,14 @@ impl Client {
 
     fn post(&self, command: Command) {
         self.own_addr.as_deref().and_then(OnceLock::get).unwrap_or(&self.shared.addr).do_send(command);
+    }
+
+    /// Makes the batched reads of `submit` one group, however the threads are scheduled. It must not wait.
+    pub(crate) fn burst<T>(&self, submit: impl FnOnce() -> T) -> T {
+        self.shared.addr.do_send(Command::from(Control::Burst { is_open: true }));
+        let submitted = submit();
+        self.shared.addr.do_send(Command::from(Control::Burst { is_open: false }));
+        submitted
     }
 
     /// A second client of the same servers, with a session of its own and this handle's root, timeout and default ACL.

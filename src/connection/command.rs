@@ -61,6 +61,10 @@ pub enum Control {
     Heartbeat {
         is_wanted: bool,
     },
+    /// A burst of batched reads begins or ends; see [`Client::burst`](crate::Client::burst).
+    Burst {
+        is_open: bool,
+    },
     /// The marker of the write barrier.
     Marker(u64),
     Reports(Reports),

@@ -204,6 +204,7 @@ impl Driver {
             Control::Marker(marker) => self.session.handle_marker(marker),
             Control::Reports(reports) => self.reports = reports.0.into(),
             Control::Heartbeat { is_wanted } => self.session.want_heartbeat(is_wanted),
+            Control::Burst { is_open } => self.session.handle_burst(is_open),
             Control::Close(caller) => self.session.close(CloseWaiter::Close(caller), now),
             Control::Detach(scope, caller) => match self.session.check(&scope) {
                 Err(error) if error.kind() == ErrorKind::SessionExpired => {

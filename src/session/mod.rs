@@ -128,6 +128,10 @@ impl Session {
         self.lifecycle.want_heartbeat(is_wanted);
     }
 
+    pub fn handle_burst(&mut self, is_open: bool) {
+        self.requests.handle_burst(is_open);
+    }
+
     /// Why a handle with this scope can make no call, if it cannot.
     pub fn check(&self, scope: &Scope) -> Result<()> {
         self.lifecycle.check(scope)

@@ -73,7 +73,8 @@ pub(super) async fn read_all<T, R, O>(
     let mut retry = JobRetry::new(zk);
     loop {
         let missing = (0..items.len()).filter(|&index| results[index].is_none()).take(most_calls(zk));
-        let mut reads = answers(missing.map(|index| (index, read(&items[index]))).collect::<Vec<_>>());
+        let reads = missing.map(|index| (index, read(&items[index])));
+        let mut reads = answers(zk.burst(|| reads.collect::<Vec<_>>()));
         if reads.is_empty() {
             return Ok(results.into_iter().flatten().collect());
         }

@@ -61,6 +61,8 @@ pub(super) struct Conditions {
     pub distance: Duration,
     pub requests_in_flight: usize,
     pub can_merge_reads: bool,
+    /// Whether the rest of a burst of reads is still to arrive.
+    pub expects_reads: bool,
     pub now: Instant,
 }
 
@@ -244,6 +246,10 @@ impl Batcher {
 
     /// Returns false if no read of unknown size may go now.
     fn take_unknown(&mut self, batch: &mut Batch, link: Conditions) -> bool {
+        // Each group pays for its own lone reads and stages, so a burst is not split.
+        if link.expects_reads && !self.unknown_reads.has_group() {
+            return false;
+        }
         let (most, is_merged) = match self.unknown_reads.permit(link.lone_window()) {
             Some(Permit::Merged(most)) => (most.min(MOST_READS_IN_REQUEST), true),
             Some(Permit::Alone) if self.has_room_for_lone_read() => (1, false),

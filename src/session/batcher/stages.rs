@@ -98,6 +98,11 @@ impl<T> Stages<T> {
         (count > 0).then_some(Permit::Merged(count))
     }
 
+    /// Whether a group has been formed, and is not all sent.
+    pub fn has_group(&self) -> bool {
+        !self.group.is_empty()
+    }
+
     pub fn peek(&self) -> Option<&T> {
         self.group.last()
     }

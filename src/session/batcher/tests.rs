@@ -53,8 +53,13 @@ impl Bench {
         let (mut batch, mut sizes) = (Batch::default(), Vec::new());
         loop {
             let Self { distance, now, .. } = *self;
-            let link =
-                Conditions { distance, requests_in_flight: self.in_flight.len(), can_merge_reads: true, now };
+            let link = Conditions {
+                distance,
+                requests_in_flight: self.in_flight.len(),
+                can_merge_reads: true,
+                expects_reads: false,
+                now,
+            };
             self.batcher.take_unordered(&mut batch, link);
             if batch.is_empty() {
                 self.batcher.take_ordered(&mut self.queue, &mut batch, link);
@@ -216,8 +221,14 @@ fn transactions_shrink_while_writes_are_refused_and_grow_again() {
 fn cost(layout: &[bool], distance: Duration, seed: u64) -> (usize, f64) {
     let mut stages = Stages::new(Rng::with_seed(seed));
     layout.iter().for_each(|is_large| stages.push(*is_large));
-    let window = Conditions { distance, requests_in_flight: 0, can_merge_reads: true, now: Instant::now() }
-        .lone_window();
+    let window = Conditions {
+        distance,
+        requests_in_flight: 0,
+        can_merge_reads: true,
+        expects_reads: false,
+        now: Instant::now(),
+    }
+    .lone_window();
     let (mut in_flight, mut large, mut first, mut samples) = (VecDeque::new(), 0, None, Vec::new());
     loop {
         while in_flight.len() < 4000

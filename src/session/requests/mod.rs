@@ -43,6 +43,8 @@ pub(super) struct Requests {
     config: Arc<Config>,
     waiting: Waiting,
     batcher: Batcher,
+    /// Bursts of batched reads that have begun to arrive, and have not ended.
+    open_bursts: usize,
     /// The request that is being put together. It is empty between calls of [`Requests::send_next`].
     batch: Batch,
     in_flight: InFlight,
@@ -59,6 +61,7 @@ impl Requests {
         Self {
             waiting: Waiting::default(),
             batcher: Batcher::new(config.limits.request_size),
+            open_bursts: 0,
             batch: Batch::default(),
             in_flight: InFlight::new(config.limits.reply_size),
             window: Window::default(),
@@ -67,6 +70,10 @@ impl Requests {
             counters: Counters::default(),
             config,
         }
+    }
+
+    pub fn handle_burst(&mut self, is_open: bool) {
+        self.open_bursts = if is_open { self.open_bursts + 1 } else { self.open_bursts.saturating_sub(1) };
     }
 
     #[inline]
@@ -117,7 +124,13 @@ impl Requests {
             return false;
         }
         let distance = cx.link.round_trip().distance();
-        let conditions = Conditions { distance, requests_in_flight, can_merge_reads, now: cx.now };
+        let conditions = Conditions {
+            distance,
+            requests_in_flight,
+            can_merge_reads,
+            expects_reads: self.open_bursts > 0,
+            now: cx.now,
+        };
         // The batcher's calls go first, as they were made before those in the queue, and their number in flight is small.
         if self.batcher.len() > 0 && !self.front_needs_idle_link(cx) {
             self.batcher.take_unordered(&mut self.batch, conditions);

@@ -99,7 +99,7 @@ impl Reader {
         // Reads of ACLs cannot be merged, and go last so that they do not delay the first stage of the others.
         burst.reads.sort_by_key(|(_, read)| *read == Read::Acl);
         let zk = self.zk.batched();
-        for (key, read) in burst.reads {
+        let call = |(key, read)| {
             let path = self.lookahead.path(key);
             let reply = match read {
                 Read::Data if self.avoids_data => AnyReply::Stat(zk.exists(path)),
@@ -107,8 +107,9 @@ impl Reader {
                 Read::Acl => AnyReply::Acl(zk.send(GetAcl::new(path))),
                 Read::Children => AnyReply::Children(zk.children(path)),
             };
-            self.outstanding.push(Call { key, read, reply });
-        }
+            Call { key, read, reply }
+        };
+        zk.burst(|| self.outstanding.extend(burst.reads.into_iter().map(call)));
     }
 
     fn hear(&mut self, (key, read, answer): (usize, Read, Result<Answer>)) {
