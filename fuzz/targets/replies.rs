@@ -1,4 +1,4 @@
-//! A server's bytes, through the session. The checks are in `src/connection/session/tests/fuzz.rs`.
+//! A server's bytes, through the session. The checks are in `src/session/tests/fuzz.rs`.
 
 #![no_main]
 

@@ -1,18 +1,18 @@
 //! Plays a fuzzer's input as a script of calls, and of a server that may send anything.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use super::{
+    actors::Actors,
     callers::{Callers, TIMEOUT},
     puppet,
     tape::Tape,
-    world::World,
 };
 use crate::{
     Config,
     config::OnExpiry,
     messages::{GetData, SavedSession},
-    session::{LoginStep, Session, link::Step},
+    session::{LoginStep, link::Step},
     wire::Reader,
 };
 
@@ -37,15 +37,14 @@ fn play(script: &[u8], piece: usize) -> Vec<Result<String, String>> {
 }
 
 struct Play {
-    world: World,
+    actors: Actors,
     callers: Callers,
     /// The most bytes in one read.
     piece: usize,
-    /// The link that the next three belong to.
+    /// The link that the next two belong to.
     link: u64,
     requests: VecDeque<Vec<u8>>,
     greeted: bool,
-    unread: Vec<u8>,
     closed: bool,
 }
 
@@ -66,16 +65,15 @@ impl Play {
             (config.limits.calls_in_flight, config.limits.watch_buffer) = (2, 1);
         }
         let saved = resumes.then(|| SavedSession::new(9, [7; 16], config.session_timeout, 6));
-        let mut world = World::new(config.clone());
-        world.session = Session::new(Arc::new(config), logs_in, saved.as_ref(), world.now);
-        let (callers, requests, unread) = Default::default();
-        Self { world, callers, piece, link: 0, requests, greeted: false, unread, closed: false }
+        let actors = Actors::new(config, logs_in, saved.as_ref());
+        let (callers, requests) = Default::default();
+        Self { actors, callers, piece, link: 0, requests, greeted: false, closed: false }
     }
 
     fn step(&mut self, tape: &mut Tape<'_>) {
         let step = tape.byte() % 16;
         if step < 3 {
-            return self.callers.call(&mut self.world, tape.byte(), PATHS[usize::from(step)]);
+            return self.callers.call(&mut self.actors, tape.byte(), PATHS[usize::from(step)]);
         }
         self.listen();
         match step {
@@ -91,44 +89,42 @@ impl Play {
             }
             11 => self.send(tape.bytes()),
             12 => self.pass(Duration::from_millis(50) * tape.byte().into()),
-            13 => _ = self.world.cut(),
+            13 => self.actors.end_stream(),
             14 => drop(self.callers.watches.pop()),
             _ if tape.byte() == 0xff => {
-                self.world.close();
+                self.actors.close();
                 self.closed = true;
             }
             _ if self.awaits_login() => {
-                self.world.session.handle_login(Ok(LoginStep::Token(Vec::new())), self.world.now);
+                self.actors.session.handle_login(Ok(LoginStep::Token(Vec::new())), self.actors.now);
             }
             _ => {}
         }
-        self.world.drive();
-        self.world.run_actors();
-        self.callers.collect(self.world.now);
+        self.actors.drive();
+        self.actors.run();
+        self.callers.collect(self.actors.now);
     }
 
     fn awaits_login(&self) -> bool {
-        self.world.session.link.as_ref().is_some_and(|link| link.is_at(Step::Login) && link.is_idle())
+        self.actors.session.link.as_ref().is_some_and(|link| link.is_at(Step::Login) && link.is_idle())
     }
 
     /// Lets the client connect, and takes its requests.
     fn listen(&mut self) {
-        let world = &mut self.world;
+        let actors = &mut self.actors;
         loop {
-            world.drive();
-            world.run_actors();
-            world.accept(2);
-            if self.link != world.links {
-                (self.requests, self.greeted, self.unread) = Default::default();
-                self.link = world.links;
+            actors.drive();
+            actors.run();
+            actors.connect(2);
+            if self.link != actors.links {
+                (self.requests, self.greeted) = Default::default();
+                self.link = actors.links;
                 continue;
             }
-            let output = world.session.poll_transmit(world.now);
-            let (count, mut frames) = (output.len(), Reader::new(output));
+            let output = actors.take_output(usize::MAX);
+            let mut frames = Reader::new(&output);
             self.requests.extend(std::iter::from_fn(|| frames.buffer().ok()?.map(<[u8]>::to_vec)));
-            world.session.handle_written(count);
-            world.drive();
-            if count == 0 && self.link == world.links {
+            if output.is_empty() && self.link == actors.links {
                 return;
             }
         }
@@ -153,20 +149,16 @@ impl Play {
     }
 
     fn send(&mut self, bytes: &[u8]) {
-        for piece in bytes.chunks(self.piece) {
-            self.unread.extend_from_slice(piece);
-            let used = self.world.session.handle_input(&self.unread, self.world.now);
-            self.unread.drain(..used);
-        }
+        bytes.chunks(self.piece).for_each(|piece| self.actors.give_input(piece));
     }
 
     fn serve_all(&mut self) {
         for _ in 0..10_000 {
             self.listen();
             if self.awaits_login() {
-                self.world.session.handle_login(
+                self.actors.session.handle_login(
                     Ok(LoginStep::Done { sasl: true, credentials: Vec::new() }),
-                    self.world.now,
+                    self.actors.now,
                 );
             } else if !self.answer(None, &mut Tape::default(), |_, _| {}) {
                 return;
@@ -176,24 +168,30 @@ impl Play {
     }
 
     fn pass(&mut self, time: Duration) {
-        self.world.pass_with(time, |world| _ = world.run_actors());
-        self.callers.collect(self.world.now);
+        let end = self.actors.now + time;
+        let has_ended = (0..100_000).any(|_| {
+            self.actors.run();
+            !self.actors.pass_towards(end)
+        });
+        assert!(has_ended, "a deadline stays in the past");
+        self.actors.run();
+        self.callers.collect(self.actors.now);
     }
 
     fn finish(mut self) -> Vec<Result<String, String>> {
         self.serve_all();
-        self.world.cut();
+        self.actors.end_stream();
         self.pass(TIMEOUT + Duration::from_millis(2));
         self.serve_all();
-        let mut answer = self.world.call(GetData::new("/a"));
+        let mut answer = self.actors.call(GetData::new("/a"));
         self.serve_all();
         let answer = answer.try_recv().expect("a healthy server's reply did not end the call");
-        assert!(answer.is_ok() || self.closed || self.world.status.borrow().is_final, "{answer:?}");
+        assert!(answer.is_ok() || self.closed || self.actors.status.borrow().is_final, "{answer:?}");
 
-        let mut closed = self.world.close();
+        let mut closed = self.actors.close();
         self.serve_all();
         assert!(closed.try_recv().is_ok(), "the client does not close");
-        self.callers.collect(self.world.now);
+        self.callers.collect(self.actors.now);
         self.callers.seen
     }
 }

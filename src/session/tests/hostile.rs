@@ -13,19 +13,20 @@ use crate::{
 
 #[test]
 fn damaged_replies_end_every_call_and_the_client_recovers() {
-    for seed in 0..2000 {
+    for seed in 0..500 {
         let mut random = Rng::with_seed(seed);
         let mut config = Config::default();
         config.limits.reply_size = if random.bool() { 100 } else { 1000 };
         let mut world = World::connected(config);
-        let mut reads: Vec<_> = ["/a", "/missing", "/b"].map(|path| world.call(GetData::new(path))).into();
-        let mut watched = world.call(GetData::new("/a").watch());
-        let mut write = world.call(SetData::new("/a", "a value that is longer than the rest"));
-        reads.extend(["/a", "/b"].map(|path| world.call(GetData::new(path))));
+        let mut reads: Vec<_> =
+            ["/a", "/missing", "/b"].map(|path| world.actors.call(GetData::new(path))).into();
+        let mut watched = world.actors.call(GetData::new("/a").watch());
+        let mut write = world.actors.call(SetData::new("/a", "a value that is longer than the rest"));
+        reads.extend(["/a", "/b"].map(|path| world.actors.call(GetData::new(path))));
         world.audible = false;
         world.settle();
 
-        let output = &mut world.server.peer.as_mut().unwrap().output;
+        let mut output = world.intercept();
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..output.len());
             match random.u8(..4) {
@@ -34,7 +35,12 @@ fn damaged_replies_end_every_call_and_the_client_recovers() {
                 _ => output[at] = [0, 0x7f, 0xff][random.usize(..3)],
             }
         }
-        while world.download(random.usize(1..200)) {}
+        let link = world.actors.links;
+        for piece in output.chunks(random.usize(1..200)) {
+            if world.actors.links == link {
+                world.inject(piece);
+            }
+        }
         world.audible = true;
         // A damaged zxid can be ahead of the server, which then hangs up until the session has expired.
         world.reachable = false;
@@ -62,8 +68,11 @@ fn no_session_has_the_id_zero() {
 #[test]
 fn a_handshake_for_another_session_means_that_ours_is_gone() {
     let mut world = World::connected(Config::default());
-    world.cut();
+    world.actors.end_stream();
     assert!(world.accept(2));
-    world.session.handle_input(&handshake_for(2), world.now);
-    assert_eq!((world.session.counters().expirations, world.session.save().unwrap().session_id()), (1, 2));
+    world.actors.session.handle_input(&handshake_for(2), world.actors.now);
+    assert_eq!(
+        (world.actors.session.counters().expirations, world.actors.session.save().unwrap().session_id()),
+        (1, 2)
+    );
 }

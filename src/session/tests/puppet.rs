@@ -1,6 +1,6 @@
 //! Well-formed replies to every request, with values from a tape. An empty tape gives a healthy server's.
 
-use super::{model, tape::Tape};
+use super::tape::Tape;
 use crate::wire::{self, Malformed, MultiHeader, Reader, Writer, opcode::*, xid};
 
 const ENSEMBLE: &[u8] = b"server.1=zk1:2888:3888:participant;2181\nversion=100000000";
@@ -24,22 +24,32 @@ pub fn handshake(request: &[u8], tape: &mut Tape<'_>) -> Result<Vec<u8>, Malform
 pub fn reply(request: &[u8], body: Option<&[u8]>, tape: &mut Tape<'_>) -> Result<Vec<u8>, Malformed> {
     let request = &mut Reader::new(request);
     let (xid, operation, code, zxid) = (request.int()?, request.int()?, tape.code(), tape.zxid());
-    let (mut frame, mut own) = (Vec::new(), Vec::new());
+    let mut own = Vec::new();
     if code == 0 && body.is_none() {
         result(operation, request, tape, &mut Writer::new(&mut own))?;
     }
-    model::reply(&mut frame, xid, zxid, code, body.unwrap_or(&own));
-    Ok(frame)
+    Ok(reply_frame(xid, zxid, code, body.unwrap_or(&own)))
+}
+
+pub fn reply_frame(xid: i32, zxid: i64, code: i32, body: &[u8]) -> Vec<u8> {
+    let mut frame = Vec::new();
+    wire::frame(&mut frame, |frame| {
+        let mut out = Writer::new(frame);
+        out.int(xid);
+        out.long(zxid);
+        out.int(code);
+        out.raw(body);
+    });
+    frame
 }
 
 pub fn notification(path: &[u8], tape: &mut Tape<'_>) -> Vec<u8> {
-    let (mut frame, mut body) = (Vec::new(), Vec::new());
+    let mut body = Vec::new();
     let mut out = Writer::new(&mut body);
     out.int(tape.byte().cast_signed().into());
     out.int(3);
     out.buffer(Some(path));
-    model::reply(&mut frame, xid::NOTIFICATION, tape.zxid(), 0, &body);
-    frame
+    reply_frame(xid::NOTIFICATION, tape.zxid(), 0, &body)
 }
 
 /// Reads all of an operation that a multi can hold, and as much as it needs of any other.

@@ -1,221 +1,126 @@
-//! Stands in for the actors and the network. Each method moves one thing one step.
+//! Joins the actors to the in-memory ZooKeeper. Bytes move only when a method says so.
 
-use std::{
-    collections::VecDeque,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use tokio::sync::{oneshot, watch};
+use actix_zookeeper_testkit::model::{ConnectionId, Machine, Model, Received, RequestRecord, Settings};
 
-use super::model::{Model, Peer};
-use crate::{
-    Config, Result,
-    messages::Operation,
-    session::{Action, Call, CloseWaiter, Scope, Session},
-    transports::Endpoint,
-    watch::{Status, WatchDropped},
-    watcher_registry::{Registry, Report, Update},
-};
+use super::actors::Actors;
+use crate::{Config, Result, messages::Operation};
 
-pub type Answer<T> = oneshot::Receiver<Result<T>>;
-
-enum ToSession {
-    Call(Call),
-    Overflow(Call),
-    Close(CloseWaiter),
-    Reports(Vec<Report>),
-    Marker(u64),
-}
-
-enum ToRegistry {
-    Batch(Vec<Update>),
-    Dropped(WatchDropped),
-}
+const CLIENT: Machine = Machine::Client(0);
 
 pub struct World {
-    pub now: Instant,
-    pub session: Session,
-    pub registry: Registry,
-    pub server: Model,
-    pub status: watch::Receiver<Status>,
+    pub actors: Actors,
+    pub model: Model,
     /// Whether [`settle`](Self::settle) lets the client connect, and lets the server's bytes through.
     pub reachable: bool,
     pub audible: bool,
-    pub old_servers: bool,
-    mailbox: VecDeque<ToSession>,
-    registry_mailbox: Arc<Mutex<VecDeque<ToRegistry>>>,
-    pub scope: Arc<Scope>,
-    /// How many links there have been.
-    pub links: u64,
-    dialing: bool,
-    unread: Vec<u8>,
+    start: Instant,
+    /// The connection, and the value of [`Actors::links`] that it belongs to.
+    connection: Option<(ConnectionId, u64)>,
+    requests_forgotten: usize,
 }
 
 impl World {
     pub fn new(config: Config) -> Self {
-        let now = Instant::now();
-        let (publisher, status) = watch::channel(Status::default());
-        let registry_mailbox = Arc::<Mutex<VecDeque<_>>>::default();
-        let mailbox = Arc::downgrade(&registry_mailbox);
-        let owner = move |dropped| {
-            if let Some(mailbox) = mailbox.upgrade() {
-                mailbox.lock().push_back(ToRegistry::Dropped(dropped));
-            }
-        };
-        let mut world = Self {
-            now,
-            scope: Arc::new(Scope::new(&config)),
-            links: 0,
-            registry: Registry::new(publisher, Arc::new(Box::new(owner)), config.limits.watch_buffer),
-            session: Session::new(Arc::new(config), false, None, now),
-            server: Model::default(),
-            status,
-            reachable: true,
-            audible: true,
-            old_servers: false,
-            mailbox: VecDeque::new(),
-            registry_mailbox,
-            dialing: false,
-            unread: Vec::new(),
-        };
-        world.drive();
-        world
+        Self::with(config, Settings::default())
+    }
+
+    /// The nodes `/a`, `/b` and `/c` exist, and each holds its path.
+    pub fn with(config: Config, settings: Settings) -> Self {
+        let (actors, mut model) = (Actors::new(config, false, None), Model::new(settings.record(true)));
+        ["/a", "/b", "/c"].into_iter().for_each(|path| model.create(path, path).unwrap());
+        let start = actors.now;
+        Self { actors, model, reachable: true, audible: true, start, connection: None, requests_forgotten: 0 }
     }
 
     pub fn connected(config: Config) -> Self {
         let mut world = Self::new(config);
         world.settle();
-        assert!(world.status.borrow().state.is_connected());
+        assert!(world.actors.status.borrow().state.is_connected());
         world
-    }
-
-    pub fn call<O: Operation>(&mut self, operation: O) -> Answer<O::Reply> {
-        let (caller, answer) = oneshot::channel();
-        self.mailbox.extend(match Call::new(operation, self.scope.clone(), Some(caller)) {
-            Ok(call) => Some(ToSession::Call(call)),
-            Err(overflow) => overflow.map(ToSession::Overflow),
-        });
-        answer
     }
 
     /// Makes a call, and lets all happen that can without time passing.
     pub fn ask<O: Operation>(&mut self, operation: O) -> Result<O::Reply> {
-        let mut answer = self.call(operation);
+        let mut answer = self.actors.call(operation);
         self.settle();
         answer.try_recv().expect("the call has not ended")
     }
 
-    pub fn close(&mut self) -> Answer<()> {
-        let (caller, answer) = oneshot::channel();
-        self.mailbox.push_back(ToSession::Close(CloseWaiter::Close(Some(caller))));
-        answer
+    /// The requests that the server has read since [`forget_requests`](Self::forget_requests).
+    pub fn requests(&self) -> &[RequestRecord] {
+        &self.model.requests()[self.requests_forgotten..]
     }
 
-    /// What the driver does after each input.
-    pub fn drive(&mut self) {
-        self.session.poll_transmit(self.now);
-        while let Some(action) = self.session.poll_action() {
-            match action {
-                Action::Dial { .. } | Action::Stop => {
-                    self.dialing = action != Action::Stop;
-                    self.unread.clear();
-                    self.links += 1;
-                    // What the server has received may still be applied.
-                    while self.server.serve(self.now) {}
-                    self.server.peer = None;
-                }
-                Action::PostMarker(number) => self.mailbox.push_back(ToSession::Marker(number)),
-                _ => {}
-            }
-        }
-        self.registry_mailbox.lock().extend(self.session.poll_updates().map(ToRegistry::Batch));
+    pub fn forget_requests(&mut self) {
+        self.requests_forgotten = self.model.requests().len();
     }
 
-    pub fn run_session(&mut self, most: usize) -> bool {
-        let messages: Vec<_> = self.mailbox.drain(..most.min(self.mailbox.len())).collect();
-        let any = !messages.is_empty();
-        for message in messages {
-            match message {
-                ToSession::Call(call) => self.session.submit(call, self.now),
-                ToSession::Overflow(write) => self.session.handle_overflow(write),
-                ToSession::Close(waiter) => self.session.close(waiter, self.now),
-                ToSession::Marker(number) => self.session.handle_marker(number),
-                ToSession::Reports(reports) => {
-                    reports.into_iter().for_each(|report| self.session.handle_report(report, self.now))
-                }
-            }
+    /// The connection of the session's link. One that the session has given up is closed.
+    fn connection(&mut self) -> Option<ConnectionId> {
+        if let Some((old, _)) = self.connection.take_if(|(_, link)| *link != self.actors.links) {
+            self.model.disconnect(old);
         }
-        self.drive();
-        any
+        self.connection.map(|(connection, _)| connection)
     }
 
-    pub fn run_registry(&mut self) -> bool {
-        let Some(message) = self.registry_mailbox.lock().pop_front() else { return false };
-        match message {
-            ToRegistry::Batch(updates) => updates.into_iter().for_each(|update| self.registry.apply(update)),
-            ToRegistry::Dropped(dropped) => self.registry.remove(&dropped),
+    /// Connects a client that is dialing. The ports are dealt out to the members in turn.
+    pub fn accept(&mut self, port: u16) -> bool {
+        if self.connection().is_some() || !self.actors.is_dialing() {
+            return false;
         }
-        self.mailbox.push_back(ToSession::Reports(std::mem::take(&mut self.registry.reports)));
+        let connection = self.model.connect(CLIENT, self.member_at(port)).expect("every member is up");
+        self.connection = Some((connection, self.actors.links));
+        self.actors.connect(port);
         true
     }
 
-    pub fn accept(&mut self, port: u16) -> bool {
-        let dialing = std::mem::take(&mut self.dialing);
-        if dialing {
-            self.server.peer = Some(Peer { old: self.old_servers && port % 2 == 1, ..Peer::default() });
-            let endpoint = Endpoint { host: "model".into(), address: ([127, 0, 0, 1], port).into() };
-            self.session.handle_stream(endpoint, self.session.timeout() / 3, self.now);
-        }
-        dialing
+    pub fn member_at(&self, port: u16) -> usize {
+        usize::from(port) % self.model.members()
     }
 
     pub fn upload(&mut self, most: usize) -> bool {
-        let Some(peer) = &mut self.server.peer else { return false };
-        let output = self.session.poll_transmit(self.now);
-        let count = most.min(output.len());
-        peer.input.extend_from_slice(&output[..count]);
-        self.session.handle_written(count);
-        self.drive();
-        count > 0
+        let Some(connection) = self.connection() else { return false };
+        let bytes = self.actors.take_output(most);
+        if !bytes.is_empty() {
+            self.model.send(connection, &bytes);
+        }
+        !bytes.is_empty()
     }
 
     pub fn download(&mut self, most: usize) -> bool {
-        let Some(peer) = &mut self.server.peer else { return false };
-        if peer.output.is_empty() {
-            return peer.closed && self.cut();
+        match self.connection().map_or(Received::Nothing, |connection| self.model.receive(connection, most)) {
+            Received::Bytes(bytes) => self.inject(&bytes),
+            Received::Closed => self.actors.end_stream(),
+            Received::Nothing => return false,
         }
-        self.unread.extend(peer.output.drain(..most.min(peer.output.len())));
-        let used = self.session.handle_input(&self.unread, self.now);
-        self.unread.drain(..used);
-        self.drive();
         true
     }
 
-    pub fn cut(&mut self) -> bool {
-        let linked = self.server.peer.is_some();
-        if linked {
-            self.session.handle_stream_end(None, self.now);
-            self.drive();
+    /// Takes the bytes that the server has sent, so that the client does not get them.
+    pub fn intercept(&mut self) -> Vec<u8> {
+        match self.connection().map(|connection| self.model.receive(connection, usize::MAX)) {
+            Some(Received::Bytes(bytes)) => bytes,
+            _ => Vec::new(),
         }
-        linked
     }
 
-    pub fn run_actors(&mut self) -> bool {
-        let mut any = false;
-        while self.run_session(usize::MAX) | self.run_registry() {
-            any = true;
-        }
-        any
+    /// Gives the client bytes as if from the server.
+    pub fn inject(&mut self, bytes: &[u8]) {
+        self.actors.give_input(bytes);
+        self.actors.drive();
+    }
+
+    /// Breaks the connection. The bytes under way are lost.
+    pub fn cut(&mut self) {
+        self.model.cut(CLIENT);
+        self.actors.end_stream();
     }
 
     pub fn settle(&mut self) {
         for _ in 0..10_000 {
-            let mut moved = self.run_actors() | (self.reachable && self.accept(2)) | self.upload(usize::MAX);
-            while self.server.serve(self.now) {
-                moved = true;
-            }
+            let moved = self.actors.run() | (self.reachable && self.accept(2)) | self.upload(usize::MAX);
             if !(moved | (self.audible && self.download(usize::MAX))) {
                 return;
             }
@@ -225,18 +130,14 @@ impl World {
 
     /// Lets time pass, stopping at each of the session's deadlines to run `between`.
     pub fn pass_with(&mut self, time: Duration, between: impl Fn(&mut Self)) {
-        let end = self.now + time;
+        let end = self.actors.now + time;
         for _ in 0..100_000 {
             between(self);
-            let due = self.session.poll_timeout().filter(|deadline| *deadline <= end);
-            let now = due.unwrap_or(end).max(self.now);
-            self.now = now;
-            self.server.expire(|heard, timeout| heard + timeout < now);
-            if due.is_none() {
+            let goes_on = self.actors.pass_towards(end);
+            self.model.advance_to(self.actors.now - self.start);
+            if !goes_on {
                 return between(self);
             }
-            self.session.handle_timeout(now);
-            self.drive();
         }
         panic!("a deadline stays in the past");
     }
