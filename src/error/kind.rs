@@ -164,6 +164,9 @@ error_kinds! {
             /// The session that owns it, or 0 if it is not ephemeral.
             owner: i64,
         },
+        /// A work queue holds as many jobs as its limit allows.
+        #[error("the work queue is full")]
+        Full,
         /// A cache was asked for current data while it was not following the server.
         #[error("the cache may lack changes")]
         Stale,

@@ -26,6 +26,8 @@ pub use error::Incomplete;
 pub use parents::{Creation, Parents, create_with_parents};
 pub use progress::Progress;
 pub use sequence::{MOST_SKIPPED_NUMBERS, Numbering, Sequence, SequenceScan};
+#[cfg(feature = "recipes")]
+pub(crate) use value::to_json;
 pub use value::{create_json, from_json, get_json, set_json, update, update_json};
 pub use walk::{Entry, Walk, walk};
 pub use write::{Node, WriteTree, write};

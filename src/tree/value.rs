@@ -112,7 +112,7 @@ pub fn from_json<T: DeserializeOwned>(path: &str, data: &[u8]) -> Result<T, Erro
     })
 }
 
-fn to_json<T: Serialize + ?Sized>(path: &str, value: &T) -> Result<Vec<u8>, Error> {
+pub(crate) fn to_json<T: Serialize + ?Sized>(path: &str, value: &T) -> Result<Vec<u8>, Error> {
     serde_json::to_vec(value).map_err(|error| {
         Error::not_sent(ErrorKind::InvalidData).with_source(error).during("write JSON", Some(path))
     })

@@ -1,0 +1,239 @@
+//! Gets jobs for the takes that wait on one handle.
+//!
+//! The handle stands in line with one node, whose name says how many jobs it wants. It passes over as many free jobs as
+//! those ahead of it want, so busy workers claim side by side and seldom collide. If that leaves none, it watches its
+//! predecessor, and only the first in line watches the queue. The line only saves work: claims keep a job to one worker.
+
+use std::{pin::Pin, time::Duration};
+
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{join_all, maybe_done},
+};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{
+    claim::Claim,
+    layout::{CLAIMS, JOBS, JobNode, LINE, Layout},
+    scan::{Found, Scan, Wanted},
+};
+use crate::{
+    Client, ErrorKind, Result, Watch,
+    messages::{Delete, GetData, Multi},
+    path,
+    recipes::{
+        error::closed,
+        observe::{any_event, children_watched, data_watched},
+        owned_node::{OwnedNode, SequentialNode},
+        retry::{children, if_present, patient},
+    },
+    retry::Retry,
+    tree::Parents,
+};
+
+/// The most jobs that are claimed in one turn.
+const JOBS_AT_ONCE: usize = 64;
+
+type Take = oneshot::Sender<Result<Claim>>;
+
+/// The way to a handle's task, which ends when this is dropped.
+#[derive(Debug)]
+pub(super) struct Consumer(mpsc::UnboundedSender<Take>);
+
+impl Consumer {
+    pub fn start(zk: &Client, layout: Layout, max_attempts: u32) -> Self {
+        let (sender, takes) = mpsc::unbounded_channel();
+        zk.spawn(Dispatcher { layout, max_attempts, visited: Vec::new() }.run(patient(zk), takes));
+        Self(sender)
+    }
+
+    pub fn take(&self) -> impl Future<Output = Result<Claim>> + use<> {
+        let (take, claim) = oneshot::channel();
+        let _ = self.0.send(take);
+        async move { claim.await.map_err(|_| closed())? }
+    }
+}
+
+struct Dispatcher {
+    layout: Layout,
+    max_attempts: u32,
+    visited: Vec<String>,
+}
+
+/// The line and the queue, as one look found them.
+struct View {
+    predecessor: Option<String>,
+    /// Its jobs are those that are left for us.
+    found: Found,
+}
+
+impl Dispatcher {
+    async fn run(mut self, zk: Client, mut arrivals: mpsc::UnboundedReceiver<Take>) {
+        let mut takes = Vec::new();
+        loop {
+            takes.retain(|take: &Take| !take.is_closed());
+            if takes.is_empty() && arrivals.recv_many(&mut takes, JOBS_AT_ONCE).await == 0 {
+                return;
+            }
+            top_up(&mut takes, &mut arrivals);
+            if takes.is_empty() {
+                continue;
+            }
+            if let Err(error) = self.turn(&zk.session(), &mut takes, &mut arrivals).await
+                && let Err(error) = Retry::forever(&zk).across_sessions().after(error).await
+            {
+                takes.drain(..).for_each(|take| _ = take.send(Err(error.clone())));
+            }
+        }
+    }
+
+    /// Stands in line once, and serves as many of `takes` as it then can.
+    async fn turn(
+        &mut self,
+        zk: &Client,
+        takes: &mut Vec<Take>,
+        arrivals: &mut mpsc::UnboundedReceiver<Take>,
+    ) -> Result<()> {
+        let (count, waiting) = (takes.len(), join_all(takes.iter_mut().map(Take::closed)));
+        let found = tokio::select! {
+            biased;
+            _ = waiting => None,
+            found = self.wait_for_jobs(zk, count) => found?,
+        };
+        let Some((place, mut jobs)) = found else { return Ok(()) };
+        top_up(takes, arrivals);
+        jobs.truncate(takes.len());
+        let claim = |job| Claim::new(zk, &self.layout, job, self.max_attempts).boxed();
+        let mut claims: Vec<_> = jobs.into_iter().map(claim).map(maybe_done).collect();
+        // The first poll sends a claim. The place is given up behind them, so that the next in line sees them.
+        claims.iter_mut().for_each(|claim| _ = claim.now_or_never());
+        drop(place);
+        join_all(&mut claims).await;
+        let claims = claims.iter_mut().filter_map(|claim| Pin::new(claim).take_output());
+        let mut outcome = Ok(());
+        for claim in claims {
+            match claim {
+                Ok(Some(claim)) => hand_over(claim, takes),
+                Ok(None) => {}
+                Err(error) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+
+    /// Returns our node in the line and the jobs that are ours to claim, or `None` if we must enter the line again.
+    async fn wait_for_jobs(
+        &mut self,
+        zk: &Client,
+        count: usize,
+    ) -> Result<Option<(OwnedNode, Vec<JobNode>)>> {
+        zk.connected().await?;
+        let (line, name) = (self.layout.node(LINE), format!("{count}-"));
+        let enter = OwnedNode::sequential(zk, &line, &name, "", Parents::Persistent);
+        let (entered, mut reads) = tokio::join!(biased; enter, self.read(zk));
+        let SequentialNode { node, stat, .. } = match entered {
+            Err(error) if error.kind() == ErrorKind::SequenceExhausted => {
+                return restart_line(zk, &line).await.map(|()| None);
+            }
+            entered => entered?,
+        };
+        let (mut now, mut watches, mut is_first_look) = (stat.ctime, Vec::new(), true);
+        loop {
+            match self.view(reads?, &node, count, now).await? {
+                // The node may have been created only at a second attempt, after the line was listed.
+                None if is_first_look => {}
+                None => return Ok(None),
+                Some(View { found, .. }) if !found.jobs.is_empty() => return Ok(Some((node, found.jobs))),
+                Some(View { predecessor: Some(predecessor), .. }) => {
+                    watches.clear();
+                    let watch = || zk.send(GetData::new(format!("{line}/{predecessor}")).watch());
+                    if let Some((_, mut watch)) = if_present(zk, watch).await? {
+                        watch.next().await;
+                    }
+                    now = self.layout.now(zk).await?;
+                }
+                // A job may come before the watches are set, so the queue is read once more behind them.
+                Some(_) if watches.is_empty() => watches = self.watch_queue(zk).await?,
+                Some(View { found, .. }) => {
+                    let until_due = |due: i64| Duration::from_millis(due.abs_diff(now));
+                    let wait = found.next_due.map_or(Duration::MAX, until_due);
+                    let _ = tokio::time::timeout(wait, any_event(&mut watches)).await;
+                    (now, watches) = tokio::try_join!(biased; self.layout.now(zk), self.watch_queue(zk))?;
+                }
+            }
+            (reads, is_first_look) = (self.read(zk).await, false);
+        }
+    }
+
+    /// The line, the claims and the start of a scan, from one round trip.
+    async fn read(&self, zk: &Client) -> Result<(Vec<String>, Vec<String>, Scan)> {
+        let (line, claims) = (self.layout.node(LINE), self.layout.node(CLAIMS));
+        let scan = async { Scan::start(zk, self.layout.node(JOBS), &self.visited) };
+        let (line, claims, scan) =
+            tokio::join!(biased; children(zk, &line), if_present(zk, || zk.children(&claims)), scan);
+        let claims = claims?;
+        if claims.is_none() {
+            self.layout.create(zk).await?;
+        }
+        Ok((line?, claims.unwrap_or_default(), scan))
+    }
+
+    /// Returns `None` if our node is not in the line.
+    async fn view(
+        &mut self,
+        (line, claims, scan): (Vec<String>, Vec<String>, Scan),
+        own: &OwnedNode,
+        count: usize,
+        now: i64,
+    ) -> Result<Option<View>> {
+        let mut line: Vec<_> = line.iter().filter_map(|name| parse_place(name)).collect();
+        line.sort_unstable();
+        let Some(place) = line.iter().position(|(.., name)| *name == path::name(&own.path)) else {
+            return Ok(None);
+        };
+        let ahead: usize = line[..place].iter().map(|(_, count, _)| count).sum();
+        let mut found =
+            scan.find(&Wanted { count: ahead + count, claimed: claims.into_iter().collect(), now }).await?;
+        self.visited = std::mem::take(&mut found.visited);
+        found.jobs.drain(..ahead.min(found.jobs.len()));
+        Ok(Some(View { predecessor: line[..place].last().map(|(.., name)| (*name).to_owned()), found }))
+    }
+
+    /// Watches for a new job, and for the end of a claim.
+    async fn watch_queue(&self, zk: &Client) -> Result<Vec<Watch>> {
+        let (jobs, claims) = (self.layout.node(JOBS), self.layout.node(CLAIMS));
+        let ((_, jobs), (_, claims)) =
+            tokio::try_join!(biased; data_watched(zk, &jobs), children_watched(zk, &claims))?;
+        Ok(vec![jobs, claims])
+    }
+}
+
+/// Drops the takes that have given up, and adds those that have arrived.
+fn top_up(takes: &mut Vec<Take>, arrivals: &mut mpsc::UnboundedReceiver<Take>) {
+    takes.retain(|take| !take.is_closed());
+    let arrived = std::iter::from_fn(|| arrivals.try_recv().ok()).filter(|take| !take.is_closed());
+    takes.extend(arrived.take(JOBS_AT_ONCE - takes.len()));
+}
+
+/// Gives `claim` to the take that has waited longest. If all have given up, dropping the claim gives the job back.
+fn hand_over(mut claim: Claim, takes: &mut Vec<Take>) {
+    while !takes.is_empty() {
+        let Err(Ok(unwanted)) = takes.remove(0).send(Ok(claim)) else { return };
+        claim = unwanted;
+    }
+}
+
+/// The sequence number of a node in the line, how many jobs it wants, and its name.
+fn parse_place(name: &str) -> Option<(u32, usize, &str)> {
+    let mut parts = name.rsplit('-');
+    Some((parts.next()?.parse().ok()?, parts.next()?.parse::<usize>().ok()?.min(JOBS_AT_ONCE), name))
+}
+
+/// Deletes a line whose sequence numbers are used up, which makes everyone enter a new one.
+async fn restart_line(zk: &Client, line: &str) -> Result<()> {
+    let places = children(zk, line).await?.into_iter().map(|name| Delete::new(format!("{line}/{name}")));
+    match zk.send(Multi::from_iter(places).and(Delete::new(line))).await {
+        Err(error) if !matches!(error.kind(), ErrorKind::NoNode | ErrorKind::NotEmpty) => Err(error),
+        _ => Ok(()),
+    }
+}
