@@ -85,3 +85,49 @@ impl Assignment {
         Self { members, away, ..*self }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The partitions whose member differs, each with its old and its new one.
+    fn moves<'a>(before: &'a Assignment, after: &'a Assignment) -> Vec<(&'a str, &'a str)> {
+        let member = |assignment: &'a Assignment, partition| {
+            assignment.members.iter().find(|(_, share)| share.contains(&partition)).unwrap().0.as_str()
+        };
+        let all = (0..before.count).map(|partition| (member(before, partition), member(after, partition)));
+        all.filter(|(old, new)| old != new).collect()
+    }
+
+    #[test]
+    fn shares_stay_even_and_a_join_or_a_leave_moves_only_its_own() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for count in 1..60 {
+            let mut live = BTreeSet::from(["0".to_owned()]);
+            let mut before = Assignment::new(count).rebalanced(&live, |_| false);
+            for _ in 0..100 {
+                let id = rng.u8(1..12).to_string();
+                let joins = live.insert(id.clone()) || !live.remove(&id);
+                let after = before.rebalanced(&live, |_| false);
+                let is_its_own = |&(old, new): &(&str, &str)| id == if joins { new } else { old };
+                assert!(moves(&before, &after).iter().all(is_its_own), "{id}: {before:?} {after:?}");
+                let even = count as usize / live.len()..=(count as usize).div_ceil(live.len());
+                assert!(live.iter().all(|id| even.contains(&after.share_of(id).len())), "{after:?}");
+                assert_eq!(after.rebalanced(&live, |_| false), after);
+                before = Assignment::decode(&after.encode(), count, "/").unwrap();
+            }
+        }
+    }
+
+    #[test]
+    fn an_awaited_member_keeps_its_partitions_while_others_come_and_go() {
+        let live = |ids: &str| ids.chars().map(String::from).collect();
+        let all = Assignment::new(12).rebalanced(&live("abc"), |_| false);
+        let mut assignment = all.clone();
+        for ids in ["ab", "abde", "e", "ab"] {
+            assignment = assignment.rebalanced(&live(ids), |id| id == "c");
+            assert_eq!((assignment.share_of("c"), assignment.away()), (all.share_of("c"), &live("c")));
+        }
+        assert_eq!(moves(&assignment, &assignment.rebalanced(&live("abc"), |_| true)), []);
+    }
+}
