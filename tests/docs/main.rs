@@ -12,5 +12,6 @@ mod discovery;
 mod examples;
 mod kit;
 mod pages;
+mod partitions;
 mod programs;
 mod recipes;

@@ -79,3 +79,37 @@ async fn standing_for_election() {
         () = prints("leading with token") => {}
     }
 }
+
+#[tokio::test]
+async fn running_work_as_the_leader() {
+    snippet!("docs/recipes.md", 4);
+    async fn schedule_jobs(token: i64) {
+        println!("token {token}");
+    }
+    async fn shutdown_signal() {
+        prints("token").await;
+    }
+    soon(cron(&sandbox().await)).await.unwrap();
+}
+
+#[test]
+fn running_an_actor_as_the_leader() {
+    use actix::{Actor, Context};
+    use recipes::{Election, Hold};
+    struct Scheduler {
+        hold: Hold,
+    }
+    impl Actor for Scheduler {
+        type Context = Context<Self>;
+
+        fn started(&mut self, _: &mut Context<Self>) {
+            println!("{:?}", self.hold.state());
+        }
+    }
+    actix::System::new().block_on(async {
+        let zk = sandbox().await;
+        snippet!("docs/recipes.md", 5);
+        prints("Held").await;
+        runner.close().await.unwrap();
+    });
+}
