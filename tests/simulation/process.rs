@@ -11,6 +11,7 @@ use crate::{
     world::{World, pick},
 };
 
+#[derive(Clone)]
 pub struct Process {
     pub world: Rc<World>,
     /// Counted from 0. A process that is started in place of a dead one has the same index.

@@ -5,6 +5,7 @@ mod cache;
 mod discovery;
 mod election;
 mod mutex;
+mod partitions;
 mod persistent_node;
 mod read_write_lock;
 mod semaphore;
@@ -55,6 +56,7 @@ pub fn choose(world: &World) -> Vec<Named> {
         start::<discovery::Instances>,
         start::<election::Candidates>,
         start::<mutex::Locking>,
+        start::<partitions::Members>,
         start::<persistent_node::Nodes>,
         start::<read_write_lock::ReadersAndWriters>,
         start::<semaphore::Leases>,
