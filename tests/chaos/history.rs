@@ -47,6 +47,7 @@ pub struct Tenure {
     pub client: String,
     pub session: i64,
     pub lock: String,
+    pub token: i64,
     pub from: Duration,
     pub until: Duration,
 }

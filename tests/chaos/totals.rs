@@ -31,6 +31,9 @@ pub fn print(history: &History, faults: &BTreeMap<String, usize>) {
                 count("members' sessions", sessions.insert(session.session_id()).into());
             }
             Record::Tally(what) => count(what, 1),
+            Record::Tenure(tenure) if tenure.lock.starts_with("partition") => {
+                count("spells of work on a partition whose times were compared", 1)
+            }
             Record::Tenure(_) => count("holds whose times were compared", 1),
             Record::ForcedExpiry { .. } | Record::Alarm(_) => {}
         }

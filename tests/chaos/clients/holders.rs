@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use crate::{history::Tenure, protocol::LOCKS};
 
 /// A clock that both processes share.
-fn now() -> Duration {
+pub fn now() -> Duration {
     ClockId::CLOCK_MONOTONIC.now().unwrap().into()
 }
 
@@ -62,5 +62,5 @@ pub async fn hold_for_long(
         }
     }
     let (from, until) = span.into_inner()?;
-    Some(Tenure { client: name.to_owned(), session, lock, from, until })
+    Some(Tenure { client: name.to_owned(), session, lock, token: guard.token(), from, until })
 }

@@ -15,7 +15,7 @@ use fastrand::Rng;
 use futures_util::{FutureExt, TryFutureExt, future::join_all};
 use tokio::{sync::RwLockReadGuard, time::sleep};
 
-use super::{GATE, hold_for_long, record};
+use super::{GATE, hold_for_long, own_for_long, record};
 use crate::{
     history::{Fence, Record, Sightings, Write},
     protocol::{LEDGER, LOCKS, REGISTER, TREE},
@@ -117,6 +117,11 @@ impl Worker {
         if let Some(tenure) = hold_for_long(&self.name, &self.zk, lock, &mut self.rng, is_running).await {
             record(Record::Tenure(tenure));
         }
+    }
+
+    pub async fn own_for_long(&mut self) {
+        let (is_running, report) = (|| GATE.try_read().is_ok(), |tenure| record(Record::Tenure(tenure)));
+        own_for_long(&self.name, &self.zk, &mut self.rng, is_running, report).await;
     }
 
     /// Pays no heed to the hold's state, as a stalled process would not, so only the fence keeps it out.

@@ -3,6 +3,7 @@
 mod holders;
 mod load;
 mod member;
+mod owners;
 
 use std::{
     fs, io,
@@ -17,7 +18,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::{runtime::Builder, sync::RwLock, task::JoinSet};
 
-pub use self::holders::hold_for_long;
+pub use self::{holders::hold_for_long, owners::own_for_long};
 use self::{load::Worker, member::Member};
 use crate::{
     history::Record,
@@ -92,6 +93,7 @@ async fn open(plan: Plan, workers: &mut JoinSet<()>) -> Vec<Arc<Member>> {
         workers.spawn(worker().repeat(2000, Worker::contend));
         workers.spawn(worker().repeat(3000, Worker::change_tree));
         workers.spawn(worker().repeat(500, async move |worker| worker.hold_for_long(index).await));
+        workers.spawn(worker().repeat(3000, Worker::own_for_long));
         workers.spawn(member.clone().advertise(rng.fork()));
         workers.spawn(member.clone().follow_session());
     }
