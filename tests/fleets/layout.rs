@@ -34,8 +34,8 @@ impl Layout {
     /// Small children of the root, of which the last `lists` have a megabyte of children's names each.
     pub fn long_lists(count: usize, lists: usize) -> Self {
         let Self(mut nodes) = Self::flat(count, |_| false);
-        for (parent, _) in nodes[nodes.len() - lists..].to_vec() {
-            let padding = "n".repeat(LARGE / 100);
+        for place in nodes.len() - lists..nodes.len() {
+            let (parent, padding) = (nodes[place].0.clone(), "n".repeat(LARGE / 100));
             nodes.extend((0..100).map(|index| (format!("{parent}/{index}{padding}"), SMALL)));
         }
         Self(nodes)
