@@ -14,6 +14,8 @@ use crate::worker::{CHILDREN, Call};
 
 /// Sizes the jobs that need new nodes, so that they last about as long as the others.
 const CALLS_A_SECOND: f64 = 20_000.0;
+/// No client makes first reads this fast, unless it merges them.
+const FIRST_READS_A_SECOND: f64 = 100_000.0;
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -34,6 +36,8 @@ pub enum Pace {
     Timed,
     /// The same, after the session has visited each node once unmeasured. Peers learn nothing from that, and skip it.
     Again,
+    /// Along the nodes until the time is up, which it is before they run out.
+    First,
     /// Once on each node.
     Once,
 }
@@ -53,7 +57,11 @@ impl Load {
         let Self { call, mut nodes, callers, pace, site, .. } = self;
         let (mut endpoint, is_listing) = (trial.stage.holding(site, nodes)?, call == Call::Ephemerals);
         let needs_new_nodes = call.is_once() || is_listing;
-        if needs_new_nodes {
+        if pace == Pace::First {
+            // Making the paths of nodes that are never reached would count as the client's CPU time.
+            nodes.count =
+                nodes.count.min(callers + (FIRST_READS_A_SECOND * trial.time.as_secs_f64()) as usize);
+        } else if needs_new_nodes {
             let count = callers.max((CALLS_A_SECOND * trial.time.as_secs_f64()) as usize);
             nodes = Nodes { parent: "/scratch", count: if is_listing { CHILDREN } else { count }, ..nodes };
             let count = if call.creates() || is_listing { 0 } else { count };

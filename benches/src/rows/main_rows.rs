@@ -9,8 +9,7 @@ use crate::trials;
 use crate::worker::Call::*;
 
 const REPEATED: Load = Load { pace: Pace::Again, ..Load::BASE };
-/// There are too many nodes for any to be read twice.
-const FIRST: Load = Load { nodes: MANY, ..Load::BASE };
+const FIRST: Load = Load { nodes: MANY, pace: Pace::First, ..Load::BASE };
 const BATCHED_WRITES: Load =
     Load { call: Set, nodes: WRITTEN, site: Site::Ensemble, is_batched: true, ..Load::BASE };
 

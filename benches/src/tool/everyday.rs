@@ -29,12 +29,12 @@ pub const COMMANDS: &[Everyday] = &[
     Everyday {
         name: "set",
         arguments: &["set", "/scratch/100000", "new"],
-        is_right: |trial, _| Ok(holds(trial, "/scratch/100000", "new")?),
+        is_right: |trial, _| holds(trial, "/scratch/100000", "new"),
     },
     Everyday {
         name: "create",
         arguments: &["create", "/scratch/new", "new"],
-        is_right: |trial, _| Ok(holds(trial, "/scratch/new", "new")?),
+        is_right: |trial, _| holds(trial, "/scratch/new", "new"),
     },
     Everyday {
         name: "delete",
