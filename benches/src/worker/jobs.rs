@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use futures_util::future::{try_join, try_join_all};
+use tokio::task::unconstrained;
 
 use super::{Call, Client, Kept, Runtime, SESSION_TIMEOUT};
 use crate::nodes::{Nodes, WRITTEN};
@@ -91,11 +92,12 @@ pub async fn repeat<C: Client>(
     let written = if call.is_mix() { Arc::new(WRITTEN.paths()) } else { paths.clone() };
     let (timer, is_once, start) = (Timer::start(time), time.is_zero(), Instant::now());
     if call == Call::Get && is_once && outstanding == nodes.count {
-        // Reads that are made at once come from one task.
+        // Reads that are made at once come from one task. Under tokio's budget it would poll all the ready ones
+        // for each 128 that it may complete.
         let count = nodes.count as u64;
         let reads =
             async move { try_join_all(paths.chunks(batch).map(|paths| client.get(paths, size))).await };
-        runtime.spawn(reads).await??;
+        runtime.spawn(unconstrained(reads)).await??;
         return Ok(Done { count, latencies: vec![start.elapsed()], span: start.elapsed(), kept: Vec::new() });
     }
     let tasks = run_tasks(runtime, outstanding / batch, |task| {
