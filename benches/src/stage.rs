@@ -278,6 +278,11 @@ async fn create(zk: &zookeeper_client::Client, nodes: Nodes<'_>, present: usize)
         paths.extend(nodes.paths().into_iter().flat_map(children));
     }
     for paths in paths.chunks((200_000 / nodes.size.max(100)).max(1)) {
+        // The server would keep one more copy of a large value that came in a multi.
+        if let [path] = paths {
+            zk.create(path, &value(path, nodes.size), &options).await?;
+            continue;
+        }
         let mut writer = zk.new_multi_writer();
         paths.iter().try_for_each(|path| writer.add_create(path, &value(path, nodes.size), &options))?;
         writer.commit().await?;
