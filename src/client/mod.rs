@@ -45,7 +45,8 @@ use crate::{
 pub struct Client {
     shared: Arc<Shared>,
     scope: Arc<Scope>,
-    /// For a narrowed handle, the address that applies its scope, once that has been asked for.
+    /// `None` unless the handle comes from [`narrow`](Self::narrow). Then it is the address that applies its scope, once
+    /// that has been asked for.
     own_addr: Option<Arc<OnceLock<Addr<Connection>>>>,
 }
 
@@ -54,6 +55,7 @@ struct Shared {
     config: Arc<Config>,
     route: builder::Route,
     status: watch::Receiver<Status>,
+    /// A session's generation, and until when it must live.
     proof: watch::Receiver<Option<(u64, Instant)>>,
     closed: CloseResult,
     extensions: Mutex<BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>>,
@@ -256,6 +258,7 @@ impl Client {
         crate::telemetry::Tally::new(&self.scope.meter)
     }
 
+    /// Puts the command into the Connection's mailbox.
     fn post(&self, command: Command) {
         self.own_addr.as_deref().and_then(OnceLock::get).unwrap_or(&self.shared.addr).do_send(command);
     }
@@ -275,6 +278,7 @@ impl Client {
         Ok(sibling.narrow(|scope| scope.root.clone_from(&self.scope.root)))
     }
 
+    /// A handle to the same client, with a changed copy of this one's scope.
     fn narrow(&self, change: impl FnOnce(&mut Scope)) -> Self {
         let mut scope = Scope::clone(&self.scope);
         change(&mut scope);

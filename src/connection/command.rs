@@ -48,8 +48,9 @@ pub enum Command {
     Control(Box<Control>),
 }
 
+/// Every command but a call.
 pub enum Control {
-    /// A write that found no room.
+    /// A write that has failed because too many calls wait. The session raises the write barrier, and then answers it.
     Overflow(Call),
     Close(ReplyTo<()>),
     Detach(Arc<Scope>, ReplyTo<SavedSession>),
@@ -65,7 +66,7 @@ pub enum Control {
     Burst {
         is_open: bool,
     },
-    /// The marker of the write barrier.
+    /// The driver sent this to itself, to lift the write barrier once the calls ahead of it have left the mailbox.
     Marker(u64),
     Reports(Reports),
 }

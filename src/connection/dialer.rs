@@ -1,4 +1,6 @@
-//! Opens streams to the HostProvider's servers in turn. A slow attempt is not cancelled, but soon has company.
+//! Opens streams to the HostProvider's servers in turn. A slow attempt goes on while the next ones start.
+//!
+//! A round is one pass over all servers. Its `budget` of time is divided, so that each address has a `share`.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -20,7 +22,8 @@ use crate::{
 };
 
 const LONGEST_HEAD_START: Duration = Duration::from_millis(250);
-/// With more, the kernel's ever rarer retries would notice too late that the network is back.
+/// How long the wait for one connect may grow in an outage. With more, the kernel's ever rarer retries would notice too
+/// late that the network is back.
 const MOST_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) enum Dialed {
@@ -43,7 +46,7 @@ enum Target {
 
 /// What an attempt is about.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Step {
+enum Attempt {
     Round,
     Name(Host),
     Address(Endpoint),
@@ -59,8 +62,8 @@ pub(super) struct Dialer {
     transport: Arc<dyn Transport>,
     /// The rest of the round.
     targets: VecDeque<Target>,
-    attempts: FuturesUnordered<LocalBoxFuture<'static, (Step, Progress)>>,
-    underway: HashSet<Step>,
+    attempts: FuturesUnordered<LocalBoxFuture<'static, (Attempt, Progress)>>,
+    underway: HashSet<Attempt>,
     /// What each name of the round last resolved to.
     addresses: HashMap<Host, Vec<Endpoint>>,
     /// Until it is over, no further attempt starts unless one ends.
@@ -84,6 +87,7 @@ impl Dialer {
         }
     }
 
+    /// Has `endpoint`, if there is one, tried next.
     pub fn prefer(&mut self, endpoint: Option<Endpoint>, budget: Duration) {
         if let Some(endpoint) = endpoint {
             self.targets.push_front(Target::Address(endpoint, budget / 3));
@@ -93,16 +97,16 @@ impl Dialer {
     /// `budget` is the time that all the addresses of a round share.
     pub fn poll_next(&mut self, budget: Duration, cx: &mut Context<'_>) -> Poll<Dialed> {
         loop {
-            if (!self.targets.is_empty() || !self.underway.contains(&Step::Round))
+            if (!self.targets.is_empty() || !self.underway.contains(&Attempt::Round))
                 && (self.start_next || self.head_start.poll_unpin(cx).is_ready())
             {
                 self.start_attempt(budget);
                 continue;
             }
-            let Some((step, progress)) = ready!(self.attempts.poll_next_unpin(cx)) else { continue };
-            self.underway.remove(&step);
+            let Some((attempt, progress)) = ready!(self.attempts.poll_next_unpin(cx)) else { continue };
+            self.underway.remove(&attempt);
             self.start_next = true;
-            self.note_addresses(step, &progress);
+            self.note_addresses(attempt, &progress);
             match progress {
                 Progress::Targets(targets) => {
                     targets.into_iter().rev().for_each(|target| self.targets.push_front(target))
@@ -117,7 +121,7 @@ impl Dialer {
         self.addresses.values().map(Vec::as_slice)
     }
 
-    fn note_addresses(&mut self, step: Step, progress: &Progress) {
+    fn note_addresses(&mut self, attempt: Attempt, progress: &Progress) {
         let mut found = Vec::new();
         if let Progress::Targets(targets) = progress {
             for target in targets {
@@ -127,7 +131,7 @@ impl Dialer {
                 }
             }
         }
-        if let Step::Name(host) = step {
+        if let Attempt::Name(host) = attempt {
             self.addresses.insert(host, found);
         }
     }
@@ -135,15 +139,15 @@ impl Dialer {
     /// The next round does not wait for the slow attempts of the last, and passes over their targets.
     fn start_attempt(&mut self, budget: Duration) {
         let target = self.targets.pop_front();
-        let step = match &target {
-            None => Step::Round,
-            Some(Target::Name(host)) => Step::Name(host.clone()),
-            Some(Target::Address(endpoint, _)) => Step::Address(endpoint.clone()),
+        let attempt = match &target {
+            None => Attempt::Round,
+            Some(Target::Name(host)) => Attempt::Name(host.clone()),
+            Some(Target::Address(endpoint, _)) => Attempt::Address(endpoint.clone()),
         };
-        if self.underway.insert(step.clone()) {
-            let attempt =
+        if self.underway.insert(attempt.clone()) {
+            let progress =
                 target.map_or_else(|| self.next_round(budget), |target| self.attempt(target, budget));
-            self.attempts.push(attempt.map(|progress| (step, progress)).boxed_local());
+            self.attempts.push(progress.map(|progress| (attempt, progress)).boxed_local());
             self.start_next = false;
             self.head_start.as_mut().reset(Instant::now() + LONGEST_HEAD_START.min(budget / 16));
         }

@@ -32,7 +32,7 @@ use crate::{
     session::{Action, CloseWaiter, Explanation, ReplyTo, Room, Scope, Session},
     transports::Endpoint,
     watch::SessionEvents,
-    watcher_registry::{Batch, CountWatches, Report, WatcherRegistry},
+    watcher_registry::{CountWatches, Report, Updates, WatcherRegistry},
 };
 
 const LONGEST_RESTART_PAUSE: Duration = Duration::from_millis(250);
@@ -148,22 +148,25 @@ impl Driver {
         if !has_handles && !std::mem::replace(&mut self.is_dropped, true) {
             ctx.address().do_send(Command::from(Control::Close(None)));
         }
-        // Holders must know of a close before the server does.
+        // A close withdraws the heartbeat's deadline. Lock holders must see that before the server ends the session.
         self.publish_proof();
         if self.session.poll_timeout().is_some_and(|deadline| deadline <= now) {
             self.session.handle_timeout(now);
         }
         self.act(ctx);
-        while {
+        // An action may start I/O, which has to be polled in this turn.
+        loop {
             self.poll_tasks(now, cx);
             self.poll_dialer(now, cx);
             self.poll_link(now, cx);
-            self.act(ctx)
-        } {}
+            if !self.act(ctx) {
+                break;
+            }
+        }
 
         self.publish_proof();
         if let Some(updates) = self.session.poll_updates() {
-            self.registry.do_send(Batch(updates));
+            self.registry.do_send(Updates(updates));
         }
         #[cfg(feature = "metrics")]
         if self.metrics.poll_due(cx) {
@@ -266,7 +269,7 @@ impl Driver {
         }));
     }
 
-    /// Returns whether there was anything to do.
+    /// Does what the session asks for. Returns whether there was anything.
     fn act(&mut self, ctx: &actix::Context<Connection>) -> bool {
         let mut acted = false;
         while let Some(action) = self.session.poll_action() {
@@ -350,7 +353,7 @@ impl Driver {
 
     fn poll_link(&mut self, now: Instant, cx: &mut Context<'_>) {
         let Some(link) = &mut self.link else {
-            // Closing needs no link.
+            // There is nothing to write to, but this also moves a close along.
             self.session.poll_transmit(now);
             return;
         };
@@ -364,7 +367,8 @@ impl Driver {
         link.socket.exchange(&mut self.session, now, cx);
     }
 
-    /// The timer is only ever moved forward in time when it fires, so a busy link does not touch it.
+    /// A deadline that has moved later does not reset the timer, which fires early and is set again. So a busy link
+    /// does not pay for a reset in every turn.
     fn set_timer(&mut self, cx: &mut Context<'_>) {
         let Some(deadline) = self.session.poll_timeout().map(tokio::time::Instant::from_std) else { return };
         if self.timer.is_elapsed() || deadline < self.timer.deadline() {

@@ -66,7 +66,8 @@ pub(crate) struct Published {
     pub finished: CancellationToken,
 }
 
-/// Handlers only fill it. All work is done in one place, where a panic is caught and `now` is read once.
+/// The commands that have left actix's mailbox. Handlers only put them here, and [`Driver::poll`] takes them out. So all
+/// work is done in one place, where a panic is caught and `now` is read once.
 type Inbox = Rc<RefCell<VecDeque<Command>>>;
 
 /// The actor that owns a session and its link. It handles every type in [`messages`](crate::messages).
@@ -78,6 +79,7 @@ pub struct Connection {
     scope: Arc<Scope>,
     scoped: ScopedMailboxes,
     driver: Driver,
+    /// Dropping it cancels [`Published::finished`].
     needed: Option<DropGuard>,
 }
 
@@ -115,7 +117,7 @@ impl Actor for Connection {
 
 impl Supervised for Connection {}
 
-/// The actor's one future. It is polled after each run of messages.
+/// The actor's one future, which gives the [`Driver`] a turn after each run of messages and whenever I/O or a timer is ready.
 struct Drive;
 
 impl ActorFuture<Connection> for Drive {

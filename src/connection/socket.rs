@@ -32,7 +32,8 @@ impl Socket {
         Self { stream, input: BytesMut::new(), end: None, write_error: None, unflushed: false }
     }
 
-    /// Reads what has come, and writes what is due. Reading goes on while writing is blocked.
+    /// Reads what has come and gives it to the session, and writes what the session has to send. Reading goes on while
+    /// writing is blocked.
     pub fn exchange(&mut self, session: &mut Session, now: Instant, cx: &mut Context<'_>) {
         let known = self.input.len();
         // Only a read that comes up empty has the task woken for more.

@@ -9,7 +9,7 @@ use std::{
 use foldhash::fast::FixedState;
 use tokio::sync::oneshot;
 
-use super::{Scope, link::restore_size};
+use super::{link::restore_size, scope::Scope};
 use crate::{
     Error, ErrorKind, Outcome, Result,
     messages::{Decoder, Effect, Encoder, Operation, Role, Spec, server_path},
@@ -36,10 +36,12 @@ struct Parts<O: ?Sized> {
     node: NodeKey,
     /// The server's name for the path whose watches it changes.
     watched: Option<Arc<str>>,
-    /// `None` until the session has it, and again once its caller has been told that it is overdue.
+    /// `None` until the session has it, and again once it is answered.
     deadline: Option<Instant>,
+    /// It counts against the limits in its scope's `Room`.
     has_room: bool,
     is_sent: bool,
+    /// A request that it shared has failed, so it shares no other.
     goes_alone: bool,
     /// `None` once the call has ended for its caller.
     trace: Option<CallTrace>,
@@ -57,10 +59,10 @@ impl NodeKey {
 }
 
 impl Call {
-    /// Checks and measures the operation, and takes room for it. If that fails, the caller is answered at once.
+    /// Checks and measures the operation, and counts it against the limits on waiting calls.
     ///
-    /// The exception is a write that leaves a hole by finding no room. It is returned, failed, for the session to answer
-    /// once the write barrier is up.
+    /// `Err(None)` means that this failed, and the caller has been answered. `Err(Some(_))` is an ordered write that was
+    /// over those limits. The session answers it once the write barrier is up, so that no later write is applied without it.
     pub(crate) fn new<O: Operation>(
         operation: O,
         scope: Arc<Scope>,
@@ -171,6 +173,11 @@ impl Call {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.0.deadline
+    }
+
+    /// For a call that the session has taken on: whether its caller has been given a result, such as a timeout.
+    pub(super) fn is_answered(&self) -> bool {
+        self.0.deadline.is_none()
     }
 
     pub(super) fn is_overdue(&self, now: Instant) -> bool {

@@ -13,6 +13,7 @@ use crate::{
 
 #[derive(Debug)]
 pub(super) enum LinkEnd {
+    /// The stream failed, or the server fell silent or hung up.
     Lost(Failure),
     /// The server's bytes make no sense.
     Garbled(Error),
@@ -23,14 +24,13 @@ pub(super) enum LinkEnd {
     /// The server hung up on the first use of an opcode, which it may lack. It is tried again, and nobody is told.
     OnTrial,
     /// The client leaves, and tries `next` first. Nobody is told unless that fails.
-    Planned {
-        next: Option<Endpoint>,
-    },
+    Planned { next: Option<Endpoint> },
 }
 
 /// How a link has ended, as far as it matters to its calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum CutOff {
+    /// Reads are sent again on the next link.
     Lost,
     /// The server's bytes made no sense, or the client stops. Nothing is sent again.
     Final,
@@ -43,6 +43,7 @@ impl LinkEnd {
         Self::Lost(Failure::retryable(cause))
     }
 
+    /// The server has closed the stream.
     pub fn hangup(before_handshake: bool) -> Self {
         Self::lost(match before_handshake {
             true => {

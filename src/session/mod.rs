@@ -4,18 +4,8 @@
 //! ([`Session::poll_action`]), updates for the registry ([`Session::poll_updates`]) and the next deadline
 //! ([`Session::poll_timeout`]) come out, and any input may change all four. Callers are answered directly.
 //!
-//! [`Session`] only routes. Its parts own the state:
-//!
-//! | Part | Owns |
-//! |---|---|
-//! | [`lifecycle`] | Starting, live, replacing, closing or stopped; the identity, the last zxid and the heartbeat |
-//! | [`link`] | One connection: its step of opening, its buffers, its xids and the requests in flight |
-//! | [`requests`] | The calls that wait or are in flight, their deadlines, and the write barrier |
-//! | [`batcher`] | Which calls share a request |
-//! | [`watches`] | For each path, what the server watches and what it should |
-//! | [`outbox`] | Updates for the registry, and the answers that wait for them |
-//! | [`features`] | Which opcodes each server takes |
-//! | [`failures`] | Why each server last failed |
+//! [`Session`] passes each input to the parts that own the state. `docs/architecture.md` lists them, explains the terms,
+//! and follows a read, a watch event and a reconnect through them.
 
 mod action;
 mod batcher;
@@ -80,7 +70,7 @@ pub(crate) struct Session {
     features: Features,
     failures: Failures,
     actions: VecDeque<Action>,
-    /// Those that [`Requests`] does not keep.
+    /// The counters that [`Requests`] does not keep.
     counters: Counters,
 }
 
@@ -111,11 +101,12 @@ impl Session {
         }
     }
 
-    /// `write` has failed for want of room.
+    /// `write` has failed because too many calls wait.
     pub fn handle_overflow(&mut self, write: Call) {
         self.requests.handle_overflow(write, &mut self.outbox);
     }
 
+    /// The marker of an [`Action::PostMarker`] has come through the mailbox.
     pub fn handle_marker(&mut self, marker: u64) {
         self.requests.handle_marker(marker);
     }
@@ -161,12 +152,15 @@ impl Session {
         let has_heartbeat = self.lifecycle.has_heartbeat();
         if let Some((requests, cx)) = self.requests_in_context(now).as_mut() {
             // Changes to the server's watches go before the calls.
-            while cx.link.takes_calls()
-                && cx
+            while cx.link.takes_calls() {
+                let made_progress = cx
                     .watches
                     .send_next(cx.link, cx.features, requests.next_opcode(), cx.outbox, now)
-                    .unwrap_or_else(|| requests.send_next(cx, has_heartbeat))
-            {}
+                    .unwrap_or_else(|| requests.send_next(cx, has_heartbeat));
+                if !made_progress {
+                    break;
+                }
+            }
         }
         if let Some(next) = self.link.as_ref().and_then(Link::ready_to_leave) {
             self.end_link(LinkEnd::Planned { next: next.cloned() }, now);
@@ -226,6 +220,7 @@ impl Session {
         Ok(())
     }
 
+    /// Passes a reply to the part that sent its request. Fails if the link must end.
     #[inline]
     fn handle_reply(&mut self, reply: &Reply<'_>, now: Instant) -> Result<(), LinkEnd> {
         let Self { link: Some(link), lifecycle, features, watches, outbox, .. } = self else { return Ok(()) };
@@ -242,7 +237,7 @@ impl Session {
                 Reach::Server
             }
             Purpose::Internal(request) => lifecycle.handle_internal_reply(request, reply, outbox)?,
-            _ => {
+            Purpose::Single { .. } | Purpose::Reads { .. } | Purpose::Writes { .. } | Purpose::Recalled => {
                 let cx = &mut Context { link, features, watches, outbox, now };
                 self.requests.handle_reply(reply, cx, lifecycle.timeout())?
             }
@@ -253,6 +248,7 @@ impl Session {
         Ok(())
     }
 
+    /// Handles a report from the registry. One that was meant for an earlier link is ignored.
     pub fn handle_report(&mut self, report: Report, now: Instant) {
         match (report, &mut self.link) {
             (Report::Applied(batch), _) => {
@@ -323,10 +319,11 @@ impl Session {
         }
     }
 
+    /// Goes on from the steps `Probing` and `Restoring`, once their requests are answered. At any other time it does nothing.
     #[inline]
     fn continue_opening(&mut self, now: Instant) {
         let Some(link) = &mut self.link else { return };
-        match link.advance(now) {
+        match link.next_milestone(now) {
             None => {}
             Some(Milestone::Probed) => {
                 let lacks = |opcode| self.features.lacks(link.endpoint(), opcode);
@@ -334,7 +331,7 @@ impl Session {
                 if lacks(opcode::SET_WATCHES2) {
                     self.outbox.push(Update::EndPersistent(EndReason::Unsupported));
                 }
-                link.await_watches(self.outbox.push_with_batch(Update::Restore));
+                link.await_watches(self.outbox.push_with_batch(Update::ListWatches));
             }
             Some(Milestone::Open) => {
                 self.failures.clear();
@@ -383,7 +380,7 @@ impl Session {
         self.failures.set_explanation(endpoint, explanation);
     }
 
-    /// An attempt to reach `server` has failed.
+    /// An attempt to reach `server`, or the link to it, has failed. This is where callers are told of an outage.
     pub fn handle_failure(&mut self, server: String, failure: Failure) {
         self.failures.record(server, failure);
         if !self.link.as_ref().is_some_and(Link::is_open) {
@@ -405,6 +402,7 @@ impl Session {
     pub fn recover(&mut self, cause: String, now: Instant) {
         self.counters.restarts += 1;
         self.actions.clear();
+        // This acknowledges nothing new, but releases the answers that were due when the panic came.
         self.outbox.acknowledge(0);
         self.requests.recover(&mut self.outbox, now);
         match &self.link {
@@ -417,9 +415,11 @@ impl Session {
         }
     }
 
+    /// Drops the link, asks for the next one, tells callers why, and settles the calls that were in flight.
     fn end_link(&mut self, end: LinkEnd, now: Instant) {
         let end = if matches!(end, LinkEnd::Garbled(_)) { self.explain(end) } else { end };
         let Some(link) = self.link.take() else { return };
+        // A server's watches end with the connection. The registry still has those that callers hold.
         self.watches = Watches::default();
         let (server, error) = (link.endpoint(), end.error(link.endpoint()));
         let was_refused = link.is_at(Step::Login) || matches!(end, LinkEnd::Refused(_));
@@ -449,12 +449,13 @@ impl Session {
         if !stays && self.lifecycle.is_bound_to_link() {
             self.expire("it was opened on a read-only server, and no other knows it", now);
         }
-        // A close that is complete takes the dial back.
+        // If the client was closing the session, it now stops, which also drops the `Dial` above.
         if is_gone {
             self.continue_closing(now);
         }
     }
 
+    /// The session has ended. A new one follows, or the client stops.
     fn expire(&mut self, why: &str, now: Instant) {
         let expiry = self.lifecycle.expire(why, &mut self.outbox);
         self.counters.expirations += u64::from(!matches!(expiry, Expiry::Unnoticed));
@@ -546,7 +547,8 @@ impl Session {
         self.actions.pop_front().or_else(|| self.requests.take_marker().map(Action::PostMarker))
     }
 
-    /// Must be called after the actions are done: a marker has to be in the mailbox before these are acknowledged.
+    /// The next batch for the registry. Call it after the actions are done: the write barrier's marker has to be in the
+    /// mailbox before the registry's report releases the answers that the batch holds back.
     pub fn poll_updates(&mut self) -> Option<Vec<Update>> {
         self.outbox.take_batch()
     }

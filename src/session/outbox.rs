@@ -1,7 +1,7 @@
 //! What goes out to the registry and to callers. Every call that the session has taken on is answered here.
 //!
 //! ZooKeeper promises that a watch has its event before any reply shows the change. The registry delivers the events,
-//! so a reply is held for as long as the registry has earlier updates to apply.
+//! so an answer is held for as long as the registry has earlier updates to apply.
 
 use std::collections::VecDeque;
 
@@ -64,13 +64,16 @@ impl Outbox {
         self.answer(call);
     }
 
-    /// Like [`answer`](Self::answer), for a result that is no call's.
+    /// Like [`answer`](Self::answer), for a result that is no call's. Dropping an [`Answer`] delivers it.
     pub fn send(&mut self, answer: Answer) {
-        if !self.is_settled() {
+        if self.is_settled() {
+            drop(answer);
+        } else {
             self.held.push_back((self.latest_batch(), answer));
         }
     }
 
+    /// The updates so far, as the next batch.
     pub fn take_batch(&mut self) -> Option<Vec<Update>> {
         if self.updates.is_empty() {
             return None;
@@ -80,6 +83,7 @@ impl Outbox {
         Some(std::mem::take(&mut self.updates))
     }
 
+    /// The registry has applied `batch`, so the answers that waited for it are delivered.
     pub fn acknowledge(&mut self, batch: u64) {
         self.applied = self.applied.max(batch);
         while self.held.pop_front_if(|(awaited, _)| *awaited <= self.applied).is_some() {}

@@ -13,14 +13,14 @@ use tokio::sync::Notify;
 use super::refusals::Refusals;
 use crate::{Acl, Config, Error, ErrorKind, Result, config::Limits, telemetry::Meter};
 
-/// The settings of one handle.
+/// The settings of one handle, and what all handles of its client share. Each call carries its handle's scope.
 #[derive(Clone, Debug)]
 pub struct Scope {
     /// The chroot; empty for none.
     pub(crate) root: String,
     pub(crate) default_acl: Vec<Acl>,
     pub(crate) timeout: Duration,
-    /// The one session that may serve the calls.
+    /// The one session that may serve the calls, for a pinned handle. A client numbers its sessions by generation.
     pub(crate) generation: Option<u64>,
     /// Whether calls that are outstanding together may be applied in any order.
     pub(crate) batched: bool,

@@ -11,7 +11,7 @@ use actix::{
 };
 pub(crate) use registry::Registry;
 use tokio::sync::watch;
-pub(crate) use update::{Batch, Interest, Report, Reports, Snapshot, Update};
+pub(crate) use update::{Interest, Report, Reports, Snapshot, Update, Updates};
 
 use crate::{
     supervision::contain,
@@ -20,6 +20,7 @@ use crate::{
 
 const NAME: &str = "WatcherRegistry";
 
+/// Feeds a [`Registry`], catches its panics, and sends its reports to the Connection.
 pub(crate) struct WatcherRegistry {
     registry: Registry,
     /// Updates not yet applied. They outlive a restart, so every batch is acknowledged.
@@ -47,6 +48,7 @@ impl WatcherRegistry {
         })
     }
 
+    /// Runs `first`, applies the backlog, and sends the reports.
     fn work(&mut self, ctx: &mut Context<Self>, first: impl FnOnce(&mut Registry)) {
         // The mailbox goes on delivering between `stop` and the restart.
         if self.panicked {
@@ -83,10 +85,10 @@ impl Actor for WatcherRegistry {
 
 impl Supervised for WatcherRegistry {}
 
-impl Handler<Batch> for WatcherRegistry {
+impl Handler<Updates> for WatcherRegistry {
     type Result = ();
 
-    fn handle(&mut self, Batch(updates): Batch, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Updates(updates): Updates, ctx: &mut Context<Self>) {
         if self.backlog.is_empty() {
             self.backlog = updates.into();
         } else {

@@ -18,12 +18,13 @@ pub(crate) struct Registry {
     status: watch::Sender<Status>,
     owner: WatchOwner,
     buffer_limit: usize,
-    /// The parent that the last notification has already told about its child.
+    /// The path for which the last notification made up a children event, or empty; see [`Registry::notify`].
     told_parent: String,
     /// What the server replays for one-shot watches is neither complete nor in order, so persistent ones skip it.
     restoring: bool,
-    /// The consumers to wake after the present run of notifications.
+    /// The consumers to wake after the present run of notifications. Dropping a [`Wake`] wakes its consumer.
     wakes: Vec<Wake>,
+    /// What the actor has yet to send to the Connection.
     pub reports: Vec<Report>,
 }
 
@@ -73,7 +74,7 @@ impl Registry {
             }
             Update::Rearmed => self.told_parent.clear(),
             Update::Review(path) => self.review(path),
-            Update::Restore(batch) => {
+            Update::ListWatches(batch) => {
                 self.restoring = true;
                 self.reports.push(Report::Snapshot { batch, watches: Box::new(self.tables.snapshot()) });
             }
@@ -104,11 +105,12 @@ impl Registry {
                 subscriber.announce(&self.status.borrow(), self.buffer_limit);
                 self.subscribers.push(subscriber);
             }
-            Update::Nothing => {}
+            Update::HoldAnswers => {}
             Update::Acknowledge(batch) => self.reports.push(Report::Applied(batch)),
         }
     }
 
+    /// A caller has dropped a watch.
     pub fn remove(&mut self, dropped: &WatchDropped) {
         if self.tables.remove(dropped) {
             self.review(dropped.server_path().clone());
@@ -140,6 +142,7 @@ impl Registry {
         }
     }
 
+    /// Gives the event to its watchers, and to the subscribers that want watch events if any watcher heard it.
     fn fire(&mut self, kind: EventKind, path: &str, zxids: &[Option<i64>]) {
         let mut heard = 0;
         self.tables.fire(kind, path, |watcher| {
@@ -159,6 +162,7 @@ impl Registry {
         }
     }
 
+    /// Reports what callers still hold on `path`.
     fn review(&mut self, path: Arc<str>) {
         let left = self.tables.interest(&path);
         self.reports.push(Report::Interest { path, left });

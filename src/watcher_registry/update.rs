@@ -8,6 +8,7 @@ use crate::watch::{EndReason, EventKind, SessionEvent, Status, Subscriber, Watch
 
 /// Something that happened, in wire order.
 pub(crate) enum Update {
+    /// The server has set a watch for a caller.
     Register(Watcher),
     Notify(Box<Notifications>),
     /// Ends the watches on a path, of one kind or all. All of them are gone from the server already.
@@ -17,21 +18,23 @@ pub(crate) enum Update {
     },
     /// The server has set watches that no call asked for, so it may send events that it did not before.
     Rearmed,
-    /// Asks for a [`Report::Interest`] again.
+    /// Asks for a [`Report::Interest`] on this path.
     Review(Arc<str>),
-    /// Asks for a [`Report::Snapshot`], which repeats this number.
-    Restore(u64),
-    /// The server has replayed what it could.
+    /// A new link is about to restore the watches. Asks for a [`Report::Snapshot`], which repeats this batch number.
+    ListWatches(u64),
+    /// The watches are restored, and the server has replayed what it could of the events that they missed.
     Restored,
     /// Ends every watch and publishes the status, in one step for whoever looks at both.
     EndSession(EndReason, Box<Status>),
     /// Ends the persistent and recursive watches.
     EndPersistent(EndReason),
+    /// Publishes the status to the handles and the subscribers.
     Status(Box<Status>),
+    /// Tells the subscribers of an event that is not a change of status.
     Announce(Box<SessionEvent>),
     Subscribe(Subscriber),
-    /// Does nothing, but replies wait for it.
-    Nothing,
+    /// The registry does nothing with it. It only makes the outbox hold later answers until its batch is applied.
+    HoldAnswers,
     /// Ends each batch, and asks for a [`Report::Applied`].
     Acknowledge(u64),
 }
@@ -69,13 +72,14 @@ impl Notifications {
     }
 }
 
-pub(crate) struct Batch(pub Vec<Update>);
+/// One batch: the updates from one turn of the Connection.
+pub(crate) struct Updates(pub Vec<Update>);
 
-impl Message for Batch {
+impl Message for Updates {
     type Result = ();
 }
 
-/// The kinds of watch that a path has.
+/// The kinds of watch that callers hold on a path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Interest(pub [bool; WatchKind::ALL.len()]);
 
@@ -92,18 +96,14 @@ impl Interest {
 /// The watched server paths, by kind.
 pub(crate) type Snapshot = [Vec<Arc<str>>; WatchKind::ALL.len()];
 
+/// What the registry tells the session.
 pub(crate) enum Report {
     /// Every event up to the end of this batch is in its watch's buffer.
     Applied(u64),
     /// A path lost the last watch of some kind, so the server may hold more than is `left`.
-    Interest {
-        path: Arc<str>,
-        left: Interest,
-    },
-    Snapshot {
-        batch: u64,
-        watches: Box<Snapshot>,
-    },
+    Interest { path: Arc<str>, left: Interest },
+    /// The answer to [`Update::ListWatches`].
+    Snapshot { batch: u64, watches: Box<Snapshot> },
     /// The registry panicked and has ended every watch.
     Restarted,
 }

@@ -49,7 +49,7 @@ struct Renewal {
 }
 
 /// A renewal that has completed the second step.
-struct Report {
+struct Reported {
     renewed: Instant,
     /// The number of the first request that can be the third step.
     next_request: u64,
@@ -61,7 +61,7 @@ pub(in crate::session) struct Heartbeat {
     holders: usize,
     timeout: Duration,
     renewals: VecDeque<Renewal>,
-    reports: VecDeque<Report>,
+    reports: VecDeque<Reported>,
     /// R of the latest complete proof.
     proven: Option<Instant>,
     in_flight: bool,
@@ -90,7 +90,7 @@ impl Heartbeat {
         self.proven = self.proven.filter(|_| timeout == self.timeout);
         (self.timeout, self.in_flight) = (timeout, false);
         self.renewals.clear();
-        self.reports = [Report { renewed: sent, next_request: 0 }].into();
+        self.reports = [Reported { renewed: sent, next_request: 0 }].into();
     }
 
     pub fn end_session(&mut self) {
@@ -108,7 +108,7 @@ impl Heartbeat {
         if reach >= Reach::Leader {
             let is_reported = |renewal: &mut Renewal| renewal.answered + self.timeout / 4 <= sent.at;
             if let Some(latest) = std::iter::from_fn(|| self.renewals.pop_front_if(is_reported)).last() {
-                remember(&mut self.reports, Report { renewed: latest.sent, next_request });
+                remember(&mut self.reports, Reported { renewed: latest.sent, next_request });
             }
         }
         if self.renewals.back().is_none_or(|latest| latest.answered + self.timeout / SAMPLES <= now) {

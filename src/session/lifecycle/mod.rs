@@ -1,4 +1,4 @@
-//! The life of a client and its sessions, across links. T is the granted session timeout.
+//! The lifecycle of a client and its sessions, across links.
 //!
 //! ```text
 //! Starting ──▶ Live ◀──▶ Replacing
@@ -289,7 +289,7 @@ impl Lifecycle {
             Phase::Closing(closing) => std::mem::take(&mut closing.awaits_first_session),
             phase => matches!(std::mem::replace(phase, Phase::Live), Phase::Starting { .. }),
         };
-        // If it was skipped, the quorum that is back will expire it.
+        // An abandoned session that no link could close will expire, now that there is a quorum.
         if !link.is_read_only() {
             self.identities.leave_abandoned(link.heard() + 2 * self.timeout);
         }
@@ -348,7 +348,7 @@ impl Lifecycle {
         format!("no server was heard for {:.1?}", now - self.heard)
     }
 
-    /// The session that the present link is for has ended.
+    /// The session that the present link is for has ended. If a new one follows, this ends the watches of the old one.
     pub fn expire(&mut self, why: &str, outbox: &mut Outbox) -> Expiry {
         let Some(identity) = self.identities.end() else { return Expiry::Unnoticed };
         self.heartbeat.end_session();
@@ -374,7 +374,7 @@ impl Lifecycle {
         Expiry::Replaced(error)
     }
 
-    /// Returns true if a client that had stopped needs a link again, to close the session that it abandoned.
+    /// Begins to close. Returns true if a client that had stopped needs a link again, to close the session that it abandoned.
     pub fn close(&mut self, waiter: CloseWaiter, outbox: &mut Outbox, now: Instant) -> bool {
         let keeps_session = matches!(waiter, CloseWaiter::Detach(_));
         let has_more_to_close = self.identities.has_abandoned() && !keeps_session;
@@ -496,7 +496,8 @@ impl Lifecycle {
         since.checked_add(self.config.connect_timeout?)
     }
 
-    /// A planned reconnect is no event, unless it takes as long as a silent link is given.
+    /// When to announce an outage during a planned reconnect. Callers hear of one only if it takes as long as a silent
+    /// link is given.
     pub fn disconnect_deadline(&self, link: Option<&Link>) -> Option<Instant> {
         let is_opening = link.is_none_or(Link::is_opening);
         (self.status.state.is_connected() && is_opening).then(|| self.heard + self.timeout * 2 / 3)

@@ -41,20 +41,18 @@ enum Phase {
     Closing,
 }
 
-/// The steps of opening a link, in order. Each begins when the one before has nothing in flight.
+/// The steps of opening a link, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
-    Handshake {
-        deadline: Instant,
-    },
+    /// The link asks to open or resume a session.
+    Handshake { deadline: Instant },
     /// The driver runs SASL and reads the configured credentials.
     Login,
     /// The credentials go first. Then some request must be answered, which shows that the server admits the client.
     Probing,
     /// The registry lists the watches, when it applies this batch of updates.
-    Listing {
-        batch: u64,
-    },
+    Listing { batch: u64 },
+    /// The requests that set those watches again are in flight.
     Restoring,
 }
 
@@ -174,9 +172,9 @@ impl Link {
         }
     }
 
-    /// Goes on with the opening, if nothing is in flight.
+    /// Once nothing is in flight, sends the next probe, or ends the step `Probing` or `Restoring`.
     #[inline]
-    pub fn advance(&mut self, now: Instant) -> Option<Milestone> {
+    pub fn next_milestone(&mut self, now: Instant) -> Option<Milestone> {
         match self.phase {
             _ if !self.is_idle() => None,
             Phase::Opening(Step::Probing) => {
@@ -201,7 +199,7 @@ impl Link {
         requests.into_iter().for_each(|request| self.send_for_watches(request, now));
     }
 
-    /// Takes no more calls, so as to go to another server. Returns true if it has none yet, and can end at once.
+    /// Takes no more calls, so as to go to another server. Returns true if it is still opening, and so can end at once.
     pub fn leave(&mut self, first: Option<Endpoint>) -> bool {
         if self.is_open() {
             self.phase = Phase::Leaving(first);
@@ -236,7 +234,8 @@ impl Link {
         self.expect(xid, purpose, None, now);
     }
 
-    /// Marks the request that was just sent on an idle link as one that travels alone, to try `opcode`.
+    /// Marks the request that was just sent on an idle link as a trial of `opcode`. The server may hang up on it, so
+    /// nothing more is sent until it is answered.
     pub fn mark_trial(&mut self, opcode: i32) {
         self.in_flight.back_mut().into_iter().for_each(|sent| sent.trial = Some(opcode));
     }
@@ -265,7 +264,7 @@ impl Link {
         self.last_sent = now;
     }
 
-    /// Has the replies to all calls in flight passed over.
+    /// Makes the link skip the replies to all calls in flight, as those calls will be sent again.
     pub fn recall_calls(&mut self) {
         let for_calls = self.in_flight.iter_mut().filter(|sent| sent.purpose.calls() > 0);
         for_calls.for_each(|sent| sent.purpose = Purpose::Recalled);
@@ -328,7 +327,7 @@ impl Link {
         self.in_flight.is_empty() && !self.receiver.is_splitting()
     }
 
-    /// The opcode of the request in flight, if that travels alone.
+    /// The opcode of the request in flight, if that is a [trial](Self::mark_trial).
     pub fn trial(&self) -> Option<i32> {
         self.in_flight.front()?.trial
     }

@@ -7,21 +7,16 @@ use super::{Internal, WatchRequest};
 /// What a request in flight is for.
 #[derive(Debug, PartialEq)]
 pub(in crate::session) enum Purpose {
+    /// The session's own, such as a ping.
     Internal(Internal),
+    /// The session's own, to restore or remove watches. A call that sets a watch is a `Single`.
     Watches(WatchRequest),
     /// One operation, for this many calls. There are more than one where reads are identical.
-    Single {
-        calls: usize,
-    },
+    Single { calls: usize },
     /// A `multiRead` with so many results, for so many calls.
-    Reads {
-        results: usize,
-        calls: usize,
-    },
+    Reads { results: usize, calls: usize },
     /// A `multi` that is made of this many calls.
-    Writes {
-        calls: usize,
-    },
+    Writes { calls: usize },
     /// Its calls were taken back, so nobody reads its reply.
     Recalled,
 }

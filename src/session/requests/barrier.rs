@@ -1,4 +1,4 @@
-//! The write barrier, which keeps holes out of pipelined writes.
+//! The write barrier. It keeps holes out of pipelined writes: a hole is a failed write with an applied one behind it.
 //!
 //! When a write fails unsent or is cut off, the writes behind it must fail too. Some of those are still in the actor's
 //! mailbox. So the barrier stays up until a marker, which the driver posts to that mailbox, has come through.

@@ -32,7 +32,7 @@ pub(super) struct InFlight {
     reply_limit: usize,
     /// The number of the request that is being answered, and the zxid of its reply.
     answering: (u64, i64),
-    /// Those that `AddAuth` calls have added.
+    /// The credentials that `AddAuth` calls have added, which each new link presents again.
     credentials: Vec<Credential>,
 }
 
@@ -89,6 +89,7 @@ impl InFlight {
         })
     }
 
+    /// Handles the next result of a merged reply, which is that of the oldest call.
     #[inline]
     pub fn handle_result(
         &mut self,
@@ -104,7 +105,8 @@ impl InFlight {
         self.complete(0, code, body, batcher, cx).map(drop)
     }
 
-    /// Finishes the call at `place`. A late reply is decoded too, since it may have set a watch.
+    /// Decodes the result of the call at `place` in `slots`, and answers it and the identical reads that share that result.
+    /// The reply to an overdue call is decoded too, since it may have set a watch.
     #[inline]
     fn complete(
         &mut self,
@@ -215,7 +217,7 @@ impl InFlight {
         neighbours
             .into_iter()
             .rev()
-            .filter(|write| write.deadline().is_some())
+            .filter(|write| !write.is_answered())
             .for_each(|write| batcher.push_again(write));
         Ok((Reach::Server, alone))
     }

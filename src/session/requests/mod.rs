@@ -1,4 +1,7 @@
 //! Takes each call from its queue to the wire, and from its reply to the outbox.
+//!
+//! [`waiting`] has the calls that are not sent yet, and [`in_flight`] those that are. The link keeps the frames that carry
+//! them, in the same order.
 
 mod barrier;
 mod in_flight;
@@ -90,7 +93,7 @@ impl Requests {
         outbox.answer(&mut write);
     }
 
-    /// The marker of the write barrier that is due to be posted; see [`barrier`].
+    /// The marker that is due to be posted to the mailbox; see [`barrier`].
     pub fn take_marker(&mut self) -> Option<u64> {
         self.waiting.take_marker()
     }
@@ -99,7 +102,8 @@ impl Requests {
         self.waiting.handle_marker(marker);
     }
 
-    /// Sends the next request or two, if any may go. Returns false if nothing can be done until the server answers.
+    /// Sends at most one request for the batcher's calls, and one for the front of the queue. Returns false if nothing can
+    /// be done until the server answers.
     ///
     /// `has_heartbeat` says that a heartbeat must be able to get through in time.
     pub fn send_next(&mut self, cx: &mut Context<'_>, has_heartbeat: bool) -> bool {
@@ -107,6 +111,7 @@ impl Requests {
         let can_merge_reads = self.config.merge_reads
             && cx.features.support(cx.link.endpoint(), opcode::MULTI_READ, ServerVersion::V3_6)
                 == Support::Yes;
+        // Calls on a batched handle move from the queue to the batcher.
         let is_unordered = |call: &mut Call| {
             (call.is_groupable() && !cx.link.is_read_only())
                 || (call.scope().batched && call.is_mergeable() && can_merge_reads)
@@ -272,7 +277,7 @@ impl Requests {
         self.batcher.handle_event(kind, path);
     }
 
-    /// The link has ended with `error`.
+    /// The link has ended with `error`. Calls that may be sent again go back to the queue, and the others fail.
     pub fn cut_off(&mut self, error: &Error, cause: CutOff, outbox: &mut Outbox) {
         let mut batcher = std::mem::replace(&mut self.batcher, Batcher::new(self.config.limits.request_size));
         self.waiting.put_back(batcher.extract(|_| true));
@@ -298,7 +303,7 @@ impl Requests {
         self.suspect.as_ref().map(|(call, _)| call.spec().feature)
     }
 
-    /// Fails that write: as unsupported, or else as cut off.
+    /// Fails the write on which a server hung up, if there is one: as unsupported, or else as cut off.
     pub fn fail_suspect(&mut self, is_unsupported: bool, outbox: &mut Outbox) {
         if let Some((mut call, lost)) = self.suspect.take() {
             let unsupported = Error::not_sent(ErrorKind::Unsupported { needs: call.spec().since });

@@ -44,14 +44,15 @@ impl Waiting {
         calls
             .into_iter()
             .rev()
-            .filter(|call| call.deadline().is_some())
+            .filter(|call| !call.is_answered())
             .for_each(|call| self.queue.push_front(call));
     }
 
-    /// It must come before the failures that cause it. They are then held until it is lifted, so a retry gets through.
+    /// Call it before failing the calls that are its reason. Their answers are then held until the barrier is lifted, so
+    /// a caller who tries again at once gets through.
     pub fn raise_barrier(&mut self, blocks: Blocks, outbox: &mut Outbox) {
         self.barrier.raise(blocks);
-        outbox.push(Update::Nothing);
+        outbox.push(Update::HoldAnswers);
     }
 
     pub fn take_marker(&mut self) -> Option<u64> {

@@ -41,7 +41,7 @@ const MOST_REMOVALS_IN_FLIGHT: usize = 256;
 #[derive(Default)]
 pub(super) struct Watches {
     paths: HashMap<Arc<str>, Entry>,
-    /// The paths that have something to send, in turn. Their entries say whether they still do.
+    /// The paths whose child watch must be set again, and those with watches to remove. Their entries say if that still holds.
     renewals: VecDeque<Arc<str>>,
     removals: VecDeque<Arc<str>>,
     removals_in_flight: usize,
@@ -81,7 +81,8 @@ impl Watches {
         self.paths.get(path).is_some_and(|entry| entry.is_undecided)
     }
 
-    /// Notes a call that sets or removes watches, and returns the watch that it should set on the server.
+    /// Notes a call that sets or removes watches, and returns the watch that it should set on the server. That is `None`
+    /// for a removal, and where a watch that the server has will serve this caller too.
     pub fn begin_call(&mut self, path: &Arc<str>, role: Role) -> Option<WatchKind> {
         self.update(path, |entry| {
             entry.calls += 1;
@@ -97,19 +98,20 @@ impl Watches {
         })
     }
 
-    /// Such a call is answered. `took_effect` holds the zxid of its reply if it has set or removed a watch.
+    /// A call that sets or removes watches is answered. `changed_at` is the zxid of its reply if it has succeeded in that,
+    /// and `is_in_doubt` says that the reply could not be read.
     pub fn end_call(
         &mut self,
         path: &Arc<str>,
         role: Role,
-        took_effect: Option<i64>,
+        changed_at: Option<i64>,
         is_in_doubt: bool,
         outbox: &mut Outbox,
     ) {
         self.update(path, |entry| {
             entry.needs_review |= is_in_doubt;
             entry.is_undecided &= matches!(role, Role::Watch(kind) if !kind.is_persistent());
-            match (role, took_effect) {
+            match (role, changed_at) {
                 (_, None) => {}
                 (Role::Watch(kind), Some(zxid)) if kind.is_persistent() => {
                     // Nobody may hold the other mode any longer.
@@ -124,7 +126,7 @@ impl Watches {
                 }
             }
         });
-        match (role, took_effect) {
+        match (role, changed_at) {
             (Role::Watch(_), Some(_)) => self.settling.push_back((outbox.latest_batch(), path.clone())),
             _ => self.settle_call(path, outbox),
         }
@@ -192,7 +194,9 @@ impl Watches {
         }
     }
 
-    /// Sends what is due before the call with `next_opcode`. Returns `None` if nothing is, and false if it has to wait.
+    /// Sends the next renewal of a child watch or the next removal, which go before the call with `next_opcode`.
+    ///
+    /// Returns `None` if there is none, so that calls may go. `Some(false)` means that all must wait for a reply.
     #[inline]
     pub fn send_next(
         &mut self,
@@ -226,6 +230,7 @@ impl Watches {
         Some(true)
     }
 
+    /// Handles the reply to one of its own requests. Fails if the watches could not be restored.
     pub fn handle_reply(
         &mut self,
         request: &WatchRequest,
