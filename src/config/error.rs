@@ -121,3 +121,9 @@ impl From<TlsError> for crate::Error {
         Self::not_sent(kind).with_source(error)
     }
 }
+
+impl From<ConfigError> for crate::Error {
+    fn from(error: ConfigError) -> Self {
+        Self::not_sent(ErrorKind::InvalidConfig).with_source(error)
+    }
+}

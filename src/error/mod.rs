@@ -6,7 +6,7 @@ use std::{fmt, sync::Arc};
 
 pub use kind::{ErrorKind, ServerVersion};
 
-use crate::{ConfigError, wire::Malformed};
+use crate::wire::Malformed;
 
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -198,12 +198,6 @@ impl std::error::Error for Error {
 impl From<Malformed> for Error {
     fn from(fault: Malformed) -> Self {
         Self::new(ErrorKind::Protocol, Outcome::Unknown).because(fault.0)
-    }
-}
-
-impl From<ConfigError> for Error {
-    fn from(error: ConfigError) -> Self {
-        Self::not_sent(ErrorKind::InvalidConfig).with_source(error)
     }
 }
 

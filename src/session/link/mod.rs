@@ -2,6 +2,7 @@
 //!
 //! Everything here ends with the connection, so nothing of an old one can act on the next.
 
+mod incoming;
 mod internal;
 mod receive;
 mod sent;
@@ -15,8 +16,8 @@ use std::{
 };
 
 pub(super) use self::{
+    incoming::{Body, Incoming, Reply},
     internal::Internal,
-    receive::{Body, Incoming, Reply},
     sent::{Departure, Purpose},
     watch_request::{EMPTY_RESTORE_SIZE, WatchRequest, restore_size},
 };

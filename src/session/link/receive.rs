@@ -2,7 +2,12 @@
 
 use std::collections::VecDeque;
 
-use super::{Purpose, Sent, WatchRequest, splitter::Splitter};
+use super::{
+    incoming::{Body, Incoming, Reply},
+    sent::{Purpose, Sent},
+    splitter::Splitter,
+    watch_request::WatchRequest,
+};
 use crate::{
     ErrorKind, EventKind,
     wire::{ConnectResponse, Malformed, Reader, ReplyHeader, xid},
@@ -12,55 +17,6 @@ const LENGTH_SIZE: usize = 4;
 const LARGEST_HANDSHAKE: usize = 256;
 /// For every frame that `limits.reply_size` does not cover. A path in a notification can be as long as a request.
 const LARGEST_OTHER_FRAME: usize = 16 * 1024 * 1024;
-
-/// Something that the server has sent.
-pub(in crate::session) enum Incoming<'a> {
-    Handshake(ConnectResponse<'a>),
-    /// A read-only server without local sessions answers a handshake with an error.
-    RefusedHandshake(ErrorKind),
-    /// Servers name the zxid from 3.9 on.
-    Notification {
-        kind: EventKind,
-        path: &'a str,
-        zxid: Option<i64>,
-    },
-    Reply(Reply<'a>),
-    /// The next result of the `multiRead` whose reply came last.
-    Result {
-        opcode: Option<i32>,
-        code: i32,
-        body: Body<'a>,
-    },
-}
-
-pub(in crate::session) struct Reply<'a> {
-    pub sent: Sent,
-    pub header: ReplyHeader,
-    /// It is empty where nobody needs it, and where its results follow one by one.
-    pub body: Body<'a>,
-    /// How many calls in flight it has overtaken.
-    pub calls_ahead: usize,
-}
-
-#[derive(Clone, Copy)]
-pub(in crate::session) enum Body<'a> {
-    Whole(&'a [u8]),
-    /// It was passed over, as the reply has this size.
-    TooLarge(usize),
-}
-
-impl<'a> Body<'a> {
-    pub fn bytes(self) -> &'a [u8] {
-        if let Self::Whole(bytes) = self { bytes } else { &[] }
-    }
-
-    pub fn size(self) -> usize {
-        match self {
-            Self::Whole(bytes) => bytes.len(),
-            Self::TooLarge(size) => size,
-        }
-    }
-}
 
 /// What the next bytes are.
 pub(super) enum Receiver {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Internal, WatchRequest};
+use super::{internal::Internal, watch_request::WatchRequest};
 
 /// What a request in flight is for.
 #[derive(Debug, PartialEq)]

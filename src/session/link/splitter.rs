@@ -1,6 +1,6 @@
 //! Takes the reply to a `multiRead` apart as it arrives.
 
-use super::{Body, Incoming};
+use super::incoming::{Body, Incoming};
 use crate::{
     Stat,
     wire::{Malformed, MultiHeader, Reader, ReplyHeader, opcode},

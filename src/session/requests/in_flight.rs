@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Instant};
 
-use super::Context;
+use super::context::Context;
 use crate::{
     Error, ErrorKind, Outcome, Result,
     messages::{Credential, Effect, Role, split_write_results},

@@ -4,6 +4,7 @@
 //! them, in the same order.
 
 mod barrier;
+mod context;
 mod in_flight;
 mod waiting;
 mod window;
@@ -13,16 +14,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(super) use self::context::Context;
 use self::{barrier::Blocks, in_flight::InFlight, waiting::Waiting, window::Window};
 use super::{
     batcher::{Batch, Batcher, Conditions, Member},
     call::Call,
-    features::{Features, Support},
+    features::Support,
     lifecycle::Reach,
     link::{Body, Internal, Link, Purpose, Reply},
     link_end::CutOff,
     outbox::Outbox,
-    watches::Watches,
 };
 use crate::{
     Config, Error, ErrorKind, EventKind, Result, ServerVersion,
@@ -32,15 +33,6 @@ use crate::{
 
 /// A sweep looks at every call, so sweeps are kept this far apart for each call, and their cost stays bounded.
 const SWEEP_SPACING_PER_CALL: Duration = Duration::from_nanos(100);
-
-/// The other parts of the session that sending and answering calls involves.
-pub(super) struct Context<'a> {
-    pub link: &'a mut Link,
-    pub features: &'a Features,
-    pub watches: &'a mut Watches,
-    pub outbox: &'a mut Outbox,
-    pub now: Instant,
-}
 
 pub(super) struct Requests {
     config: Arc<Config>,
