@@ -64,6 +64,12 @@ impl Outbox {
         self.answer(call);
     }
 
+    pub fn fail_all(&mut self, calls: Vec<Call>, error: &Error) {
+        for mut call in calls {
+            self.fail(&mut call, error.clone());
+        }
+    }
+
     /// Like [`answer`](Self::answer), for a result that is no call's. Dropping an [`Answer`] delivers it.
     pub fn send(&mut self, answer: Answer) {
         if self.is_settled() {

@@ -28,6 +28,9 @@ enum Buffered {
     Ended(EndReason),
 }
 
+/// The slot of a watcher that the registry does not have.
+const NO_SLOT: usize = usize::MAX;
+
 struct Shared {
     feed: Feed<Buffered>,
     server_path: Arc<str>,
@@ -58,7 +61,7 @@ impl Watch {
             server_path,
             root_length: root_length.try_into().unwrap_or(u32::MAX),
             kind,
-            slot: AtomicUsize::new(0),
+            slot: AtomicUsize::new(NO_SLOT),
             owner: OnceLock::new(),
         });
         (Self(shared.clone(), Taken::NONE), Watcher(shared))
@@ -173,6 +176,7 @@ impl Watcher {
 // However the registry loses a watcher, its consumer is told.
 impl Drop for Watcher {
     fn drop(&mut self) {
+        self.set_slot(NO_SLOT);
         let reason = if std::thread::panicking() { EndReason::Restarted } else { EndReason::Closed };
         in_drop(|| drop(self.end(reason)));
     }
@@ -190,9 +194,9 @@ impl WatchDropped {
         &self.0.server_path
     }
 
-    pub fn position_in(&self, watchers: &[Watcher]) -> Option<usize> {
-        let slot = self.0.slot.load(Ordering::Relaxed);
-        Arc::ptr_eq(&watchers.get(slot)?.0, &self.0).then_some(slot)
+    /// Its watcher's place in the registry, unless that has fired or ended in the meantime.
+    pub fn slot(&self) -> Option<usize> {
+        Some(self.0.slot.load(Ordering::Relaxed)).filter(|slot| *slot != NO_SLOT)
     }
 }
 

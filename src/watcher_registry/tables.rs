@@ -37,7 +37,7 @@ impl Tables {
         let Some(watchers) = self.by_kind[dropped.kind() as usize].get_mut(dropped.server_path()) else {
             return false;
         };
-        let Some(slot) = dropped.position_in(watchers) else { return false };
+        let Some(slot) = dropped.slot() else { return false };
         watchers.swap_remove(slot);
         self.count -= 1;
         if let Some(moved) = watchers.get(slot) {

@@ -284,7 +284,7 @@ impl Requests {
         if cause == CutOff::OnTrial && self.suspect.is_none() {
             self.suspect = lost.pop().map(|write| (write, error.clone()));
         }
-        lost.iter_mut().for_each(|call| outbox.fail(call, error.clone()));
+        outbox.fail_all(lost, error);
         if has_hole {
             self.waiting.fail_writes(outbox);
         }
@@ -317,7 +317,7 @@ impl Requests {
 
     pub fn fail_waiting(&mut self, error: &Error, outbox: &mut Outbox) {
         self.fail_suspect(false, outbox);
-        self.batcher.extract(|_| true).iter_mut().for_each(|call| outbox.fail(call, error.clone()));
+        outbox.fail_all(self.batcher.extract(|_| true), error);
         self.waiting.fail(error, outbox, |_| true);
     }
 
@@ -331,10 +331,7 @@ impl Requests {
             self.fail_suspect(false, outbox);
         }
         self.waiting.fail_overdue(error, outbox, now);
-        self.batcher
-            .extract(|call| call.is_overdue(now))
-            .iter_mut()
-            .for_each(|call| outbox.fail(call, error.clone()));
+        outbox.fail_all(self.batcher.extract(|call| call.is_overdue(now)), error);
         self.in_flight.fail_overdue(error, outbox, now);
         let suspect = self.suspect.iter().map(|(call, _)| call);
         let calls = self

@@ -64,7 +64,7 @@ impl Waiting {
     }
 
     pub fn fail(&mut self, error: &Error, outbox: &mut Outbox, pick: impl FnMut(&Call) -> bool) {
-        extract(&mut self.queue, pick).iter_mut().for_each(|call| outbox.fail(call, error.clone()));
+        outbox.fail_all(extract(&mut self.queue, pick), error);
     }
 
     /// An earlier write has failed, so none of those that were made after it may be sent.
