@@ -135,6 +135,7 @@ impl ClientBuilder {
     ///
     /// # Panics
     /// Outside a `LocalSet`.
+    #[doc(hidden)]
     pub fn start_simulated(
         mut self,
         gate: impl Fn(&mut Context<'_>) -> Poll<()> + Send + Sync + 'static,

@@ -103,6 +103,7 @@ pub struct Config {
 /// What a client does when its session has expired.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum OnExpiry {
     /// `"new-session"`: announce the expiry, end waiting calls and watches, and open a new session.
     #[default]
@@ -120,6 +121,7 @@ impl<'de> Deserialize<'de> for OnExpiry {
 /// Where a client's actors run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum ArbiterChoice {
     /// `"own"`: on a thread of their own, so that a blocked application cannot stop the pings.
     #[default]

@@ -9,6 +9,7 @@ use super::{ConfigError, file, values};
 ///
 /// In a config file these are a pair of keys, such as `password` and `password_file`.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Secret {
     /// The secret itself.
     Text(SecretString),

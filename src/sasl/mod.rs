@@ -58,6 +58,7 @@ impl std::fmt::Debug for Step {
 
 /// Why an exchange failed. The text is logged, so it must hold no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum SaslError {
     /// Trying again at once would not help. A client that has never logged in stops.
     #[error("{0}")]

@@ -13,6 +13,7 @@ const MOST_MISSING: usize = 1000;
 
 /// The kind of node that a missing ancestor is created as.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Parents {
     /// Containers, which the server removes once they are empty again, as Curator makes them.
     /// Persistent nodes on ZooKeeper 3.4, which has no containers.

@@ -104,11 +104,11 @@ pub fn create_json<T: Serialize + ?Sized, P: AsRef<str>>(
 }
 
 /// Parses the `data` of the node at `path`. It may start with a byte order mark, as an uploaded file can.
-pub fn from_json<T: DeserializeOwned>(path: &str, data: &[u8]) -> Result<T, Error> {
+pub fn from_json<T: DeserializeOwned>(path: impl AsRef<str>, data: &[u8]) -> Result<T, Error> {
     serde_json::from_slice(data.strip_prefix("\u{feff}".as_bytes()).unwrap_or(data)).map_err(|error| {
         Error::new(ErrorKind::InvalidData, Outcome::Refused)
             .with_source(error)
-            .during("read JSON", Some(path))
+            .during("read JSON", Some(path.as_ref()))
     })
 }
 

@@ -51,6 +51,7 @@ fn reveal(secret: &Secret) -> &str {
     match secret {
         Secret::Text(text) => text.expose_secret(),
         Secret::File(path) => path.to_str().unwrap(),
+        other => panic!("{other:?} is neither text nor a file"),
     }
 }
 

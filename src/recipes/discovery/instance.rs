@@ -14,6 +14,7 @@ const MOST_REPEATED_BYTES: usize = 16 << 20;
 /// How long an instance stays.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[non_exhaustive]
 pub enum ServiceType {
     /// As long as its program does.
     #[default]
