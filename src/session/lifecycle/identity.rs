@@ -128,3 +128,53 @@ impl Identities {
         self.present = None;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// A client that has given up session 7.
+    fn abandoned() -> Identities {
+        let mut identities = Identities::new(Some(&SavedSession::new(7, [0; 16], Duration::ZERO, 0)));
+        identities.abandon();
+        assert!(identities.end().is_some());
+        identities
+    }
+
+    /// The session that a new link asks for.
+    fn begin_link(identities: &mut Identities) -> Option<i64> {
+        identities.begin_link();
+        identities.of_link().map(|identity| identity.id)
+    }
+
+    #[test]
+    fn links_resume_an_abandoned_session_until_it_is_closed() {
+        let mut identities = abandoned();
+        assert_eq!(begin_link(&mut identities), Some(7));
+        identities.postpone_close(false);
+        assert_eq!(begin_link(&mut identities), Some(7));
+        assert!(identities.link_closes_abandoned() && identities.present().is_none());
+        assert!(identities.end().is_none(), "it must not expire a second time");
+        assert_eq!(begin_link(&mut identities), None);
+        assert!(!identities.abandoned_may_live(Instant::now()));
+    }
+
+    #[test]
+    fn a_skipped_close_is_tried_again_by_the_link_after_the_next() {
+        let mut identities = abandoned();
+        identities.begin_link();
+        identities.postpone_close(true);
+        assert_eq!([(); 2].map(|()| begin_link(&mut identities)), [None, Some(7)]);
+    }
+
+    #[test]
+    fn a_session_that_is_left_may_live_until_its_time_is_up() {
+        let (mut identities, now) = (abandoned(), Instant::now());
+        let until = now + Duration::from_secs(1);
+        identities.leave_abandoned(until);
+        assert_eq!(begin_link(&mut identities), None);
+        assert!(identities.abandoned_may_live(now) && !identities.abandoned_may_live(until));
+    }
+}

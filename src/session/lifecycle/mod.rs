@@ -8,6 +8,8 @@
 mod closing;
 mod heartbeat;
 mod identity;
+#[cfg(test)]
+mod tests;
 mod zxid;
 
 use std::{

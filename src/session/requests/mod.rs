@@ -6,6 +6,8 @@
 mod barrier;
 mod context;
 mod in_flight;
+#[cfg(test)]
+mod tests;
 mod waiting;
 mod window;
 
