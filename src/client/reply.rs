@@ -15,14 +15,14 @@ pub struct Reply<T> {
     when_closed: Option<Fallback<T>>,
     /// It was refused on the spot.
     is_immediate: bool,
-    refusal: Option<UnseenRefusal>,
+    refusal: Option<Box<UnseenRefusal>>,
 }
 
 impl<T> Reply<T> {
     pub(super) fn new(
         answer: oneshot::Receiver<Result<T>>,
         when_closed: Option<Fallback<T>>,
-        refusal: Option<UnseenRefusal>,
+        refusal: Option<Box<UnseenRefusal>>,
     ) -> Self {
         Self { is_immediate: !answer.is_empty(), answer, when_closed, refusal }
     }

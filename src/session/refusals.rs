@@ -36,10 +36,10 @@ pub(crate) struct Refusals {
 
 impl Refusals {
     /// Holds back the writes of the current caller until the result is dropped. `None` if they are held back already.
-    pub fn note(self: &Arc<Self>) -> Option<UnseenRefusal> {
+    pub fn note(self: &Arc<Self>) -> Option<Box<UnseenRefusal>> {
         let (caller, mut callers) = (Caller::current(), self.callers.lock());
         self.has_any.store(true, SeqCst);
-        callers.insert(caller).then(|| UnseenRefusal(self.clone(), caller))
+        callers.insert(caller).then(|| Box::new(UnseenRefusal(self.clone(), caller)))
     }
 
     #[inline]
@@ -48,7 +48,7 @@ impl Refusals {
     }
 }
 
-/// Kept by the reply to a refused write.
+/// Kept by the reply to a refused write, in a box, so that other replies stay small.
 pub(crate) struct UnseenRefusal(Arc<Refusals>, Caller);
 
 impl Drop for UnseenRefusal {
