@@ -1,8 +1,8 @@
-//! An actix actor that creates, watches, changes and reads nodes.
+//! An actix actor that follows a node, and then many calls at once on a batched handle.
 //!
 //! `scripts/demo` runs it on a throwaway server; `scripts/demo ADDRESS` or `scripts/demo CONFIG_FILE` on your own.
 
-use std::{error::Error, path::Path};
+use std::{collections::HashSet, error::Error, path::Path, time::Instant};
 
 use actix::prelude::*;
 use actix_zookeeper::{
@@ -10,7 +10,10 @@ use actix_zookeeper::{
     messages::{Create, GetData, SetData},
 };
 use actix_zookeeper_testkit::Server;
+use futures_util::future::try_join_all;
 use tokio::sync::mpsc;
+
+const NODES: usize = 5000;
 
 /// Follows one node, and reports each value that it sees.
 struct Follower {
@@ -57,6 +60,28 @@ impl StreamHandler<WatchEvent> for Follower {
     fn finished(&mut self, _: &mut Context<Self>) {}
 }
 
+/// Calls that are made before any is awaited share requests on a batched handle.
+async fn many_at_once(zk: &Client) -> actix_zookeeper::Result<()> {
+    let parent = zk.send(Create::new("/quickstart-", "").sequential()).await?;
+    let paths: Vec<_> = (0..NODES).map(|number| format!("{parent}/{number}")).collect();
+    let batched = zk.batched();
+
+    let start = Instant::now();
+    try_join_all(paths.iter().map(|path| batched.send(Create::new(path, "value").ephemeral()))).await?;
+    println!("batched  {NODES} creates in {:.0?}", start.elapsed());
+
+    let start = Instant::now();
+    let nodes = try_join_all(paths.iter().map(|path| batched.get(path))).await?;
+    let (elapsed, counters) = (start.elapsed(), zk.counters().await?);
+    let requests = counters.reads_sent - counters.reads_merged + counters.merged_requests;
+    let transactions: HashSet<_> = nodes.iter().map(|(_, stat)| stat.czxid).collect();
+    println!("batched  {NODES} reads in {elapsed:.0?}");
+    println!("         the server saw {} transactions and {requests} read requests", transactions.len());
+
+    try_join_all(paths.iter().map(|path| batched.delete(path))).await?;
+    zk.delete(parent).await
+}
+
 async fn run(config: Config) -> Result<(), Box<dyn Error>> {
     let zk = Client::connect(config).await?;
     println!("connected to {}", zk.config().servers);
@@ -75,6 +100,8 @@ async fn run(config: Config) -> Result<(), Box<dyn Error>> {
     // ...or as a plain actix message.
     zk.addr().send(SetData::new(&path, "blue").version(1)).await??;
     println!("read     {}", values.recv().await.ok_or("the follower stopped")??);
+
+    many_at_once(&zk).await?;
 
     zk.close().await?;
     println!("closed; the ephemeral node is gone");

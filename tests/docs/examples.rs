@@ -95,6 +95,12 @@ async fn quickstart_sees_every_value_on_any_server() {
         let mut lines = Example::start("quickstart", arguments).finish();
         // The server may or may not tell a closing session that its node is gone.
         lines.retain(|line| !line.starts_with("event    Deleted"));
+        let batched: Vec<_> = lines.drain(lines.len() - 4..lines.len() - 1).collect();
+        assert!(
+            batched[0].starts_with("batched  5000 creates") && batched[1].starts_with("batched  5000 reads")
+        );
+        let mut counts = batched[2].split(' ').filter_map(|word| word.parse::<usize>().ok());
+        assert!(counts.next().unwrap() < 5000 && counts.next().unwrap() < 5000, "{batched:?}");
         let (_, story) = lines.split_at(lines.len() - 7);
         assert_eq!(
             story,
