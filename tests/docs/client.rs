@@ -29,6 +29,22 @@ async fn a_failed_multi() {
 }
 
 #[tokio::test]
+async fn many_calls_at_once() {
+    let zk = sandbox().await;
+    let paths = |name| (0..100).map(move |number| format!("/{name}-{number}"));
+    {
+        snippet!("docs/operations.md", 3);
+        assert_eq!(fill_and_measure(&zk, &paths("a").collect::<Vec<_>>()).await.unwrap(), 500);
+    }
+    snippet!("docs/operations.md", 4);
+    let mut config = zk.config().clone();
+    config.limits.calls_waiting = 4;
+    let cramped = Client::connect(config).await.unwrap();
+    load(&cramped, paths("b").map(|path| (path, vec![1]))).await.unwrap();
+    assert_eq!(zk.children("/").await.unwrap().len(), 200);
+}
+
+#[tokio::test]
 async fn following_a_node() {
     snippet!("docs/watches.md", 1);
     let zk = sandbox().await;
