@@ -1,6 +1,7 @@
 //! The rows for recipes: several sessions of one process use the same recipe over and over.
 
 pub mod ours;
+mod runners;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -20,6 +21,8 @@ pub enum Recipe {
     ReadWriteLock,
     Semaphore,
     Election,
+    Run,
+    Partitions,
     Counter,
     Barrier,
     DoubleBarrier,

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use futures_util::future::{try_join, try_join_all};
 
-use super::{Contest, Recipe};
+use super::{Contest, Recipe, runners};
 use crate::worker::SESSION_TIMEOUT as PATIENCE;
 
 const LEASES: usize = 2;
@@ -51,6 +51,8 @@ pub async fn contend(sessions: &[&Client], number: usize, contest: &Contest) -> 
                 contest.take_turn(number)?;
             }
         }
+        Recipe::Run => runners::hand_over(sessions, contest).await?,
+        Recipe::Partitions => runners::settle(sessions, contest).await?,
         Recipe::Counter => {
             let counter = AtomicLong::new(zk, path);
             for _ in contest.turns() {

@@ -52,7 +52,7 @@ const RECIPES: &[(Recipe, usize, &str, &[&str])] = &[
 ];
 
 pub fn rows() -> impl Iterator<Item = Row> {
-    [operations(), sweeps(), watches_and_failover(), recipes(), trees(), commands(), fleets()]
+    [operations(), sweeps(), watches_and_failover(), recipes(), runners(), trees(), commands(), fleets()]
         .into_iter()
         .flatten()
 }
@@ -141,6 +141,15 @@ fn recipes() -> Vec<Row> {
             .level()
     };
     RECIPES.iter().map(row).collect()
+}
+
+/// No peer has these.
+fn runners() -> Vec<Row> {
+    let run = Row::new("run-2", Unit::Rate("hand-overs/s"), |trial| recipes::turns(trial, Recipe::Run, 2));
+    let settle = Row::new("partitions-50", MILLISECONDS, |trial| {
+        Ok(trials::Sample::new(1e3 / recipes::turns(trial, Recipe::Partitions, 50)?.figure))
+    });
+    vec![Row { peers: &[], ..run }, Row { farthest: Duration::MAX, ..settle.below(2000.0) }]
 }
 
 fn trees() -> Vec<Row> {
