@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::{
     Incomplete, Node, Numbering, Progress, Sequence, SequenceScan,
@@ -15,7 +15,10 @@ use super::{
     walk,
     write::{Options, WriteTree, write_options},
 };
-use crate::{Client, Error, ErrorKind, path};
+use crate::{Client, Error, ErrorKind, Stat, path};
+
+/// A node with its path at the target, and its stat at the source.
+type Copied = Result<(Node, Option<Stat>), Error>;
 
 /// Copies `from` and all below it, with data and ACLs, so that `to` becomes the copy of `from`.
 ///
@@ -75,14 +78,6 @@ impl CopyTree<'_> {
     async fn run(self) -> Result<Progress, Incomplete> {
         let Self { from, to, acls, options, mut observer } = self;
         Progress::default().conclude(prepare(&from, &to).await)?;
-        let sequences = match options.numbering {
-            Numbering::Auto => Some(
-                find_sequences(&from, &to)
-                    .await
-                    .map_err(|cause| Incomplete { cause, done: Progress::default() })?,
-            ),
-            _ => None,
-        };
         let ephemeral = AtomicU64::new(0);
         let counted = |done| Progress { ephemeral: ephemeral.load(Ordering::Relaxed), ..done };
         let entries = walk(&from.zk, &from.path).with_data();
@@ -92,9 +87,19 @@ impl CopyTree<'_> {
             let node = Node { path: to.place(&entry.path, &from), data: entry.data, acl: entry.acl };
             std::future::ready(Ok((!is_ephemeral).then_some((node, entry.stat))))
         });
+        let (mut nodes, mut first, mut sequences) = (nodes.boxed(), Vec::new(), None);
+        // Counters that would take too long must be known before any write.
+        if options.numbering == Numbering::Auto {
+            sequences = Some(match read_ahead(&mut nodes, &mut first).await {
+                Some(sequences) => sequences,
+                None => find_sequences(&from, &to)
+                    .await
+                    .map_err(|cause| Incomplete { cause, done: Progress::default() })?,
+            });
+        }
+        let nodes = stream::iter(first).chain(nodes).boxed();
         let observer = Box::new(|done| observer(counted(done)));
-        let result =
-            WriteTree { zk: to.zk.clone(), nodes: nodes.boxed(), sequences, options, observer }.await;
+        let result = WriteTree { zk: to.zk.clone(), nodes, sequences, options, observer }.await;
         result.map(counted).map_err(|stop| Incomplete { done: counted(stop.done), ..stop })
     }
 }
@@ -107,7 +112,22 @@ async fn prepare(from: &End, to: &End) -> Result<(), Error> {
     refuse_overlap(from, to).await
 }
 
-/// Walks the source once before the copy, so that counters which would take too long are known before any write.
+/// Moves up to a walk's budget of `nodes` into `first`. Returns their sequences if they are all that will be copied.
+async fn read_ahead(
+    nodes: &mut (impl Stream<Item = Copied> + Unpin),
+    first: &mut Vec<Copied>,
+) -> Option<BTreeMap<String, Sequence>> {
+    let (mut scan, mut room) = (SequenceScan::default(), walk::BUDGET);
+    while let Some(item) = nodes.next().await {
+        first.push(item);
+        let Some(Ok((node, stat))) = first.last() else { break };
+        scan.note(&node.path, stat.as_ref());
+        room = room.checked_sub(walk::NODE_WEIGHT + node.bytes())?;
+    }
+    Some(scan.finish())
+}
+
+/// Finds the sequences of a source that is too large to hold, in a walk of their own.
 async fn find_sequences(from: &End, to: &End) -> Result<BTreeMap<String, Sequence>, Error> {
     let (mut entries, mut scan) = (walk(&from.zk, &from.path).with_stats(), SequenceScan::default());
     while let Some(entry) = entries.next().await {

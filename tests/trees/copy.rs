@@ -1,9 +1,14 @@
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
 use actix_zookeeper::{
     Acl, ErrorKind, Perms,
     messages::{Create, GetData, SetAcl},
     tree,
 };
-use actix_zookeeper_testkit::{Server, opcode};
+use actix_zookeeper_testkit::{Server, Verdict, opcode};
 
 use crate::{common::*, support::*};
 
@@ -79,4 +84,29 @@ async fn whole_clusters_can_be_copied_and_emptied() {
     assert_eq!(zk.children("/").await.unwrap(), ["zookeeper"]);
     tree::copy(&other, "/backup", &zk, "/").await.unwrap();
     assert_eq!(contents(&zk, "/a").await, expected);
+}
+
+#[tokio::test]
+async fn only_a_source_that_is_too_large_to_hold_is_walked_twice() {
+    let target = sandbox().await;
+    plant(&target, &["/a", "/a/leaf"]).await;
+    let (source, proxy) = proxied(&target).await;
+    let reads = Arc::new(AtomicUsize::new(0));
+    let counter = reads.clone();
+    proxy.intercept(move |frame| {
+        if frame.opcode.is_some() {
+            counter
+                .fetch_add(frame.bytes.windows(7).filter(|it| *it == b"/a/leaf").count(), Ordering::SeqCst);
+        }
+        Verdict::Pass
+    });
+    tree::copy(&source, "/a", &target, "/b").without_acls().await.unwrap();
+    // A walk reads a node's data, and may list it.
+    assert!((1..=2).contains(&reads.load(Ordering::SeqCst)), "{reads:?}");
+
+    for number in 0..18 {
+        target.create(format!("/a/big{number}"), vec![number; 1_000_000]).await.unwrap();
+    }
+    assert_eq!(tree::copy(&source, "/a", &target, "/c").await.unwrap().nodes, 20);
+    assert!(contents(&target, "/c").await == contents(&target, "/a").await);
 }

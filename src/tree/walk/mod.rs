@@ -16,6 +16,7 @@ use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use self::reader::{Page, Reader};
+pub(super) use self::{pacer::BUDGET, visit::NODE_WEIGHT};
 use super::bulk;
 use crate::{Acl, Client, Error, ErrorKind, Result, Stat};
 

@@ -7,7 +7,7 @@
 use super::{lookahead::Burst, visit::NODE_WEIGHT};
 
 /// How far a walk reads ahead, in bytes.
-pub(super) const BUDGET: usize = 16 << 20;
+pub(in crate::tree) const BUDGET: usize = 16 << 20;
 /// Fewer bytes or answers than these may be an exception, such as one long list of children.
 const TELLING_BYTES: usize = BUDGET / 4;
 const TELLING_ANSWERS: usize = 4;

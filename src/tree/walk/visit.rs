@@ -6,7 +6,7 @@ use super::{Content, Entry, Options};
 use crate::{Acl, Error, ErrorKind, Outcome, Result, Stat, tree::acl::is_hidden};
 
 /// What a node counts for in a walk's budget, beside its path and data.
-pub(super) const NODE_WEIGHT: usize = 512;
+pub(in crate::tree) const NODE_WEIGHT: usize = 512;
 
 /// One of the reads that a node can take.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -33,7 +33,7 @@ pub struct Node {
 }
 
 impl Node {
-    fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.path.len() + self.data.as_ref().map_or(0, Bytes::len)
     }
 }
