@@ -3,7 +3,7 @@ use actix_zookeeper::{
     messages::Create,
     tree::{self, Node},
 };
-use actix_zookeeper_testkit::{Verdict, opcode};
+use actix_zookeeper_testkit::{Server, Verdict, opcode};
 use futures_util::{StreamExt, stream};
 
 use crate::{
@@ -204,6 +204,22 @@ async fn a_writer_known_only_by_an_ipv6_address_can_fill_read_only_nodes() {
         tree::write(&zk, stream::iter(mixed).map(Ok)).await.unwrap_err().kind(),
         ErrorKind::InvalidAcl
     );
+
+    // The second session writes nothing more once the caller's has ended.
+    let (pinned, read_only) = (zk.session(), Some(vec![Acl::world(Perms::READ)]));
+    let (expired, has_expired) = tokio::sync::oneshot::channel();
+    let late = stream::once(has_expired).map(|_| Ok(node("/v/late", None)));
+    let input = nodes(&["/v".into(), "/v/early".into()], read_only.clone()).chain(late);
+    let end_session = async {
+        until(async || other.exists("/v").await.unwrap().is_some()).await;
+        expire(&zk, Server::shared()).await;
+        until(async || pinned.status().is_final).await;
+        expired.send(()).unwrap();
+    };
+    let (written, ()) = tokio::join!(tree::write(&pinned, input).into_future(), end_session);
+    assert_eq!(written.unwrap_err().kind(), ErrorKind::SessionExpired);
+    assert_eq!(other.exists("/v/late").await.unwrap(), None);
+    assert_eq!(Some(acl_of(&other, "/v").await), read_only);
 }
 
 #[tokio::test]

@@ -29,6 +29,8 @@ pub(super) struct Queued {
 }
 
 pub(super) struct Writer {
+    caller: Client,
+    /// The caller's handle, or else the session of the key.
     zk: Client,
     options: Options,
     progress: watch::Sender<Progress>,
@@ -46,7 +48,17 @@ pub(super) struct Writer {
 impl Writer {
     pub fn new(zk: Client, options: Options, progress: watch::Sender<Progress>) -> Self {
         let (unlocked, numbered) = Default::default();
-        Self { zk, options, progress, acl: Arc::new([]), key: None, unlocked, numbered, new_root: None }
+        Self {
+            caller: zk.clone(),
+            zk,
+            options,
+            progress,
+            acl: Arc::new([]),
+            key: None,
+            unlocked,
+            numbered,
+            new_root: None,
+        }
     }
 
     /// `sequences` comes after the last node, unless the input fails.
@@ -104,6 +116,10 @@ impl Writer {
     }
 
     async fn write_chunk(&mut self, chunk: Vec<Queued>) -> Result<()> {
+        // The key's session must not outlast a handle that is pinned to the session of a lock.
+        if self.caller.status().is_final {
+            self.caller.connected().await?;
+        }
         let Options { overwrite, dry_run, .. } = self.options;
         let mut drafts: Vec<_> = chunk.into_iter().map(|queued| self.draft(queued)).collect();
         let is_new =
