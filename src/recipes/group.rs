@@ -81,11 +81,14 @@ impl Group {
     ///
     /// A member that is cut off goes missing from its own list, since the others may have dropped it already.
     pub fn members(&self) -> Snapshot<Members> {
-        let state = self.cache.state();
+        Snapshot::of_children(&self.cache, |state| self.list(state))
+    }
+
+    fn list(&self, state: &CacheState) -> Members {
         let nodes = self.cache.children_of(self.cache.path()).unwrap_or_default();
         let mut members: Members =
             nodes.into_iter().map(|node| (node.name().to_owned(), node.data)).collect();
-        if state != CacheState::Current {
+        if *state != CacheState::Current {
             let is_connected = self.zk.status().state == SessionState::Connected;
             for (id, node) in &*self.joined.lock() {
                 if !(is_connected && matches!(*node.borrow(), NodeState::Present { .. })) {
@@ -93,7 +96,7 @@ impl Group {
                 }
             }
         }
-        Snapshot { value: members, state }
+        members
     }
 
     /// The members now, and whenever one comes, goes or changes its payload.
@@ -107,7 +110,10 @@ impl Group {
                 let Snapshot { value: members, state } = group.members();
                 match state {
                     CacheState::Current => publisher.publish(Some(Observed::Current(members))),
-                    CacheState::Stale => publisher.publish(Some(Observed::Disconnected)),
+                    CacheState::Stale => {
+                        let refusal = group.cache.get(group.cache.path()).err();
+                        publisher.publish(Some(refusal.map_or(Observed::Disconnected, Observed::Failed)));
+                    }
                     CacheState::Stopped(cause) => return publisher.finish(Some(Observed::Failed(cause))),
                 }
             }

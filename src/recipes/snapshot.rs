@@ -1,6 +1,6 @@
 use std::ops::Deref;
 
-use super::CacheState;
+use super::{Cache, CacheState};
 
 /// A value that was read from a cache, and whether the cache was following the server at that moment.
 ///
@@ -12,6 +12,19 @@ pub struct Snapshot<T> {
 }
 
 impl<T> Snapshot<T> {
+    /// What `read` makes of the children in `cache`. If their parent cannot be read, their absence is not current.
+    pub(super) fn of_children(cache: &Cache, read: impl FnOnce(&CacheState) -> T) -> Self {
+        // The state comes first, so that a value from before a reload is never called current.
+        let state = cache.state();
+        let value = read(&state);
+        match state {
+            CacheState::Current if cache.get(cache.path()).is_err() => {
+                Self { value, state: CacheState::Stale }
+            }
+            state => Self { value, state },
+        }
+    }
+
     /// Whether the value lacked only the changes that were on their way. If not, it may be of any age.
     pub fn is_current(&self) -> bool {
         self.state == CacheState::Current

@@ -2,8 +2,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use actix_zookeeper::{
     Acl, ErrorKind, Perms,
-    messages::Create,
-    recipes::{Barrier, CacheState, Discovery, NodeState, Service, ServiceInstance, ServiceType, UriSpec},
+    messages::{Create, SetAcl},
+    recipes::{
+        Barrier, CacheState, Discovery, Group, NodeState, Observed, Service, ServiceInstance, ServiceType,
+        UriSpec,
+    },
 };
 use actix_zookeeper_testkit::Server;
 
@@ -244,6 +247,25 @@ async fn a_stale_list_says_so_and_is_still_served() {
     rig.proxy.accept().unwrap();
     until(async || service.instances().is_current()).await;
     assert!(service.instances().is_empty());
+}
+
+#[tokio::test]
+async fn a_directory_that_turns_unreadable_is_not_called_empty() {
+    let zk = sandbox().await;
+    zk.create("/api", "").await.unwrap();
+    let service = Discovery::new(&zk, "/").service("api").await.unwrap();
+    let group = Group::open(&zk, "/api").await.unwrap();
+    zk.send(SetAcl::new("/api", [Acl::world(Perms::ALL - Perms::READ)])).await.unwrap();
+    let _first = group.join("first", "", PATIENCE).await.unwrap();
+    service.sync().await.unwrap();
+    assert_eq!((group.members().is_current(), service.instances().is_current()), (false, false));
+    assert_eq!(service.state(), CacheState::Stale);
+    let told = next(&mut group.changes()).await;
+    assert!(matches!(&told, Observed::Failed(error) if error.kind() == ErrorKind::NoAuth), "{told:?}");
+
+    zk.send(SetAcl::new("/api", [Acl::open()])).await.unwrap();
+    let _second = group.join("second", "", PATIENCE).await.unwrap();
+    assert_eq!((group.members().is_current(), group.members().len()), (true, 2));
 }
 
 #[tokio::test]

@@ -53,8 +53,7 @@ impl Service {
 
     /// All instances, sorted by their nodes' names, including those that [`pick`](Self::pick) passes over.
     pub fn instances(&self) -> Snapshot<Arc<[Arc<ServiceInstance>]>> {
-        // The state comes first, so that instances from before a reload are never called current.
-        Snapshot { state: self.state(), value: self.pool().instances() }
+        Snapshot::of_children(&self.cache, |_| self.pool().instances())
     }
 
     /// The next of the [available](ServiceInstance::is_available) instances, which take turns.
@@ -81,8 +80,10 @@ impl Service {
     }
 
     /// Whether it is following the server. While it is not, it serves the instances that it last knew.
+    ///
+    /// It is also stale, and has no instances, while the service's own node may not be read.
     pub fn state(&self) -> CacheState {
-        self.cache.state()
+        Snapshot::of_children(&self.cache, |_| ()).state
     }
 
     /// Waits until it shows every registration that was complete before this call; see [`Cache::sync`].
