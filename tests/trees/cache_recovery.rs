@@ -9,7 +9,7 @@ use actix_zookeeper::{
     recipes::{Cache, CacheEvent, CacheEvents, CacheState, CachedNode},
     tree,
 };
-use actix_zookeeper_testkit::{Frame, Proxy, Server, Verdict, opcode};
+use actix_zookeeper_testkit::{Frame, MemoryServer, Proxy, Server, Verdict, opcode};
 use futures_util::{FutureExt, StreamExt};
 
 use crate::{
@@ -231,4 +231,19 @@ async fn under_random_writes_and_cuts_its_events_add_up_to_the_servers_tree() {
         assert!(model.values().eq(&cache.nodes()), "round {round}");
     }
     assert!(cache.revision() > 100 && proxy.accepted_connections() > 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_audit_that_times_out_causes_no_reload() {
+    let server = MemoryServer::start();
+    let zk = server.client().await.unwrap();
+    zk.create("/t", "").await.unwrap();
+    let cache = Cache::tree(&zk.with_timeout(Duration::from_millis(100)), "/t").await.unwrap();
+    let (mut events, machine) = (cache.events(), server.machine(&zk));
+    server.with(|model| model.set_distance(machine, Duration::from_millis(200)));
+    tokio::time::sleep(Duration::from_secs(130)).await;
+    server.with(|model| model.set_distance(machine, Duration::ZERO));
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    zk.set("/t", "new").await.unwrap();
+    assert_told(&mut events, &["Current", "changed /t"]).await;
 }

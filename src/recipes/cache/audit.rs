@@ -34,9 +34,8 @@ impl Auditor {
         Self { extent, store, turn: Key::default() }
     }
 
-    /// Returns the paths at which the mirror differs from the server. Events may be on their way for some.
-    pub async fn run(&mut self, zk: &Client) -> Result<Vec<String>> {
-        let mut differing = Vec::new();
+    /// Adds the paths at which the mirror differs from the server, even if it fails later. Events may be on their way for some.
+    pub async fn run(&mut self, zk: &Client, differing: &mut Vec<String>) -> Result<()> {
         for keys in self.choose().chunks(reads_at_once(zk)) {
             let stats = join_all(keys.iter().map(|key| self.stat(zk, key)).collect::<Vec<_>>()).await;
             let mut to_list = Vec::new();
@@ -62,9 +61,9 @@ impl Auditor {
                     _ => differing.push(path),
                 }
             }
-            self.compare_children(zk, to_list, &mut differing).await?;
+            self.compare_children(zk, to_list, differing).await?;
         }
-        Ok(differing)
+        Ok(())
     }
 
     fn choose(&mut self) -> Vec<Key> {

@@ -125,7 +125,12 @@ impl Follower {
         let mut audit_at = next_audit();
         loop {
             if self.accept_barriers() || audit_at <= Instant::now() {
-                let differing = backlog.collect_during(self.auditor.run(zk)).await?;
+                let mut differing = Vec::new();
+                match backlog.collect_during(self.auditor.run(zk, &mut differing)).await {
+                    // No event is missing, and a reload would add to the load that made the audit fail.
+                    Err(error) if error.is_transient() && self.waiting.is_empty() => {}
+                    audited => audited?,
+                }
                 differing.into_iter().for_each(|path| backlog.recheck(path));
                 audit_at = next_audit();
             }
