@@ -20,6 +20,8 @@ use crate::{
 };
 
 const LONGEST_LINE: usize = 64 << 20;
+/// More than the bytes of an entry of `sequences`, beside its path.
+const SEQUENCE_OVERHEAD: usize = 64;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -125,6 +127,10 @@ impl<R: BufRead> Reader<R> {
     fn admit(&mut self, path: &str, acl: &[Acl]) -> Result {
         let previous = self.latest.replace(paths::exact(path)?);
         self.nodes += 1;
+        // The end marker may name each node that has children. JSON takes up to two bytes for one of a path.
+        if let Some(parent) = path::parent(path).filter(|parent| previous.as_deref() == Some(parent)) {
+            self.lines.longest = self.lines.longest.saturating_add(2 * parent.len() + SEQUENCE_OVERHEAD);
+        }
         let fault = match (previous, path::parent(path)) {
             (None, Some(_)) => "the first node must be \"/\"",
             (Some(_), None) => "it comes twice",
@@ -167,5 +173,31 @@ impl<R: BufRead> Iterator for Reader<R> {
         let item = self.read_node().map_err(|failure| failure.at(format!("line {}", self.lines.number)));
         self.is_finished = !matches!(item, Ok(Some(_)));
         item.transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_end_marker_has_room_for_the_counter_of_every_parent() {
+        let queues: Vec<_> = (0..50).map(|number| format!("/\"{number}\"")).collect();
+        let below = queues.iter().flat_map(|queue| [queue.clone(), format!("{queue}/0000000007")]);
+        let node = |path| json!({ "path": path, "data": null, "acl": ["world:anyone:r"] });
+        let sequences: BTreeMap<_, _> = queues
+            .iter()
+            .map(|queue| (queue.clone(), Sequence { next: u32::MAX, children: u32::MAX }))
+            .collect();
+        let mut lines = vec![json!(Header::new("/")), node("/".to_owned())];
+        lines.extend(below.map(node).chain([json!({ "end": { "nodes": 101, "sequences": sequences } })]));
+        let export: String = lines.iter().map(|line| format!("{line}\n")).collect();
+
+        let mut reader = Reader::new(export.as_bytes());
+        reader.lines.longest = 100;
+        assert_eq!(reader.by_ref().filter(Result::is_ok).count(), 101);
+        assert_eq!(reader.sequences, sequences);
     }
 }
