@@ -78,6 +78,8 @@ mod telemetry;
 pub mod tree;
 pub mod watch;
 mod watcher_registry;
+#[cfg(feature = "actix-web")]
+pub mod web;
 mod wire;
 
 pub use actix_zookeeper_transports as transports;

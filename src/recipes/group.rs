@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Cache, CacheState, Changes, NodeState, Observed, PersistentNode, PersistentNodeBuilder, Snapshot,
+    Cache, CacheState, Changes, NodeState, Observed, PersistentNode, PersistentNodeBuilder, Probe, Snapshot,
     changes::Publisher,
     error::{check_name, closed},
     task::{Task, with_timeout},
@@ -119,5 +119,11 @@ impl Group {
             }
         });
         Changes::fed_by(source, states)
+    }
+}
+
+impl From<&Group> for Probe {
+    fn from(group: &Group) -> Self {
+        Self::from(&group.cache)
     }
 }

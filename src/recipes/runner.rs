@@ -7,6 +7,7 @@ use tokio::{task::JoinHandle, time::Instant};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
+    Probe,
     retry::{failure_backoff, is_permanent},
     task::{Task, with_handle_timeout},
 };
@@ -57,6 +58,16 @@ impl Runner {
         drop(stop);
         // A task that was stopped with its runtime has dropped its work and its guards.
         async move { with_handle_timeout(&zk, "stop work", &path, async { task.await.unwrap_or(Ok(())) }).await }
+    }
+}
+
+impl From<&Runner> for Probe {
+    fn from(runner: &Runner) -> Self {
+        let Control { stop, errors } = runner.control.clone();
+        Self::new(move || {
+            let error = errors.lock().values().next().map(Error::to_string);
+            error.or_else(|| stop.is_cancelled().then(|| "it was closed".into()))
+        })
     }
 }
 

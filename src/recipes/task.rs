@@ -71,7 +71,7 @@ pub(super) async fn with_handle_timeout<T: Send + 'static>(
 }
 
 /// If no server with a quorum is answering, the reason is the error's source.
-fn timed_out(zk: &Client) -> Error {
+pub(super) fn timed_out(zk: &Client) -> Error {
     let (status, error) = (zk.status(), Error::new(ErrorKind::TimedOut, Outcome::Refused));
     let outage = match status.state {
         SessionState::Connected => return error,

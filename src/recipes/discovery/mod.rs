@@ -16,7 +16,7 @@ pub use self::{
     uri_spec::{UriPart, UriSpec},
 };
 use super::{
-    Cache, Changes, NodeState, PersistentNode,
+    Cache, Changes, NodeState, PersistentNode, Probe,
     error::{check_name, check_path, invalid},
     retry::{across_sessions, children, retry},
     shared_node,
@@ -178,5 +178,11 @@ impl Registration {
     /// Removes the instance, and waits until it is gone; see [`PersistentNode::close`].
     pub async fn close(self) -> Result<()> {
         self.node.close().await
+    }
+}
+
+impl From<&Registration> for Probe {
+    fn from(registration: &Registration) -> Self {
+        Self::from(&registration.node)
     }
 }

@@ -15,7 +15,7 @@ use tokio::{
 
 use self::{keeper::Keeper, updates::Update};
 use super::{
-    Changes,
+    Changes, Probe,
     changes::Publisher,
     error::{check_path, closed, occupied},
     task::{with_handle_timeout, with_timeout},
@@ -145,13 +145,7 @@ impl PersistentNode {
 
     /// The node's state now.
     pub fn state(&self) -> NodeState {
-        match self.states.borrow().clone() {
-            // The keeper may not have had its turn since the link was lost.
-            NodeState::Present { .. } if self.zk.status().state != SessionState::Connected => {
-                NodeState::Pending
-            }
-            state => state,
-        }
+        state_now(&self.zk, &self.states)
     }
 
     /// The state now and whenever it changes.
@@ -190,5 +184,20 @@ impl PersistentNode {
         let Self { zk, path, alive, keeper, .. } = self;
         drop(alive);
         with_handle_timeout(&zk, "close node", &path, async move { keeper.await.unwrap_or(Ok(())) }).await
+    }
+}
+
+impl From<&PersistentNode> for Probe {
+    fn from(node: &PersistentNode) -> Self {
+        let (zk, states) = (node.zk.clone(), node.watch_state());
+        Self::of_node(move || state_now(&zk, &states))
+    }
+}
+
+fn state_now(zk: &Client, states: &watch::Receiver<NodeState>) -> NodeState {
+    match states.borrow().clone() {
+        // The keeper may not have had its turn since the link was lost.
+        NodeState::Present { .. } if zk.status().state != SessionState::Connected => NodeState::Pending,
+        state => state,
     }
 }
