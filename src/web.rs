@@ -32,6 +32,7 @@ impl ResponseError for Error {
             | ErrorKind::TimedOut
             | ErrorKind::HoldLost
             | ErrorKind::Fenced
+            | ErrorKind::Full
             | ErrorKind::Stale => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::RequestTooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

@@ -8,7 +8,9 @@ use std::{
     },
 };
 
-use super::{Cache, CacheState, Guard, Hold, HoldState, NodeState, Service, WriteGuard};
+use serde::de::DeserializeOwned;
+
+use super::{Cache, CacheState, Guard, Hold, HoldState, Live, LiveMap, NodeState, Service, WriteGuard};
 use crate::{Client, SessionState};
 
 /// Whether the session, and all that the application adds to it, can be relied on now.
@@ -103,6 +105,7 @@ impl fmt::Display for HealthReport {
 /// | a [`Client`] | a server with a quorum is answering |
 /// | a [`Hold`], [`Guard`] or [`WriteGuard`] | it is held, and not in doubt |
 /// | a [`Cache`], [`Service`] or [`Group`](super::Group) | it is following the server |
+/// | a [`Live`] or [`LiveMap`] | it is following the server. Bad data passes, or one typo would fail every instance at once |
 /// | a [`Registration`](super::Registration) or [`PersistentNode`](super::PersistentNode) | its node is present |
 /// | a [`Runner`](super::Runner) | it takes part, whether or not it leads |
 #[derive(Clone)]
@@ -187,5 +190,19 @@ impl From<&Service> for Probe {
     fn from(service: &Service) -> Self {
         let service = service.clone();
         Self::of_cache(move || service.state())
+    }
+}
+
+impl<T: Send + Sync + 'static> From<&Live<T>> for Probe {
+    fn from(live: &Live<T>) -> Self {
+        let live = live.clone();
+        Self::of_cache(move || live.state())
+    }
+}
+
+impl<T: DeserializeOwned + Send + Sync + 'static> From<&LiveMap<T>> for Probe {
+    fn from(map: &LiveMap<T>) -> Self {
+        let map = map.clone();
+        Self::of_cache(move || map.state())
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use actix_zookeeper::{
     Client,
-    recipes::{Cache, Discovery, Election, Group, Health, Mutex, ServiceInstance, Shutdown},
+    recipes::{Cache, Discovery, Election, Group, Health, LiveMap, Mutex, ServiceInstance, Shutdown},
 };
 use actix_zookeeper_testkit::{Proxy, Server};
 
@@ -31,6 +31,7 @@ async fn an_outage_shows_in_every_check_that_it_touches() {
         .with("cache", &Cache::node(&zk, "/node").await.unwrap())
         .with("service", &discovery.service("a").await.unwrap())
         .with("group", &Group::open(&zk, "/group").await.unwrap())
+        .with("map", &LiveMap::<u32>::new(&zk, "/map"))
         .with("registration", &registration)
         .with("runner", &runner);
     until(async || health.report().to_string() == "ready").await;
@@ -38,7 +39,7 @@ async fn an_outage_shows_in_every_check_that_it_touches() {
     proxy.refuse();
     proxy.cut();
     until(async || !zk.status().state.is_connected()).await;
-    assert_eq!(failing(&health), ["session", "lock", "cache", "service", "group", "registration"]);
+    assert_eq!(failing(&health), ["session", "lock", "cache", "service", "group", "map", "registration"]);
     assert!(health.report().to_string().starts_with("session: disconnected: "), "{}", health.report());
     proxy.accept().unwrap();
     until(async || health.report().is_ready()).await;
