@@ -2,19 +2,18 @@
 
 use std::{
     env, fs,
-    io::{BufRead, BufReader, Read, Write},
-    net::TcpStream,
+    io::{BufRead, BufReader},
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{LazyLock, mpsc},
     thread,
 };
 
-use actix_zookeeper_testkit::{Proxy, Server, Verdict, opcode};
+use actix_zookeeper_testkit::Server;
 use serde_json::Value;
 
 use crate::{
-    common::{PATIENCE, connect, new_root, until},
+    common::{PATIENCE, new_root},
     pages::files,
 };
 
@@ -23,6 +22,7 @@ static PROGRAMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--workspace", "--examples", "--message-format=json-render-diagnostics"]);
     cargo.args(cfg!(all(feature = "gssapi", feature = "metrics")).then_some("--all-features"));
+    cargo.args(cfg!(feature = "actix-web").then_some("--features=actix-web"));
     // Cargo sets these for a test, and AWS-LC's build script runs again when they change.
     for (name, _) in env::vars() {
         if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
@@ -35,16 +35,24 @@ static PROGRAMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     messages.filter_map(|message| Some(message.unwrap()["executable"].as_str()?.into())).collect()
 });
 
-struct Example {
+pub struct Example {
     process: Child,
     lines: mpsc::Receiver<String>,
 }
 
 impl Example {
     fn start(name: &str, arguments: &[&str]) -> Self {
+        Self::start_with(name, arguments, &[])
+    }
+
+    pub fn start_with(name: &str, arguments: &[&str], variables: &[(&str, &str)]) -> Self {
         let program = PROGRAMS.iter().find(|program| program.ends_with(name)).unwrap();
         let mut command = Command::new(program);
-        command.args(arguments).env_remove("ZK__SERVERS").stdout(Stdio::piped());
+        command
+            .args(arguments)
+            .env_remove("ZK__SERVERS")
+            .envs(variables.iter().copied())
+            .stdout(Stdio::piped());
         let mut process = command.spawn().unwrap();
         let output = BufReader::new(process.stdout.take().unwrap());
         let (sender, lines) = mpsc::channel();
@@ -53,14 +61,25 @@ impl Example {
     }
 
     /// `None` at the end of the output.
-    fn line(&self) -> Option<String> {
+    pub fn line(&self) -> Option<String> {
         let line = self.lines.recv_timeout(2 * PATIENCE);
         assert_ne!(line, Err(mpsc::RecvTimeoutError::Timeout));
         line.ok()
     }
 
+    /// The lines that have come and have not been read.
+    #[cfg(feature = "actix-web")]
+    pub fn printed(&self) -> Vec<String> {
+        self.lines.try_iter().collect()
+    }
+
+    #[cfg(feature = "actix-web")]
+    pub fn signal(&self, signal: nix::sys::signal::Signal) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.process.id() as i32), signal).unwrap();
+    }
+
     /// The remaining lines of a program that succeeds.
-    fn finish(mut self) -> Vec<String> {
+    pub fn finish(mut self) -> Vec<String> {
         let lines: Vec<_> = std::iter::from_fn(|| self.line()).collect();
         assert!(self.process.wait().unwrap().success(), "{lines:#?}");
         lines
@@ -80,9 +99,10 @@ async fn own_servers() -> String {
 
 #[test]
 fn every_example_has_a_test() {
+    let tests = [include_str!("examples.rs"), include_str!("job_service.rs")].concat();
     for (path, _) in [files("examples", "rs"), files("testkit/examples", "rs")].concat() {
-        let call = format!("Example::start({:?}", path.file_stem().unwrap());
-        assert!(include_str!("examples.rs").contains(&call), "{path:?} is never run");
+        let is_run = |start| tests.contains(&format!("Example::{start}({:?}", path.file_stem().unwrap()));
+        assert!(is_run("start") || is_run("start_with"), "{path:?} is never run");
     }
 }
 
@@ -127,55 +147,6 @@ fn tls_with_sasl_proves_both_identities() {
 #[test]
 fn a_custom_transport_carries_a_session() {
     assert_eq!(Example::start("custom_transport", &[]).finish(), ["read b\"hello\" through a Unix socket"]);
-}
-
-#[tokio::test]
-async fn workers_take_over_from_each_other() {
-    let lines = Example::start("leader_worker", &[&own_servers().await]).finish();
-    let terms = lines.iter().filter_map(|line| line.split_once(" leads, with token "));
-    let mut terms: Vec<(&str, i64)> = terms.map(|(name, token)| (name, token.parse().unwrap())).collect();
-    // A term that was in doubt is announced again.
-    terms.dedup();
-    assert!(terms.len() >= 3 && terms.is_sorted_by_key(|term| term.1), "{lines:#?}");
-    for (name, _) in &terms[..3] {
-        assert!(lines.contains(&format!("{name} wrote a result")), "{lines:#?}");
-    }
-    assert!(lines.contains(&format!("operator deletes the node of {}", terms[0].0.trim())), "{lines:#?}");
-    assert!(lines.contains(&format!("operator ends the session of {}", terms[1].0.trim())), "{lines:#?}");
-}
-
-#[tokio::test]
-async fn the_web_service_follows_its_settings_and_registers_itself() {
-    let (root, proxy) = (new_root().await, Proxy::start(Server::shared().address()).unwrap());
-    let servers = Server::shared().connect_string() + &root;
-    let service = Example::start("web_service", &[&(proxy.connect_string() + &root), "127.0.0.1:0"]);
-    let address = service.line().unwrap().strip_prefix("serving at http://").unwrap().to_owned();
-    let get = |path: &str| {
-        let (mut stream, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
-        stream.read_to_string(&mut response).unwrap();
-        assert!(response.starts_with("HTTP/1.0 200"), "{response}");
-        response.split_once("\r\n\r\n").unwrap().1.to_owned()
-    };
-    assert_eq!([get("/"), get("/health")], ["Hello, world!\n", ""]);
-
-    let zk = connect(&servers).await;
-    zk.set("/greeter/settings", r#"{"greeting": "Moin"}"#).await.unwrap();
-    until(async || get("/") == "Moin, world!\n").await;
-    until(async || get("/peers") == format!(r#"["http://{address}"]"#)).await;
-
-    let instance = format!("/services/greeter/{}", zk.children("/services/greeter").await.unwrap()[0]);
-    let deregistration = proxy.once(|frame| frame.opcode == Some(opcode::DELETE), Verdict::Hold);
-    Command::new("sh").args(["-c", &format!("kill -TERM {}", service.process.id())]).status().unwrap();
-    until(async || deregistration.has_sprung()).await;
-    assert_eq!(get("/"), "Moin, world!\n", "it serves for as long as it is registered");
-    until(async || {
-        proxy.release();
-        zk.exists(&instance).await.unwrap().is_none()
-    })
-    .await;
-    service.finish();
 }
 
 #[test]

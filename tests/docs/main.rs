@@ -10,6 +10,8 @@ mod printed;
 mod client;
 mod discovery;
 mod examples;
+#[cfg(feature = "actix-web")]
+mod job_service;
 mod kit;
 mod pages;
 mod partitions;
