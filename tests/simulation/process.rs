@@ -28,9 +28,19 @@ pub struct Process {
 
 impl Process {
     pub fn start(world: Rc<World>, index: usize) -> Self {
-        let [application, actors, background] = std::array::from_fn(|_| world.scheduler.thread());
+        let threads = std::array::from_fn(|_| world.scheduler.thread());
         let machine = world.server.new_machine();
         world.reset_distance(machine);
+        Self::connect(world, index, machine, threads)
+    }
+
+    /// The same process with a further client, for a workload that closes its client.
+    pub fn with_new_client(&self) -> Self {
+        Self::connect(self.world.clone(), self.index, self.machine, self.threads().map(Thread::clone))
+    }
+
+    fn connect(world: Rc<World>, index: usize, machine: Machine, threads: [Thread; 3]) -> Self {
+        let [application, actors, background] = threads;
         let mut config = world.server.config();
         config.session_timeout = world.timeout;
         config.connect_timeout = None;

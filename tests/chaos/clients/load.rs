@@ -9,7 +9,7 @@ use actix_zookeeper::{
     Client, Config,
     messages::{Create, Multi, MultiResult},
     path,
-    recipes::{Election, Hold, Mutex, ReadWriteLock, Semaphore},
+    recipes::{Election, Hold, Mutex, PersistentNode, ReadWriteLock, Semaphore, Shutdown},
 };
 use fastrand::Rng;
 use futures_util::{FutureExt, TryFutureExt, future::join_all};
@@ -161,17 +161,33 @@ impl Worker {
 
 /// Clients that come, work a little, and are closed or dropped, whatever state the ensemble is in.
 pub async fn visit(configs: [Config; 2], mut rng: Rng) {
+    let mut removed = Vec::new();
     loop {
         let _step = next_step(&mut rng, 2000).await;
         let zk = Client::builder(rng.choice(&configs).unwrap().clone()).start().await.unwrap();
         let mut worker = Worker::new("visitor", &zk, rng.fork());
         worker.append().await;
         worker.contend().await;
-        match rng.bool() {
-            true => drop(tally("visitors' closes", zk.close().await)),
-            false => record(Record::Tally("visitors dropped".into())),
+        for path in removed.drain(..) {
+            if zk.quorum_sync().await.is_ok() && matches!(zk.exists(&path).await, Ok(Some(_))) {
+                record(Record::Alarm(format!("a shutdown succeeded and left {path}")));
+            }
+        }
+        match rng.u8(..3) {
+            0 => drop(tally("visitors' closes", zk.close().await)),
+            1 => removed.extend(tally("visitors' shutdowns", shut_down(&zk).await).into_iter().flatten()),
+            _ => record(Record::Tally("visitors dropped".into())),
         }
     }
+}
+
+/// Returns the paths of the nodes that it had.
+async fn shut_down(zk: &Client) -> actix_zookeeper::Result<[String; 2]> {
+    const LIMIT: Duration = Duration::from_secs(3);
+    let member = PersistentNode::builder(zk, "/visitors/member-", "").sequential().start(LIMIT).await?;
+    let lock = Mutex::new(zk, "/visitors/lock").lock(LIMIT).await?;
+    let paths = [member.path(), lock.path()].map(str::to_owned);
+    Shutdown::new(zk).with(lock).with(member).run(LIMIT).await.map(|()| paths)
 }
 
 fn ledger_entry() -> (String, Create) {

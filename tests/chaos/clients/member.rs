@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use actix_zookeeper::{
     Client, Config, ErrorKind, SessionEvent, SessionState,
     messages::SaveSession,
-    recipes::{Cache, CacheState, Discovery, Registration, Service, ServiceInstance},
+    recipes::{Cache, Discovery, Health, Registration, Service, ServiceInstance},
 };
 use fastrand::Rng;
 use futures_util::StreamExt;
@@ -40,12 +40,13 @@ impl Member {
     /// Never calls `sync`: a cache must catch up by itself.
     pub async fn view(&self) -> View {
         let counters = self.zk.counters().await.unwrap();
+        let health = Health::new(&self.zk).with("cache", &self.cache).with("service", &self.service);
         let nodes = self.cache.nodes().into_iter();
         View {
             name: self.name.clone(),
             session: self.zk.status().session_id,
             status: format!("{:?}", self.zk.status()),
-            is_current: self.cache.is_current() && self.service.state() == CacheState::Current,
+            is_current: health.report().is_ready(),
             tree: nodes.map(|node| (node.path, (node.data.to_vec(), node.mzxid))).collect(),
             instances: self.service.instances().iter().map(|found| (found.id.clone(), found.port)).collect(),
             registered: *self.registered.lock(),

@@ -9,6 +9,7 @@ mod partitions;
 mod persistent_node;
 mod read_write_lock;
 mod semaphore;
+mod shutdown;
 
 use std::rc::Rc;
 
@@ -60,6 +61,7 @@ pub fn choose(world: &World) -> Vec<Named> {
         start::<persistent_node::Nodes>,
         start::<read_write_lock::ReadersAndWriters>,
         start::<semaphore::Leases>,
+        start::<shutdown::Shutdowns>,
     ];
     fastrand::shuffle(&mut all);
     all[..pick([1, 1, 2])].iter().map(|start| start(world)).collect()
