@@ -16,6 +16,8 @@ pub const CONTENDERS: &[Contender] = &[
     ours("address", on_tokio::<Address>(), &[]),
     ours("arbiter", Program::Rust(serve::<Handle>, &[Runtime::Actix]), &["arbiter=caller"]),
     ours("unmerged", on_tokio::<Handle>(), &["merge=off"]),
+    ours("spans-off", on_tokio::<Handle>(), &["log=info"]),
+    ours("spans-on", on_tokio::<Handle>(), &["log=debug"]),
     ours("zkctl", Program::Tool, &[]),
     // It makes no ordinary calls, so it sets no bar.
     Contender { is_peer: false, ..peer("batched-by-hand", on_tokio::<ZookeeperClient<32>>()) },

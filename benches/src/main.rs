@@ -11,6 +11,7 @@ mod relay;
 mod report;
 mod rows;
 mod run;
+mod shutdown;
 mod stage;
 mod stand_in;
 mod tool;

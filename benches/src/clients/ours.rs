@@ -5,6 +5,8 @@ use actix_zookeeper::messages::*;
 use actix_zookeeper::{Acl, Config, ErrorKind, EventKind, Request, Watch, WatchEvent};
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::StreamExt;
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::prelude::*;
 
 use crate::nodes::check_value;
 use crate::recipes::{self, Contest};
@@ -46,6 +48,10 @@ impl<const THROUGH_ADDRESS: bool> Client for Ours<THROUGH_ADDRESS> {
         }
         if target.option("arbiter") == Some("caller") {
             config.arbiter = ArbiterChoice::Caller;
+        }
+        if let Some(level) = target.option("log") {
+            // It fails for every session of the process but the first.
+            let _ = tracing_subscriber::registry().with(level.parse::<LevelFilter>()?).try_init();
         }
         let is_batched = target.option("batched") == Some("on");
         ensure!(!(is_batched && THROUGH_ADDRESS), "the address has no batched calls");

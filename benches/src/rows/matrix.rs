@@ -10,7 +10,7 @@ use crate::stage::Site;
 use crate::trees::{self, Shape};
 use crate::worker::Call::{self, *};
 use crate::worker::{Runtime, word};
-use crate::{fleet, tool, trials};
+use crate::{fleet, shutdown, tool, trials};
 
 const BASE: Load = Load::BASE;
 const MILLISECONDS: Unit = Unit::Cost("ms");
@@ -52,9 +52,19 @@ const RECIPES: &[(Recipe, usize, &str, &[&str])] = &[
 ];
 
 pub fn rows() -> impl Iterator<Item = Row> {
-    [operations(), sweeps(), watches_and_failover(), recipes(), runners(), trees(), commands(), fleets()]
-        .into_iter()
-        .flatten()
+    [
+        operations(),
+        sweeps(),
+        watches_and_failover(),
+        recipes(),
+        runners(),
+        trees(),
+        commands(),
+        fleets(),
+        service(),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 fn operations() -> Vec<Row> {
@@ -214,4 +224,19 @@ fn fleets() -> Vec<Row> {
         Row { ours, ..Row::new("fleet-surge", unit, fleet::surge) },
     ];
     rows.map(|row| Row { peers: &[], runtime: Some(Runtime::CurrentThread), is_long: true, ..row }).into()
+}
+
+fn service() -> Vec<Row> {
+    let spans = Row::load("spans", Load { site: Site::StandIn, ..BASE });
+    let shutdown = |name, is_cut_off| Row {
+        runtime: Some(Runtime::CurrentThread),
+        peers: &[],
+        ..Row::new(name, MILLISECONDS, move |trial| shutdown::measure(trial, is_cut_off))
+    };
+    vec![
+        Row { ours: &["handle", "spans-off", "spans-on"], peers: &[], farthest: Duration::ZERO, ..spans },
+        shutdown("shutdown", false),
+        Row { is_long: true, ..shutdown("shutdown-cut-off", true) }
+            .below(shutdown::LIMIT.as_secs_f64() * 1050.0),
+    ]
 }
