@@ -38,9 +38,10 @@ impl Deadline {
         self.time_left(status)?.checked_sub(status.timeout? / 4).filter(|left| !left.is_zero())
     }
 
-    /// Whether a hold may begin or resume. This asks for more than `sure_for`, so that no doubt follows at once.
+    /// Whether a hold may begin or resume. This asks for more than `sure_for`, so that the two round trips of
+    /// the next proof end before a doubt. An idle session can prove five twelfths of its timeout without a wait.
     pub fn allows_work_to_start(&self, status: &Status) -> bool {
-        self.time_left(status).zip(status.timeout).is_some_and(|(left, timeout)| left > timeout / 3)
+        self.time_left(status).zip(status.timeout).is_some_and(|(left, timeout)| left > timeout * 2 / 5)
     }
 
     pub async fn changed(&mut self) {
