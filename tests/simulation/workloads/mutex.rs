@@ -64,7 +64,7 @@ impl Locking {
 async fn write_fenced(process: &Process, hold: &Hold) {
     let write = Multi::new().and(hold.check()).and(SetData::new(FENCED, hold.token().to_be_bytes().to_vec()));
     match process.zk.send(write).await {
-        Err(error) if error.kind() == ErrorKind::NoNode && process.world.has_faults => {}
+        Err(error) if error.kind() == ErrorKind::Fenced && process.world.has_faults => {}
         written => _ = process.tolerate(written),
     }
 }
