@@ -1,6 +1,6 @@
 //! The ensemble's faults, as a client meets them. A tick lasts 2 s, and `syncLimit` is 10 s.
 
-use actix_zookeeper::{Outcome, messages::Create};
+use actix_zookeeper::{Outcome, messages::Create, recipes::Mutex};
 use actix_zookeeper_testkit::model::{Code, Machine::Member, Role};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -138,4 +138,22 @@ async fn a_write_takes_the_round_trips_to_the_member_and_to_the_quorum() {
     assert_eq!(start.elapsed(), millis(4));
     zk.create("/node", "").await.unwrap();
     assert_eq!(start.elapsed(), millis(4 + 4 + 40));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_on_a_slow_ensemble_is_not_granted_just_before_a_doubt() {
+    // A write takes 240 ms. How much is proven at the grant depends on how long the session was idle.
+    for idle in (2000..3400).step_by(50) {
+        let server = three_members();
+        let mut config = server.config_for([0]);
+        config.session_timeout = seconds(4);
+        let zk = server.client_with(config).await.unwrap();
+        for machine in [server.machine(&zk), Member(LEADER)] {
+            server.with(|model| model.set_distance(machine, millis(40)));
+        }
+        zk.create("/lock", "").await.unwrap();
+        sleep(millis(idle)).await;
+        let guard = Mutex::new(&zk, "/lock").lock(seconds(10)).await.unwrap();
+        assert_eq!(guard.run(sleep(seconds(2))).await, Ok(()), "after {idle} ms");
+    }
 }
