@@ -38,6 +38,7 @@ enum Fault {
     ExpireSession,
     /// All threads of a process stand still.
     StopProcess,
+    /// One or two of them do.
     BlockThread,
     KillProcess,
     /// A client is closed under its running workloads, and then its process is replaced.
@@ -150,8 +151,9 @@ impl<'a> Target<'a> {
                 world.evicted.borrow_mut().extend(ended);
             }
             StopProcess | BlockThread => {
-                let all = process.threads();
-                let threads = if matches!(fault, StopProcess) { &all[..] } else { &[pick(all)] };
+                let mut threads = process.threads();
+                fastrand::shuffle(&mut threads);
+                let threads = &threads[..if matches!(fault, StopProcess) { 3 } else { pick([1, 2, 2]) }];
                 threads.iter().for_each(|thread| thread.stop());
                 self.wait().await;
                 threads.iter().for_each(|thread| thread.resume());

@@ -27,7 +27,7 @@ fn seeds_or(default: Range<u64>) -> Range<u64> {
 
 #[test]
 fn random_schedules_keep_every_promise() {
-    let failures = seeds_or(0..300).filter_map(|seed| Some((seed, schedule::run(seed, false).failure?)));
+    let failures = seeds_or(0..700).filter_map(|seed| Some((seed, schedule::run(seed, false).failure?)));
     let failures = Vec::from_iter(failures.take(10));
     if let Some(&(seed, _)) = failures.first() {
         println!("{}", schedule::run(seed, true).trace.join("\n"));
