@@ -85,7 +85,7 @@ struct Gathering {
 
 const READS: Gathering = Gathering { fewest_requests: 1, spacing: Duration::from_micros(200) };
 /// A transaction costs every member of the ensemble, and several in flight share the wait for the disk.
-const WRITES: Gathering = Gathering { fewest_requests: 3, spacing: Duration::from_millis(1) };
+const WRITES: Gathering = Gathering { fewest_requests: 2, spacing: Duration::from_millis(2) };
 
 impl Gathering {
     fn holds_back(&self, waiting: usize, in_flight: usize, distance: Duration) -> bool {
