@@ -137,7 +137,9 @@ impl<T: Send + Sync + 'static> Source<T> {
                     Ok(cache) => source.follow_cache(cache).await,
                     Err(error) => error,
                 };
-                tracing::warn!(%error, "a live value is not following its node");
+                if !source.zk.status().is_final && !source.views.borrow().errors.contains(&error) {
+                    tracing::warn!(%error, "a live value is not following its node");
+                }
                 if is_permanent(&source.zk, &error) {
                     return stop.because(error);
                 }

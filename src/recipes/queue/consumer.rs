@@ -16,6 +16,7 @@ use super::{
     claim::Claim,
     layout::{CLAIMS, JOBS, JobNode, LINE, Layout},
     scan::{Found, Scan, Wanted},
+    takes::{Take, Takes},
 };
 use crate::{
     Client, ErrorKind, Result, Watch,
@@ -34,8 +35,6 @@ use crate::{
 /// The most jobs that are claimed in one turn.
 const JOBS_AT_ONCE: usize = 64;
 
-type Take = oneshot::Sender<Result<Claim>>;
-
 /// The way to a handle's task, which ends when this is dropped.
 #[derive(Debug)]
 pub(super) struct Consumer(mpsc::UnboundedSender<Take>);
@@ -43,7 +42,9 @@ pub(super) struct Consumer(mpsc::UnboundedSender<Take>);
 impl Consumer {
     pub fn start(zk: &Client, layout: Layout, max_attempts: u32) -> Self {
         let (sender, takes) = mpsc::unbounded_channel();
-        zk.spawn(Dispatcher { layout, max_attempts, visited: Vec::new() }.run(patient(zk), takes));
+        zk.spawn(
+            Dispatcher { layout, max_attempts, visited: Vec::new() }.run(patient(zk), Takes::new(takes)),
+        );
         Self(sender)
     }
 
@@ -60,6 +61,13 @@ struct Dispatcher {
     visited: Vec<String>,
 }
 
+/// The replies and requests that a [`View`] is made from.
+struct Reads {
+    line: Vec<String>,
+    claims: Vec<String>,
+    scan: Scan,
+}
+
 /// The line and the queue, as one look found them.
 struct View {
     predecessor: Option<String>,
@@ -68,41 +76,26 @@ struct View {
 }
 
 impl Dispatcher {
-    async fn run(mut self, zk: Client, mut arrivals: mpsc::UnboundedReceiver<Take>) {
-        let mut takes = Vec::new();
-        loop {
-            takes.retain(|take: &Take| !take.is_closed());
-            if takes.is_empty() && arrivals.recv_many(&mut takes, JOBS_AT_ONCE).await == 0 {
-                return;
-            }
-            top_up(&mut takes, &mut arrivals);
-            if takes.is_empty() {
-                continue;
-            }
-            if let Err(error) = self.turn(&zk.session(), &mut takes, &mut arrivals).await
+    async fn run(mut self, zk: Client, mut takes: Takes) {
+        while takes.any().await {
+            if let Err(error) = self.turn(&zk.session(), &mut takes).await
                 && let Err(error) = Retry::forever(&zk).across_sessions().after(error).await
             {
-                takes.drain(..).for_each(|take| _ = take.send(Err(error.clone())));
+                takes.fail(&error);
             }
         }
     }
 
     /// Stands in line once, and serves as many of `takes` as it then can.
-    async fn turn(
-        &mut self,
-        zk: &Client,
-        takes: &mut Vec<Take>,
-        arrivals: &mut mpsc::UnboundedReceiver<Take>,
-    ) -> Result<()> {
-        let (count, waiting) = (takes.len(), join_all(takes.iter_mut().map(Take::closed)));
+    async fn turn(&mut self, zk: &Client, takes: &mut Takes) -> Result<()> {
+        let count = takes.count(JOBS_AT_ONCE);
         let found = tokio::select! {
             biased;
-            _ = waiting => None,
+            () = takes.none() => None,
             found = self.wait_for_jobs(zk, count) => found?,
         };
         let Some((place, mut jobs)) = found else { return Ok(()) };
-        top_up(takes, arrivals);
-        jobs.truncate(takes.len());
+        jobs.truncate(takes.count(count));
         let claim = |job| Claim::new(zk, &self.layout, job, self.max_attempts).boxed();
         let mut claims: Vec<_> = jobs.into_iter().map(claim).map(maybe_done).collect();
         // The first poll sends a claim. The place is given up behind them, so that the next in line sees them.
@@ -113,7 +106,7 @@ impl Dispatcher {
         let mut outcome = Ok(());
         for claim in claims {
             match claim {
-                Ok(Some(claim)) => hand_over(claim, takes),
+                Ok(Some(claim)) => takes.hand_over(claim),
                 Ok(None) => {}
                 Err(error) => outcome = Err(error),
             }
@@ -166,7 +159,7 @@ impl Dispatcher {
     }
 
     /// The line, the claims and the start of a scan, from one round trip.
-    async fn read(&self, zk: &Client) -> Result<(Vec<String>, Vec<String>, Scan)> {
+    async fn read(&self, zk: &Client) -> Result<Reads> {
         let (line, claims) = (self.layout.node(LINE), self.layout.node(CLAIMS));
         let scan = async { Scan::start(zk, self.layout.node(JOBS), &self.visited) };
         let (line, claims, scan) =
@@ -175,13 +168,13 @@ impl Dispatcher {
         if claims.is_none() {
             self.layout.create(zk).await?;
         }
-        Ok((line?, claims.unwrap_or_default(), scan))
+        Ok(Reads { line: line?, claims: claims.unwrap_or_default(), scan })
     }
 
     /// Returns `None` if our node is not in the line.
     async fn view(
         &mut self,
-        (line, claims, scan): (Vec<String>, Vec<String>, Scan),
+        Reads { line, claims, scan }: Reads,
         own: &OwnedNode,
         count: usize,
         now: i64,
@@ -205,21 +198,6 @@ impl Dispatcher {
         let ((_, jobs), (_, claims)) =
             tokio::try_join!(biased; data_watched(zk, &jobs), children_watched(zk, &claims))?;
         Ok(vec![jobs, claims])
-    }
-}
-
-/// Drops the takes that have given up, and adds those that have arrived.
-fn top_up(takes: &mut Vec<Take>, arrivals: &mut mpsc::UnboundedReceiver<Take>) {
-    takes.retain(|take| !take.is_closed());
-    let arrived = std::iter::from_fn(|| arrivals.try_recv().ok()).filter(|take| !take.is_closed());
-    takes.extend(arrived.take(JOBS_AT_ONCE - takes.len()));
-}
-
-/// Gives `claim` to the take that has waited longest. If all have given up, dropping the claim gives the job back.
-fn hand_over(mut claim: Claim, takes: &mut Vec<Take>) {
-    while !takes.is_empty() {
-        let Err(Ok(unwanted)) = takes.remove(0).send(Ok(claim)) else { return };
-        claim = unwanted;
     }
 }
 

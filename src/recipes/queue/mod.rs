@@ -7,6 +7,7 @@ mod job;
 mod layout;
 mod producer;
 mod scan;
+mod takes;
 mod transaction;
 
 use std::{
