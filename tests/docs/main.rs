@@ -13,6 +13,7 @@ mod examples;
 #[cfg(feature = "actix-web")]
 mod job_service;
 mod kit;
+mod live_and_queue;
 mod pages;
 mod partitions;
 mod programs;
