@@ -1,10 +1,12 @@
 //! Reads what the servers really hold, past the proxies, while the load stands still.
 
+use std::collections::BTreeMap;
+
 use actix_zookeeper::{
     Client, ErrorKind, Result, Stat,
     messages::{Delete, Multi},
     path,
-    recipes::ServiceInstance,
+    recipes::{Queue, ServiceInstance},
 };
 use actix_zookeeper_testkit::Ensemble;
 use tokio::runtime::{Builder, Runtime};
@@ -14,7 +16,7 @@ use crate::{
     checks::Violation,
     common::connect,
     history::History,
-    protocol::{Instances, LEDGER, LOCKS, Nodes, REGISTER, SERVICE, SERVICES, TREE},
+    protocol::{Instances, LEDGER, LOCKS, Nodes, QUEUE, REGISTER, SERVICE, SERVICES, SETTINGS, TREE},
 };
 
 const DELETES_AT_ONCE: usize = 500;
@@ -22,6 +24,10 @@ const DELETES_AT_ONCE: usize = 500;
 pub struct Truth {
     pub tree: Nodes,
     pub instances: Instances,
+    pub settings: BTreeMap<String, u32>,
+    /// The data of each job in the queue, dead or alive, and how many the queue itself counts.
+    pub jobs: Vec<String>,
+    pub queue_size: u32,
     /// Each with the session that owns it.
     pub lock_nodes: Vec<(String, i64)>,
 }
@@ -51,13 +57,22 @@ impl Auditor {
             self.zk.sync("/").await?;
             let tree = self.subtree(TREE).await?.into_iter();
             let instances = self.subtree(&path::join(SERVICES, SERVICE)).await?.into_iter().skip(1);
-            let locks = self.subtree(LOCKS).await?.into_iter().filter(|(.., stat)| stat.is_ephemeral());
+            let (settings, queue) = (self.subtree(SETTINGS).await?, self.subtree(QUEUE).await?);
+            let jobs = queue.iter().filter(|(path, ..)| path::name(path).starts_with("job-"));
+            let jobs = jobs.map(|(_, data, _)| String::from_utf8_lossy(data).into_owned()).collect();
+            let locks =
+                self.subtree(LOCKS).await?.into_iter().chain(queue).filter(|(.., stat)| stat.is_ephemeral());
             Ok(Truth {
                 tree: tree.map(|(path, data, stat)| (path, (data, stat.mzxid))).collect(),
                 instances: instances
                     .map(|(_, data, _)| serde_json::from_slice::<ServiceInstance>(&data).unwrap())
                     .map(|instance| (instance.id, instance.port))
                     .collect(),
+                settings: (settings.iter().skip(1))
+                    .map(|(path, data, _)| (path::name(path).into(), serde_json::from_slice(data).unwrap()))
+                    .collect(),
+                jobs,
+                queue_size: Queue::new(&self.zk, QUEUE).size().await?,
                 lock_nodes: locks.map(|(path, _, stat)| (path, stat.ephemeral_owner)).collect(),
             })
         })

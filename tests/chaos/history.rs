@@ -14,6 +14,7 @@ const SEQUENCE_DIGITS: usize = 10;
 #[derive(Serialize, Deserialize)]
 pub enum Record {
     Write(Write),
+    Job(JobStep),
     Sightings(Sightings),
     /// A client has a link, in a new session or the same one.
     Connected {
@@ -39,6 +40,17 @@ pub struct Write {
     pub id: String,
     pub fence: Option<Fence>,
     pub answer: Answer,
+}
+
+/// Something that happened to the job with this data, which no other job has.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum JobStep {
+    /// With the id that the put returned.
+    Put(String, String),
+    /// The put failed, and said that it had changed nothing.
+    NotPut(String),
+    /// A worker is about to acknowledge it.
+    Done(String),
 }
 
 /// A time through which a holder took itself to hold a lock, by the machine's clock.

@@ -108,6 +108,8 @@ impl Run {
         eventually(|| {
             let (truth, views) = (self.auditor.read()?, self.remote.views()?);
             verdict(checks::of_audit(&truth, &views))?;
+            let is_lost = |id: &str| server_losses::has_lost_job(id, &self.stage.ensemble);
+            verdict(checks::jobs::check(&self.remote.history(), &truth, is_lost))?;
             self.auditor.collect_ledger(&mut self.remote.history())
         })?;
         self.remote.usage()

@@ -19,6 +19,8 @@ pub const LEDGER: &str = "/ledger";
 pub const REGISTER: &str = "/register";
 pub const LOCKS: &str = "/locks";
 pub const TREE: &str = "/tree";
+pub const QUEUE: &str = "/queue";
+pub const SETTINGS: &str = "/settings";
 pub const SERVICES: &str = "/services";
 pub const SERVICE: &str = "api";
 
@@ -65,6 +67,7 @@ pub struct View {
     pub is_current: bool,
     pub tree: Nodes,
     pub instances: Instances,
+    pub settings: BTreeMap<String, u32>,
     /// The port of its own instance, while it has one.
     pub registered: Option<u16>,
     pub watches: usize,

@@ -30,6 +30,12 @@ pub fn note(history: &mut History, ensemble: &Ensemble) {
     }
 }
 
+/// Excuses a missing job only if a server has logged its put, and none has logged a worker's claim on it.
+pub fn has_lost_job(id: &str, ensemble: &Ensemble) -> bool {
+    let logs: String = ensemble.members().iter().map(transaction_logs).collect();
+    logs.contains(&format!("job-{id}-")) && !logs.contains(&format!("claims/{id}"))
+}
+
 /// The files are binary, but paths are in them as text.
 fn transaction_logs(server: &Server) -> String {
     let files = fs::read_dir(server.directory().join("version-2")).unwrap().map(Result::unwrap);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::history::{Answer, History, Record};
+use crate::history::{Answer, History, JobStep, Record};
 
 pub fn print(history: &History, faults: &BTreeMap<String, usize>) {
     let (mut totals, mut sessions) = (BTreeMap::new(), HashSet::new());
@@ -23,6 +23,9 @@ pub fn print(history: &History, faults: &BTreeMap<String, usize>) {
                     1,
                 );
             }
+            Record::Job(JobStep::Put(..)) => count("jobs put", 1),
+            Record::Job(JobStep::NotPut(_)) => count("jobs not put", 1),
+            Record::Job(JobStep::Done(_)) => count("jobs done", 1),
             Record::Sightings(sightings) => {
                 count("register reads and writes answered", sightings.zxids.len())
             }

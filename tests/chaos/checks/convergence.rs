@@ -9,6 +9,7 @@ use super::Violation;
 use crate::{audit::Truth, protocol::View};
 
 const CACHES: &str = "caches converge";
+const LIVE: &str = "live values converge";
 const DISCOVERY: &str = "discovery converges";
 
 pub fn check(truth: &Truth, views: &[View]) -> Vec<Violation> {
@@ -17,6 +18,7 @@ pub fn check(truth: &Truth, views: &[View]) -> Vec<Violation> {
     for view in views {
         violations.extend(differences(CACHES, &view.name, &view.tree, &truth.tree));
         violations.extend(differences(DISCOVERY, &view.name, &view.instances, &truth.instances));
+        violations.extend(differences(LIVE, &view.name, &view.settings, &truth.settings));
         if !view.is_current {
             violations.push(Violation::new(CACHES, format!("{} has a cache that is not current", view.name)));
         }

@@ -3,6 +3,7 @@
 mod convergence;
 mod exclusion;
 mod fencing;
+pub mod jobs;
 mod orphans;
 mod reads;
 pub mod resources;

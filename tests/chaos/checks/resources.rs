@@ -5,8 +5,8 @@ use crate::protocol::{Usage, View};
 
 /// The allocator keeps pages that were freed, so resident memory is judged against the first audit, with this to spare.
 const SPARE_MEMORY_KIB: usize = 8192;
-/// Those of a member's cache and its service.
-const PERSISTENT_WATCHES: usize = 2;
+/// Those of a member's cache, its service and its settings.
+const PERSISTENT_WATCHES: usize = 3;
 
 /// Takes the usage before any client, at the first and the last audit, and after all clients have gone.
 pub fn check(before: Usage, first: Usage, last: Usage, after: Usage) -> Vec<Violation> {

@@ -1,11 +1,11 @@
-//! A client that lasts for the whole run, with a cache and a part in service discovery.
+//! A client that lasts for the whole run, with a cache, live settings and a part in service discovery.
 
 use std::{sync::Arc, time::Duration};
 
 use actix_zookeeper::{
     Client, Config, ErrorKind, SessionEvent, SessionState,
     messages::SaveSession,
-    recipes::{Cache, Discovery, Health, Registration, Service, ServiceInstance},
+    recipes::{Cache, CacheState, Discovery, Health, LiveMap, Registration, Service, ServiceInstance},
 };
 use fastrand::Rng;
 use futures_util::StreamExt;
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     history::Record,
-    protocol::{SERVICE, SERVICES, TREE, View},
+    protocol::{SERVICE, SERVICES, SETTINGS, TREE, View},
 };
 
 pub struct Member {
@@ -25,6 +25,7 @@ pub struct Member {
     pub zk: Client,
     cache: Cache,
     service: Service,
+    settings: LiveMap<u32>,
     registered: Mutex<Option<u16>>,
 }
 
@@ -34,7 +35,8 @@ impl Member {
         let discovery = Discovery::new(&zk, SERVICES);
         let cache = patiently(|| Cache::tree(&zk, TREE)).await;
         let service = patiently(|| discovery.service(SERVICE)).await;
-        Arc::new(Self { name, zk, cache, service, registered: Mutex::new(None) })
+        let settings = LiveMap::new(&zk, SETTINGS);
+        Arc::new(Self { name, zk, cache, service, settings, registered: Mutex::new(None) })
     }
 
     /// Never calls `sync`: a cache must catch up by itself.
@@ -46,9 +48,10 @@ impl Member {
             name: self.name.clone(),
             session: self.zk.status().session_id,
             status: format!("{:?}", self.zk.status()),
-            is_current: health.report().is_ready(),
+            is_current: health.report().is_ready() && self.settings.state() == CacheState::Current,
             tree: nodes.map(|node| (node.path, (node.data.to_vec(), node.mzxid))).collect(),
             instances: self.service.instances().iter().map(|found| (found.id.clone(), found.port)).collect(),
+            settings: self.settings.get().iter().map(|(name, value)| (name.clone(), **value)).collect(),
             registered: *self.registered.lock(),
             watches: counters.watches,
             open_calls: counters.calls_waiting + counters.calls_in_flight,
@@ -78,6 +81,18 @@ impl Member {
                 }
             }
             *self.registered.lock() = registration.is_some().then_some(port);
+        }
+    }
+
+    pub async fn change_settings(self: Arc<Self>, mut rng: Rng) {
+        loop {
+            let _step = next_step(&mut rng, 6000).await;
+            let name = rng.choice(["a", "b", "c"]).unwrap();
+            let changed = match rng.u8(..4) {
+                0 => self.settings.remove(name).await,
+                _ => self.settings.set(name, &rng.u32(..)).await,
+            };
+            tally("changes of settings", changed);
         }
     }
 

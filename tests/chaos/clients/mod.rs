@@ -1,6 +1,7 @@
 //! The child process: it runs the clients, and reports all that they do.
 
 mod holders;
+mod jobs;
 mod load;
 mod member;
 mod owners;
@@ -96,6 +97,9 @@ async fn open(plan: Plan, workers: &mut JoinSet<()>) -> Vec<Arc<Member>> {
         workers.spawn(worker().repeat(3000, Worker::own_for_long));
         workers.spawn(member.clone().advertise(rng.fork()));
         workers.spawn(member.clone().follow_session());
+        workers.spawn(member.clone().change_settings(rng.fork()));
+        workers.spawn(jobs::produce(member.zk.clone(), rng.fork()));
+        workers.spawn(jobs::work(member.zk.clone(), rng.fork()));
     }
     workers.spawn(load::visit([config(&plan, 0), config(&plan, 1)], rng));
     members

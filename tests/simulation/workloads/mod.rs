@@ -4,9 +4,11 @@ mod backlog;
 mod cache;
 mod discovery;
 mod election;
+mod live;
 mod mutex;
 mod partitions;
 mod persistent_node;
+mod queue;
 mod read_write_lock;
 mod semaphore;
 mod shutdown;
@@ -56,9 +58,11 @@ pub fn choose(world: &World) -> Vec<Named> {
         start::<cache::Caches>,
         start::<discovery::Instances>,
         start::<election::Candidates>,
+        start::<live::Settings>,
         start::<mutex::Locking>,
         start::<partitions::Members>,
         start::<persistent_node::Nodes>,
+        start::<queue::Jobs>,
         start::<read_write_lock::ReadersAndWriters>,
         start::<semaphore::Leases>,
         start::<shutdown::Shutdowns>,
