@@ -37,7 +37,7 @@ import org.apache.zookeeper.CreateMode;
 
 /** The commands `sessions` and `recipe`, with Curator and a thread for each session. The turns are those of ours.rs. */
 final class Recipes {
-    private static final List<String> CONTENDED = List.of("mutex", "read-write-lock", "semaphore", "election", "counter");
+    private static final List<String> CONTENDED = List.of("mutex", "read-write-lock", "semaphore", "election", "counter", "queue");
     private static final int LEASES = 2;
     private static final String SERVICE = "service";
     private static final int INSTANCES = 10;
@@ -157,6 +157,12 @@ final class Recipes {
                     } else {
                         turns(turn -> check(discovery.queryForInstances(SERVICE).size() == INSTANCES, "instances are missing"));
                     }
+                }
+            }
+            case "queue" -> {
+                try (QueueWorker worker = new QueueWorker(zk, path)) {
+                    worker.awaitJob();
+                    turns(turn -> worker.awaitJob());
                 }
             }
             default -> throw new IllegalArgumentException("unknown recipe " + recipe);

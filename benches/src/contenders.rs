@@ -115,7 +115,9 @@ impl Variant {
                 (current_exe()?, vec!["serve".into(), self.name().into(), runtime])
             }
             Program::Java => {
-                let flags = ["-Xms1g", "-XX:+UseSerialGC", "-cp", &built("BENCH_CLASSPATH")?, "Worker"];
+                // Curator's queue lists its whole backlog, which the default limit on a reply would refuse.
+                let (replies, classes) = ("-Djute.maxbuffer=4194304", built("BENCH_CLASSPATH")?);
+                let flags = ["-Xms1g", "-XX:+UseSerialGC", replies, "-cp", &classes, "Worker"];
                 ("java".into(), flags.map(String::from).into())
             }
             Program::C => (built("BENCH_C_WORKER")?.into(), Vec::new()),

@@ -164,6 +164,19 @@ impl Stage {
         self.in_session(endpoint, async |zk| create(zk, nodes, present).await)
     }
 
+    /// Creates nodes with these paths and values on the plaintext server.
+    pub fn create_all(&self, nodes: &[(String, &[u8])]) -> Result<()> {
+        let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
+        self.in_session(&self.holding(Site::Plain, SMALL)?, async |zk| {
+            for nodes in nodes.chunks(2000) {
+                let mut writer = zk.new_multi_writer();
+                nodes.iter().try_for_each(|(path, value)| writer.add_create(path, value, &options))?;
+                writer.commit().await?;
+            }
+            Ok(())
+        })
+    }
+
     /// A node's value on the plaintext server.
     pub fn read(&self, path: &str) -> Result<Vec<u8>> {
         self.in_session(&self.holding(Site::Plain, SMALL)?, async |zk| Ok(zk.get_data(path).await?.0))

@@ -1,6 +1,7 @@
 //! The rows for recipes: several sessions of one process use the same recipe over and over.
 
 pub mod ours;
+pub mod queue;
 mod runners;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
@@ -31,29 +32,48 @@ pub enum Recipe {
     DiscoveryRegister,
     DiscoveryLookup,
     DiscoveryPick,
+    LiveGet,
+    CacheGetJson,
+    Queue,
 }
 
 impl Recipe {
     /// Whether each session has a loop of its own. Otherwise one loop directs them all.
     fn is_contended(self) -> bool {
-        matches!(self, Self::Mutex | Self::ReadWriteLock | Self::Semaphore | Self::Election | Self::Counter)
+        self == Self::Queue
+            || matches!(
+                self,
+                Self::Mutex | Self::ReadWriteLock | Self::Semaphore | Self::Election | Self::Counter
+            )
     }
 }
 
 /// Turns a second among this many sessions.
 pub fn turns(trial: &mut Trial, recipe: Recipe, sessions: usize) -> Result<Sample> {
     static TRIALS: AtomicUsize = AtomicUsize::new(0);
-    let (endpoint, path) =
-        (trial.stage.holding(Site::Plain, SMALL)?, format!("/recipe-{}", TRIALS.fetch_add(1, SeqCst)));
+    let path = format!("/recipe-{}", TRIALS.fetch_add(1, SeqCst));
+    let (count, sample) = turns_at(trial, recipe, sessions, &path)?;
+    if recipe == Recipe::Counter {
+        ensure!(trial.stage.read(&path)? == count.to_be_bytes(), "the counter is not at {count}");
+    }
+    Ok(sample)
+}
+
+/// The time of a `Live::get` over that of a `Cache::get_json`.
+pub fn live_get(trial: &mut Trial) -> Result<Sample> {
+    let (live, cache) = (turns(trial, Recipe::LiveGet, 1)?, turns(trial, Recipe::CacheGetJson, 1)?);
+    Ok(Sample::new(cache.figure / live.figure))
+}
+
+/// Also returns how many turns there were.
+fn turns_at(trial: &mut Trial, recipe: Recipe, sessions: usize, path: &str) -> Result<(u64, Sample)> {
+    let endpoint = trial.stage.holding(Site::Plain, SMALL)?;
     trial.run(&trial.variant.connecting(&["sessions", &trial.servers(&endpoint)?, &sessions.to_string()]))?;
     trial.open(&endpoint)?;
     let work = trial.run(&format!("recipe\t{}\t{path}\t{}", word(recipe), trial.time.as_millis()))?;
     let (count, sample) = (work.count, trial.self_timed(work)?);
     trial.close()?;
-    if recipe == Recipe::Counter {
-        ensure!(trial.stage.read(&path)? == count.to_be_bytes(), "the counter is not at {count}");
-    }
-    Ok(sample)
+    Ok((count, sample))
 }
 
 /// What the sessions share, to check, count and time their turns.

@@ -1,5 +1,6 @@
 //! A turn of each recipe with this project's client. `java/Recipes.java` does the same with Curator.
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -9,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use futures_util::future::{try_join, try_join_all};
 
-use super::{Contest, Recipe, runners};
+use super::{Contest, Recipe, queue, runners};
 use crate::worker::SESSION_TIMEOUT as PATIENCE;
 
 const LEASES: usize = 2;
@@ -17,6 +18,9 @@ const SERVICE: &str = "service";
 const INSTANCES: usize = 10;
 /// One pick is too quick to time.
 const PICKS: usize = 1000;
+const SETTINGS: &str = r#"{"limit":100,"retries":3,"timeout":30}"#;
+
+type Settings = BTreeMap<String, u32>;
 
 pub async fn contend(sessions: &[&Client], number: usize, contest: &Contest) -> Result<()> {
     let (zk, other, path) = (sessions[number], sessions[sessions.len() - 1], contest.path.as_str());
@@ -130,6 +134,32 @@ pub async fn contend(sessions: &[&Client], number: usize, contest: &Contest) -> 
             let service = Discovery::new(zk, path).service(SERVICE).await?;
             for _ in contest.turns() {
                 ensure!((0..PICKS).all(|_| black_box(service.pick()).is_some()), "no instance");
+            }
+        }
+        Recipe::LiveGet => {
+            zk.create(path, SETTINGS).await?;
+            let live = Live::new(zk, path, Settings::new());
+            live.loaded(PATIENCE).await?;
+            for _ in contest.turns() {
+                ensure!((0..PICKS).all(|_| black_box(live.get()).len() == 3), "a wrong value");
+            }
+        }
+        Recipe::CacheGetJson => {
+            zk.create(path, SETTINGS).await?;
+            let cache = Cache::node(zk, path).await?;
+            let is_right =
+                |_| matches!(black_box(cache.get_json::<Settings>(path)), Ok(Some(it)) if it.len() == 3);
+            for _ in contest.turns() {
+                ensure!((0..PICKS).all(is_right), "a wrong value");
+            }
+        }
+        Recipe::Queue => {
+            let queue = Queue::new(zk, path);
+            // As with Curator, the time starts after the first job.
+            for _ in std::iter::once(0).chain(std::iter::once_with(|| contest.turns()).flatten()) {
+                let job = queue.take(PATIENCE).await?;
+                ensure!(job.data() == queue::JOB, "a wrong job");
+                job.ack().await?;
             }
         }
     }

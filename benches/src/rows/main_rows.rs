@@ -1,8 +1,9 @@
 //! The rows that run by default. The long ones come first, so that the others share the time that is left.
 
-use super::{EVERY_WAY, HANDLE_AND_ARBITER, LEVEL, Row, Unit};
+use super::{EVERY_WAY, HANDLE_AND_ARBITER, JAVA, LEVEL, Row, Unit};
 use crate::load::{Load, Pace};
 use crate::nodes::{MANY, Nodes, SMALL, WRITTEN};
+use crate::recipes::{self, queue};
 use crate::stage::Site;
 use crate::trees::{self, Shape};
 use crate::trials;
@@ -66,6 +67,13 @@ pub fn rows() -> Vec<Row> {
     for (parent, size) in [("/60kb", 60_000), ("/100kb", 100_000)] {
         let load = Load { nodes: Nodes { parent, count: 256, size }, ..REPEATED };
         rows.push(Row::load(format!("repeat-{}", &parent[1..]), load).level());
+    }
+    rows.push(Row::new("live-get", Unit::Cost("of Cache::get_json's time"), recipes::live_get).below(0.1));
+    for workers in [1, 4] {
+        let row = Row::new(format!("queue-{workers}"), Unit::Rate("jobs/s"), move |trial| {
+            queue::jobs(trial, workers)
+        });
+        rows.push(Row { kind: "queue".into(), peers: JAVA, ..row }.times(&[3.0; 4]));
     }
     let events = Row::new("stand-in-events", Unit::Rate("events/s"), trials::events);
     rows.extend([
