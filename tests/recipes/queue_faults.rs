@@ -165,6 +165,21 @@ async fn a_take_that_gives_up_at_any_moment_costs_no_attempt() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn takes_that_are_too_short_for_a_first_descent_still_get_a_job() {
+    let (server, zk, queue) = start().await;
+    queue.put("job").await.unwrap();
+    let machine = server.machine(&zk);
+    server.with(|model| model.set_distance(machine, SECOND / 20));
+    for _ in 0..10 {
+        if let Ok(job) = queue.take(SECOND * 35 / 100).await {
+            return assert_eq!(job.attempt(), 1);
+        }
+        sleep(SECOND).await;
+    }
+    panic!("no take got further than the one before");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_waiting_worker_gets_the_job_of_one_that_died_and_outlasts_its_own_session() {
     let (server, zk, queue) = start().await;
     let doomed = server.client().await.unwrap();

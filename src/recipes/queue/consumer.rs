@@ -185,9 +185,8 @@ impl Dispatcher {
             return Ok(None);
         };
         let ahead: usize = line[..place].iter().map(|(_, count, _)| count).sum();
-        let mut found =
-            scan.find(&Wanted { count: ahead + count, claimed: claims.into_iter().collect(), now }).await?;
-        self.visited = std::mem::take(&mut found.visited);
+        let wanted = Wanted { count: ahead + count, claimed: claims.into_iter().collect(), now };
+        let mut found = scan.find_noting(&wanted, &mut self.visited).await?;
         found.jobs.drain(..ahead.min(found.jobs.len()));
         Ok(Some(View { predecessor: line[..place].last().map(|(.., name)| (*name).to_owned()), found }))
     }

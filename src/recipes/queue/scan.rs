@@ -29,7 +29,7 @@ pub(super) struct Found {
     /// No job that was passed over for its delay is due before this time.
     pub next_due: Option<i64>,
     /// The directories that were listed and may be needed again.
-    pub visited: Vec<String>,
+    needed: Vec<String>,
 }
 
 impl Scan {
@@ -39,9 +39,16 @@ impl Scan {
         Self { zk: zk.clone(), top, prefetched }
     }
 
-    pub async fn find(mut self, wanted: &Wanted) -> Result<Found> {
+    pub async fn find(self, wanted: &Wanted) -> Result<Found> {
+        self.find_noting(wanted, &mut Vec::new()).await
+    }
+
+    /// Keeps `visited` up to date for the next scan, also if this one is dropped. Otherwise takes that are too short for
+    /// a whole descent would never get further.
+    pub async fn find_noting(mut self, wanted: &Wanted, visited: &mut Vec<String>) -> Result<Found> {
         let mut found = Found::default();
-        self.descend(self.top.clone(), true, wanted, &mut found).await?;
+        self.descend(self.top.clone(), true, wanted, &mut found, visited).await?;
+        *visited = std::mem::take(&mut found.needed);
         Ok(found)
     }
 
@@ -52,8 +59,12 @@ impl Scan {
         is_newest: bool,
         wanted: &'a Wanted,
         found: &'a mut Found,
+        visited: &'a mut Vec<String>,
     ) -> BoxFuture<'a, Result<bool>> {
         async move {
+            if !self.prefetched.contains_key(&path) {
+                visited.push(path.clone());
+            }
             let mut names = self.list(&path).await?;
             names.sort_by_cached_key(|name| {
                 parse_job(name).map_or(name.as_str(), |(_, number)| number).to_owned()
@@ -76,14 +87,14 @@ impl Scan {
                     break;
                 }
                 let is_newest = is_top || (is_newest && index + 1 == names.len());
-                left -= usize::from(self.descend(child, is_newest, wanted, found).await?);
+                left -= usize::from(self.descend(child, is_newest, wanted, found, visited).await?);
             }
             if left == 0 && !is_newest {
                 // The server refuses this if a job has come meanwhile, and itself removes what we fail to.
                 drop(self.zk.delete(path));
                 return Ok(true);
             }
-            found.visited.push(path);
+            found.needed.push(path);
             Ok(false)
         }
         .boxed()

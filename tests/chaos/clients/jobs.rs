@@ -42,7 +42,7 @@ pub async fn work(zk: Client, mut rng: Rng) {
     let queue = Queue::new(&zk, QUEUE).max_attempts(2);
     loop {
         let _step = next_step(&mut rng, 1500).await;
-        let longest_ms = rng.choice([20, 2000]).unwrap();
+        let longest_ms = rng.choice([20, 2000, 4000]).unwrap();
         let Some(job) = tally("takes", queue.take(Duration::from_millis(rng.u64(..longest_ms))).await) else {
             for letter in queue.dead_letters(1).await.unwrap_or_default() {
                 tally("requeues", letter.requeue().await);
