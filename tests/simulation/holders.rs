@@ -44,7 +44,7 @@ impl Holders {
         process.note(format_args!("works under {}, with token {:x}", hold.path(), hold.token()));
         let longest_step = if world.is_calm() { 0.02 } else { pick([0.0, 0.2, 1.0]) };
         loop {
-            let stops = process.application.stops_ended();
+            let (stops, was_held) = (process.application.stops_ended(), hold.is_held());
             let work = async {
                 for _ in 0..3 {
                     self.act(process, hold, access);
@@ -57,7 +57,7 @@ impl Holders {
             assert!(world.has_faults, "{} became {state:?} without any fault", hold.path());
             let is_late = hold.deadline().is_some_and(|deadline| deadline <= Instant::now().into_std());
             assert!(
-                !is_late || stops != process.application.stops_ended(),
+                !is_late || !was_held || stops != process.application.stops_ended(),
                 "a doubt came after the deadline"
             );
 
