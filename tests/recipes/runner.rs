@@ -191,7 +191,9 @@ impl Actor for Leader {
     }
 }
 
-struct Call(Box<dyn FnOnce(&mut Context<Leader>) + Send>);
+type Action = Box<dyn FnOnce(&mut Context<Leader>) + Send>;
+
+struct Call(Action);
 
 impl Message for Call {
     type Result = ();
