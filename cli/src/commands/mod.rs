@@ -1,26 +1,27 @@
 //! The commands. The command line, the shell and scripts share these definitions.
 
-mod acl;
-mod auth;
+pub mod acl;
+pub mod auth;
 mod bulk;
 mod copy;
-mod delete;
+pub mod delete;
 mod diff;
 mod doctor;
 mod edit;
-mod ensemble;
+pub mod ensemble;
 mod export;
 mod find;
 mod import;
+mod incident;
 mod list;
 mod lock;
-mod quota;
-mod read;
-mod session;
+pub mod quota;
+pub mod read;
+pub mod session;
 mod slips;
 mod survey;
-mod watch;
-mod write;
+pub mod watch;
+pub mod write;
 
 pub use self::lock::run_if_helper;
 use crate::{
@@ -39,7 +40,8 @@ macro_rules! commands {
         }
 
         impl Command {
-            async fn run(self, cx: &mut Context) -> Result {
+            #[allow(unused_variables)]
+            pub(in crate::commands) async fn run(self, cx: &mut Context) -> Result {
                 match self {
                     $(Self::$name(arguments) => Box::pin(arguments.run(cx)).await,)*
                 }
@@ -47,6 +49,8 @@ macro_rules! commands {
         }
     };
 }
+
+use commands;
 
 commands! {
     Ls(list::Ls),
@@ -68,6 +72,8 @@ commands! {
     Watch(watch::Watch),
     Lock(lock::Lock),
     Doctor(doctor::Doctor),
+    #[command(flatten)]
+    Incident(incident::Command),
     Sync(read::Sync),
     #[command(name = "getAcl", alias = "getacl")]
     GetAcl(acl::GetAcl),
@@ -112,6 +118,7 @@ impl Command {
             | Self::Cp(_)
             | Self::Import(_)
             | Self::DeleteAll(_)
+            | Self::Find(_)
             | Self::SetAcl(_) => self.run(cx).await,
             _ => signals.interrupt(self.run(cx)).await,
         };

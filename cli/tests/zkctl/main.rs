@@ -2,6 +2,9 @@
 
 mod connecting;
 mod exports;
+mod finding;
+mod incidents;
+mod java_files;
 // The caps come from util-linux.
 #[cfg(target_os = "linux")]
 mod limits;
@@ -14,5 +17,6 @@ mod scripts;
 mod shell;
 mod slips;
 mod subtrees;
+mod sync_tree;
 mod terminal;
 mod zkcli;

@@ -1,0 +1,1 @@
+//! `status`, `top`, `sessions` and `locks`.

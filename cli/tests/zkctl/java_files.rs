@@ -1,0 +1,1 @@
+//! Connecting with the Java client's own files.
