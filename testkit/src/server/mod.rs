@@ -72,7 +72,9 @@ impl Server {
     ///
     /// If it cannot be started.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Result<Server>> = LazyLock::new(Server::start);
+        // It keeps what all tests leave behind, and several copies of each recent value.
+        static SHARED: LazyLock<Result<Server>> =
+            LazyLock::new(|| Server::builder().heap_megabytes(1024).start());
         SHARED.as_ref().unwrap_or_else(|error| panic!("cannot start the shared ZooKeeper server: {error}"))
     }
 
