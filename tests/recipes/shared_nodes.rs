@@ -210,7 +210,13 @@ async fn a_recursive_delete_spares_the_tree_that_follows_it() {
             .unwrap();
     };
     plant().await;
-    let done = losing(&rig, write_reply, tree::delete(&rig.zk, "/t"), plant).await.unwrap();
+    // The child goes first, so the second write deletes the root.
+    let mut writes = 0;
+    let last_reply = move |frame: &Frame| {
+        writes += u32::from(write_reply(frame));
+        writes == 2
+    };
+    let done = losing(&rig, last_reply, tree::delete(&rig.zk, "/t"), plant).await.unwrap();
     assert!(rig.other.exists("/t/a").await.unwrap().is_some());
     assert_eq!(done.nodes, 2);
 }
