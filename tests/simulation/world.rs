@@ -46,13 +46,16 @@ impl World {
             .reap_interval(tick * pick([1, 30]))
             .record(true);
         let timeout = tick * pick([2, 2, 3, 5]);
+        let has_faults = !one_in(10);
+        // A write crosses six links. Holds are safe at any delay, and steady while that takes a thirtieth of the timeout.
+        let latency = timeout / 1000 * pick([0, 0, 1, if has_faults { 10 } else { 5 }]);
         let world = Self {
             server: MemoryServer::start_with(settings.clone()),
             scheduler,
             processes: pick([2, 2, 3, 3, 4]),
             timeout,
-            has_faults: !one_in(10),
-            latency: timeout / 1000 * pick([0, 0, 1, 10]),
+            has_faults,
+            latency,
             is_calm: Cell::new(false),
             evicted: RefCell::default(),
             trace: is_traced.then(RefCell::default),

@@ -121,8 +121,9 @@ impl Leader {
         self.broadcast(|| ToFollower::Close, cx);
     }
 
-    /// After a pause the leader serves for a moment before it looks at its followers.
-    pub fn wake(&mut self, cx: &Context) {
+    /// After a pause the leader pings at once, and serves for a moment before it gives any follower up.
+    pub fn wake(&mut self, cx: &mut Context) {
+        self.broadcast(|| ToFollower::Ping, cx);
         self.next_ping = self.next_ping.max(cx.now() + cx.settings.tick / 8);
     }
 

@@ -213,7 +213,7 @@ impl Member {
         self.leave(Duty::Stopped, cx);
     }
 
-    pub fn set_paused(&mut self, paused: bool, cx: &Context) {
+    pub fn set_paused(&mut self, paused: bool, cx: &mut Context) {
         if mem::replace(&mut self.paused, paused)
             && let Some(leader) = self.running_leader()
         {

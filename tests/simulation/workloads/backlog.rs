@@ -29,8 +29,8 @@ impl Workload for Backlog {
             return;
         }
         let guard = process.retry(async || Mutex::new(zk, "/locks/backlog").lock(world.timeout).await).await;
-        // With four calls in flight, each round trip takes a sixteenth of the timeout and the backlog one and a half.
-        world.model(|model| model.set_distance(process.machine, world.timeout / 32));
+        // With four calls in flight, a write takes a sixteenth of the timeout, and the backlog one and a half.
+        world.model(|model| model.set_distance(process.machine, world.timeout / 32 - world.latency * 2));
         let calls = async {
             let done = match one_in(2) {
                 true => try_join_all((0..96).map(|_| zk.set(PATH, "value"))).await.map(drop),
