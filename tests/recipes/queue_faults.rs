@@ -91,6 +91,27 @@ async fn a_backlog_is_kept_in_small_directories_and_leaves_nothing_behind() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn busy_workers_take_side_by_side() {
+    let (server, _, queue) = start().await;
+    try_join_all((0..200).map(|_| queue.put("job"))).await.unwrap();
+    let (start, mut workers) = (Instant::now(), Vec::new());
+    for number in 0..8 {
+        let zk = server.client().await.unwrap();
+        let (machine, queue) = (server.machine(&zk), Queue::new(&zk, "/q"));
+        server.with(|model| model.set_distance(machine, Duration::from_millis(46 + number)));
+        workers.push(async move {
+            for _ in 0..25 {
+                finish(&queue).await;
+            }
+        });
+    }
+    join_all(workers).await;
+    // A worker alone needs three round trips for a job.
+    let round_trips = start.elapsed().as_secs_f64() / 0.106 / 25.0;
+    assert!(round_trips < 4.5, "{round_trips} round trips for each job");
+}
+
+#[tokio::test(start_paused = true)]
 async fn delays_go_by_the_clock_of_the_ensemble() {
     for year in [1, 200] {
         let server = MemoryServer::start_with(Settings::default().unix_time(SECOND * 31_536_000 * year / 2));

@@ -68,8 +68,11 @@ impl<V: DeserializeOwned> Value<V> {
     }
 }
 
-/// The readable nodes, and the names and errors of the others. It fails if the cache's own path cannot be read.
-fn at_one_moment(cache: &Cache, depth: usize) -> Result<(Vec<CachedNode>, Vec<(String, Error)>), Error> {
+/// The readable nodes, and the names and errors of the others.
+type Listing = (Vec<CachedNode>, Vec<(String, Error)>);
+
+/// It fails if the cache's own path cannot be read.
+fn at_one_moment(cache: &Cache, depth: usize) -> Result<Listing, Error> {
     loop {
         let hidden = cache.unreadable();
         let nodes = match depth {

@@ -1,9 +1,9 @@
 //! Holds a queue to its limit without making producers take turns.
 //!
-//! Each put creates sequential tickets in the open round's node. That node also has a stop: a child with the name that
-//! the first ticket too many would get, so the server itself refuses that put. Whoever finds the round used up replaces
-//! it with one that has as much room as the limit now leaves. Rounds also number the buckets, and keep every sequence
-//! counter far from its end.
+//! Each put creates sequential children of the open round's node, one for each place that it takes. That node also has
+//! a stop: a child with the name that the first place too many would get, so the server itself refuses that put. Whoever
+//! finds the round used up replaces it with one that has as much room as the limit now leaves. Rounds also number the
+//! buckets, and keep every sequence counter far from its end.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -53,9 +53,9 @@ impl Admission {
     }
 
     /// The steps that fail unless the round is still open and has `weight` places.
-    pub fn tickets(self, layout: &Layout, weight: u32) -> impl Iterator<Item = Create> {
-        let ticket = Create::new(format!("{}/", round_path(layout, self.first)), "").sequential();
-        std::iter::repeat_n(ticket, weight as usize)
+    pub fn places(self, layout: &Layout, weight: u32) -> impl Iterator<Item = Create> {
+        let place = Create::new(format!("{}/", round_path(layout, self.first)), "").sequential();
+        std::iter::repeat_n(place, weight as usize)
     }
 }
 
@@ -134,7 +134,7 @@ async fn open(zk: &Client, layout: &Layout, limit: u32, weight: u32, refused: Op
             {
                 return Ok(State::Open { first });
             }
-            // A ticket that was created since the read makes the last of these fail.
+            // A place that was taken since the read makes the last of these fail.
             Some((first, _, names)) => {
                 let old = round_path(layout, first);
                 steps.extend(names.iter().map(|name| Delete::new(format!("{old}/{name}")).into()));
@@ -182,12 +182,12 @@ async fn read(zk: &Client, layout: &Layout) -> Result<Reading> {
             continue;
         };
         let terms: Terms = tree::from_json(&path, &terms)?;
-        let tickets = names.len().saturating_sub(1) as u32;
+        let taken = names.len().saturating_sub(1) as u32;
         // Versions wrap around, and a queue that was restored from an export starts them again.
         let removals = removed.wrapping_sub(terms.removed).max(0).unsigned_abs();
-        let size = terms.size.saturating_add(tickets).saturating_sub(removals);
+        let size = terms.size.saturating_add(taken).saturating_sub(removals);
         return Ok(Reading {
-            given: first + u64::from(tickets),
+            given: first + u64::from(taken),
             size,
             removed,
             round: Some((first, terms, names)),

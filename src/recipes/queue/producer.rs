@@ -116,7 +116,7 @@ impl Producer {
             let mut receipt =
                 OwnedNode::new(&zk, layout.child(RECEIPTS, &unique_id(&zk).simple().to_string()));
             let put = Transaction::new(Create::new(&receipt.path, "").ephemeral())
-                .and_all(admission.tickets(layout, weight))
+                .and_all(admission.places(layout, weight))
                 .and(Create::new(node, job.data.clone()).sequential())
                 .and(layout.signal())
                 .within(directories);
