@@ -36,6 +36,10 @@ pub struct Confirmation {
 }
 
 impl Confirmation {
+    pub fn is_waived(&self) -> bool {
+        self.yes
+    }
+
     pub fn is_needed(&self) -> bool {
         !self.yes && is_attended()
     }

@@ -35,6 +35,11 @@ pub fn data_for_terminal(data: &[u8]) -> String {
     chunks.collect()
 }
 
+/// Any bytes, on one line.
+pub fn one_line(data: &[u8]) -> String {
+    for_terminal(&data_for_terminal(data))
+}
+
 /// The same JSON value. An encoder leaves the characters from DEL upwards as they are.
 pub fn json_for_terminal(json: &str) -> String {
     replace(json, |_| false, |code| format!("\\u{code:04x}"))

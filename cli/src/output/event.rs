@@ -1,11 +1,11 @@
 //! One line for something that happened to a node, a watch or the session.
 
-use std::{fmt, time::SystemTime};
+use std::fmt;
 
-use actix_zookeeper::{EventKind, SessionEvent, WatchEvent, watch::GapCause};
+use actix_zookeeper::{Bytes, EventKind, SessionEvent, Stat, WatchEvent, watch::GapCause};
 use serde_json::{Value, json};
 
-use super::hex;
+use super::{Data, hex, now, one_line, stat_json};
 
 pub struct Event {
     time: String,
@@ -13,21 +13,30 @@ pub struct Event {
     /// The keys of the JSON object, whose values make the rest of the line.
     details: Vec<(&'static str, String)>,
     zxid: Option<i64>,
+    value: Option<(Option<Bytes>, Stat)>,
 }
 
 impl Event {
     fn new(name: &'static str, details: Vec<(&'static str, String)>) -> Self {
-        Self {
-            time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
-            name,
-            details,
-            zxid: None,
-        }
+        Self { time: now(), name, details, zxid: None, value: None }
+    }
+
+    pub fn of_node(name: &'static str, path: &str) -> Self {
+        Self::new(name, vec![("path", path.into())])
+    }
+
+    pub fn with_value(self, data: Option<Bytes>, stat: Stat) -> Self {
+        Self { value: Some((data, stat)), ..self }
+    }
+
+    pub fn because(mut self, cause: impl fmt::Display) -> Self {
+        self.details.push(("cause", cause.to_string()));
+        self
     }
 
     /// Events at or below `path` may have been missed.
     pub fn gap(path: &str, cause: &str) -> Self {
-        Self::new("gap", vec![("path", path.into()), ("cause", cause.into())])
+        Self::of_node("gap", path).because(cause)
     }
 
     pub fn of_watch(watched: &str, event: WatchEvent) -> Self {
@@ -39,14 +48,12 @@ impl Event {
                     EventKind::DataChanged => "changed",
                     EventKind::ChildrenChanged => "children",
                 };
-                Self { zxid: node.zxid, ..Self::new(name, vec![("path", node.path)]) }
+                Self { zxid: node.zxid, ..Self::of_node(name, &node.path) }
             }
             WatchEvent::Gap(GapCause::Reconnected) => Self::gap(watched, "the link was down"),
             WatchEvent::Gap(GapCause::Overflow) => Self::gap(watched, "the output fell behind"),
             WatchEvent::Gap(_) => Self::gap(watched, "the client restarted"),
-            WatchEvent::Ended(reason) => {
-                Self::new("ended", vec![("path", watched.into()), ("cause", reason.to_string())])
-            }
+            WatchEvent::Ended(reason) => Self::of_node("ended", watched).because(reason),
         }
     }
 
@@ -76,7 +83,13 @@ impl Event {
     }
 
     pub fn json(&self) -> Value {
-        let mut object = json!({ "time": self.time, "event": self.name });
+        let mut object = json!({});
+        if let Some((data, stat)) = &self.value {
+            object = json!(Data::new(data.as_deref()));
+            object["stat"] = stat_json(stat);
+        }
+        object["time"] = self.time.as_str().into();
+        object["event"] = self.name.into();
         for (key, value) in &self.details {
             object[key] = value.as_str().into();
         }
@@ -93,6 +106,10 @@ impl fmt::Display for Event {
         self.details.iter().try_for_each(|(key, value)| match *key {
             "cause" => write!(f, " ({value})"),
             _ => write!(f, " {value}"),
-        })
+        })?;
+        match &self.value {
+            Some((data, _)) => write!(f, " = {}", one_line(data.as_deref().unwrap_or_default())),
+            None => Ok(()),
+        }
     }
 }

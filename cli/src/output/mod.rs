@@ -5,6 +5,7 @@ mod escape;
 mod event;
 mod meter;
 mod stat;
+mod table;
 
 use std::{
     fmt::Display,
@@ -17,14 +18,16 @@ use serde_json::{Value, json};
 
 pub use self::{
     data::{Data, hex_dump},
-    escape::for_terminal,
+    escape::{for_terminal, one_line},
     event::Event,
     meter::Meter,
-    stat::{hex, stat_json, stat_lines},
+    stat::{hex, now, stat_json, stat_lines, time},
+    table::{Table, or_dash},
 };
 use crate::failure::{Doing, Failure, Result};
 
 const WRITING: &str = "cannot write to standard output";
+const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[J";
 const LONGEST_MESSAGE: usize = 16 * 1024;
 const KEPT_END: usize = 512;
 
@@ -63,6 +66,20 @@ impl Output {
 
     pub fn path(&mut self, path: &str) -> Result {
         self.show(|| json!({ "path": path }), [path])
+    }
+
+    /// A path, which in JSON has its stat with it.
+    pub fn found(&mut self, path: &str, stat: Option<&Stat>) -> Result {
+        self.show(|| json!({ "path": path, "stat": stat.map(stat_json) }), [path])
+    }
+
+    /// Lines that on a terminal take the place of all that it shows.
+    pub fn screen(&mut self, lines: impl IntoIterator<Item: Display>) -> Result {
+        if self.is_terminal {
+            self.sink.write_all(CLEAR_SCREEN).doing(WRITING)?;
+        }
+        self.lines(lines)?;
+        self.flush()
     }
 
     pub fn stat(&mut self, path: &str, stat: &Stat) -> Result {

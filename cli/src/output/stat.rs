@@ -1,6 +1,6 @@
 //! A node's stat, under the names that zkCli gives it.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use actix_zookeeper::Stat;
 use serde_json::{Value, json};
@@ -36,7 +36,12 @@ pub fn stat_lines(stat: &Stat) -> [String; 11] {
     ]
 }
 
-fn time(milliseconds: i64) -> String {
+pub fn now() -> String {
+    humantime::format_rfc3339_millis(SystemTime::now()).to_string()
+}
+
+/// A time of a stat, in UTC.
+pub fn time(milliseconds: i64) -> String {
     match u64::try_from(milliseconds) {
         Ok(since @ ..=LAST_MILLISECOND) => {
             humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(since)).to_string()

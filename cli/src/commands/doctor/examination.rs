@@ -11,11 +11,15 @@ use actix_zookeeper::{
     Client, Config, Error, ErrorKind, Resolver, SystemResolver,
     config::Host,
     messages::WhoAmI,
-    transports::{BoxedStream, Endpoint, Plaintext, Transport, async_trait},
+    transports::{Endpoint, Plaintext, Transport, async_trait},
 };
 use futures_util::future::join_all;
 use serde::Serialize;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::commands::incident::{
+    answers::{Fault, Summary, Word},
+    servers::{self, exchange, within},
+};
 
 #[derive(Clone, Default, Serialize)]
 pub struct Report {
@@ -41,10 +45,7 @@ pub struct Step {
 
 impl Report {
     pub fn title(&self) -> String {
-        match self.address.map(|address| address.to_string()) {
-            Some(address) if address != self.server => format!("{} ({address})", self.server),
-            _ => self.server.clone(),
-        }
+        servers::title(&self.server, self.address)
     }
 
     pub fn pass(&mut self, step: &'static str, detail: impl Display) {
@@ -64,7 +65,7 @@ impl Report {
 
 /// One report for each address of `host`.
 pub async fn examine(config: &Config, transport: &dyn Transport, host: &Host) -> Vec<Report> {
-    let timeout = config.connect_timeout.unwrap_or(config.request_timeout);
+    let timeout = servers::timeout(config);
     let mut named = Report { server: host.to_string(), ..Report::default() };
     let resolved = within(timeout, SystemResolver.resolve(&host.name, host.port)).await;
     let Some(addresses) = named.check("name", resolved) else { return vec![named] };
@@ -75,11 +76,6 @@ pub async fn examine(config: &Config, transport: &dyn Transport, host: &Host) ->
         report
     });
     join_all(reports).await
-}
-
-async fn within<T>(timeout: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {timeout:?}"));
-    tokio::time::timeout(timeout, step).await.map_err(silent)?
 }
 
 struct Examination<'a> {
@@ -97,14 +93,12 @@ impl Examination<'_> {
             stream =
                 report.check("tls", within(self.timeout, self.transport.connect(&self.endpoint)).await)?;
         }
-        let mut summary = Vec::new();
-        let (asked, session) =
-            tokio::join!(within(self.timeout, ask_for_summary(stream, &mut summary)), self.open_session());
-        let summary = String::from_utf8_lossy(&summary);
-        let field = |name| summary.lines().find_map(|line| line.strip_prefix(name));
-        report.role = field("Mode: ").map(str::to_owned);
-        report.version =
-            field("Zookeeper version: ").and_then(|text| text.split(['-', ',']).next()).map(str::to_owned);
+        let (answer, session) =
+            tokio::join!(within(self.timeout, exchange(stream, Word::Srvr)), self.open_session());
+        let asked = answer.map(|text| Summary::parse(&text));
+        if let Ok(Ok(summary)) = &asked {
+            (report.role, report.version) = (Some(summary.role.clone()), Some(summary.version.clone()));
+        }
         match (session, asked) {
             (Ok(zk), _) => {
                 let granted = zk.status().timeout.unwrap_or_default();
@@ -117,14 +111,11 @@ impl Examination<'_> {
                 report.fail("auth", error)
             }
             // Under TLS 1.3, the refusal of our certificate comes with the first read.
-            (Err(_), Err(error))
-                if self.transport.is_encrypted() && summary.is_empty() && is_refusal(&error) =>
-            {
+            (Err(_), Err(error)) if self.transport.is_encrypted() && is_refusal(&error) => {
                 report.steps.pop();
                 report.fail("tls", error)
             }
-            (Err(_), _) if summary.contains("not currently serving") => report
-                .fail("handshake", "the server is not serving requests: it has no quorum, or is starting"),
+            (Err(_), Ok(Err(fault @ Fault::NotServing))) => report.fail("handshake", fault),
             (Err(error), _) => {
                 report.fail("handshake", error.detail().map_or(error.to_string(), str::to_owned))
             }
@@ -139,13 +130,6 @@ impl Examination<'_> {
         config.follow_reconfig = false;
         Client::builder(config).resolver(Only(self.endpoint.address)).connect().await
     }
-}
-
-/// The one four-letter word that servers answer by default.
-async fn ask_for_summary(mut stream: BoxedStream, summary: &mut Vec<u8>) -> io::Result<usize> {
-    stream.write_all(b"srvr").await?;
-    stream.flush().await?;
-    stream.take(1 << 16).read_to_end(summary).await
 }
 
 /// A server that enforces authentication says so only at the first call.

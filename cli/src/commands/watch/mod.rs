@@ -1,5 +1,7 @@
 //! Commands on watches.
 
+mod values;
+
 use actix_zookeeper::{
     Client, ErrorKind, SessionEvent, WatchEvent,
     watch::{EndReason, WatchKind},
@@ -7,6 +9,7 @@ use actix_zookeeper::{
 use futures_util::StreamExt;
 use serde_json::json;
 
+use self::values::{READS_AT_ONCE, Values, is_passing};
 use crate::{
     context::{Context, Mode},
     failure::{Exit, Result, refusal},
@@ -15,11 +18,16 @@ use crate::{
 
 /// Print a line for each change, gap and session change, until interrupted
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  zkctl --json watch -R /services | jq -r .path")]
+#[command(
+    after_help = "Examples:\n  zkctl watch --data /app/settings\n  zkctl --json watch -R /services | jq -r .path"
+)]
 pub struct Watch {
     /// Also watch all nodes below it
     #[arg(short = 'R', long)]
     recursive: bool,
+    /// Also print values: that of PATH now, and that of each node that is created or changed
+    #[arg(long)]
+    data: bool,
     /// The node need not exist
     path: String,
 }
@@ -27,7 +35,8 @@ pub struct Watch {
 impl Watch {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (path, zk) = (cx.path(&self.path)?, cx.client().await?);
-        let mut watch = Some(self.set(&zk, &path).await?);
+        let mut watch = Some(self.set(&zk, &path).await?.ready_chunks(READS_AT_ONCE));
+        let mut values = self.data.then(|| Values::new(&zk, &path));
         // Its first line tells whoever reads it that the watch is set.
         let mut session = zk.events().await?;
         loop {
@@ -40,23 +49,30 @@ impl Watch {
                         return zk.connected().await.map(drop).map_err(Into::into);
                     }
                 }
-                Some(change) = change => {
-                    if let WatchEvent::Ended(_) = change {
+                Some(changes) = change => {
+                    if let Some(WatchEvent::Ended(_)) = changes.last() {
                         watch = None;
                     }
-                    cx.out.event(&Event::of_watch(&path, change))?;
+                    match &mut values {
+                        Some(values) => values.show(&mut cx.out, changes).await?,
+                        None => changes.into_iter().try_for_each(|it| cx.out.event(&Event::of_watch(&path, it)))?,
+                    }
                 }
                 else => return Err(Exit::Unreachable.because(EndReason::Closed)),
             }
             while watch.is_none() && zk.status().state.is_connected() {
                 match self.set(&zk, &path).await {
                     Ok(again) => {
-                        watch = Some(again);
+                        watch = Some(again.ready_chunks(READS_AT_ONCE));
+                        values.iter_mut().for_each(Values::note_gap);
                         cx.out.event(&Event::gap(&path, "the watch was set again"))?;
                     }
-                    Err(error) if error.is_transient() || error.kind() == ErrorKind::SessionExpired => {}
+                    Err(error) if is_passing(&error) => {}
                     Err(error) => return Err(error.into()),
                 }
+            }
+            if let Some(values) = &mut values {
+                values.refresh(&mut cx.out).await?;
             }
         }
     }
@@ -90,7 +106,8 @@ enum Reach {
 
 impl AddWatch {
     pub async fn run(self, cx: &mut Context) -> Result {
-        let watch = Watch { recursive: self.mode == Reach::PersistentRecursive, path: self.path };
+        let watch =
+            Watch { recursive: self.mode == Reach::PersistentRecursive, data: false, path: self.path };
         if cx.mode == Mode::Single {
             return watch.run(cx).await;
         }
