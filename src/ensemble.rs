@@ -92,7 +92,7 @@ impl EnsembleConfig {
     }
 }
 
-fn is_wildcard(host: &str) -> bool {
+pub(crate) fn is_wildcard(host: &str) -> bool {
     host.parse::<IpAddr>().is_ok_and(|address| address.is_unspecified())
 }
 

@@ -17,9 +17,15 @@ pub struct Settings {
     /// Servers and an optional chroot, as in zk1:2181,zk2:2181/app [default: localhost:2181]
     #[arg(long, global = true, value_name = "CONNECT")]
     pub server: Option<ConnectString>,
-    /// TOML, YAML or JSON file with servers, TLS, SASL and credentials; its servers beat ZK__SERVERS [default: $ZKCTL_CONFIG]
+    /// TOML, YAML, JSON, .properties or zoo.cfg file with servers, TLS, SASL and credentials; its servers beat ZK__SERVERS [default: $ZKCTL_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Java client properties, a Kafka server.properties or a zoo.cfg, under any name; may be repeated
+    #[arg(long, global = true, value_name = "FILE")]
+    java_config: Vec<PathBuf>,
+    /// Java's system properties, which the files override.
+    #[arg(skip)]
+    pub java_properties: Vec<(String, String)>,
     /// Limit on connecting and on each call, as in 500ms or 2m [default: 5s to connect, 30s a call]
     #[arg(long, global = true, value_name = "DURATION", value_parser = timeout)]
     timeout: Option<Duration>,
@@ -33,23 +39,30 @@ pub struct Settings {
 
 impl Settings {
     pub fn load(&self) -> Result<Config> {
-        let loader = self.loader(self.server.as_ref());
-        let Some(file) = &self.config else {
+        let loader = self.loader(self.server.as_ref()).java_properties(self.java_properties.clone());
+        let files: Vec<_> = self.config.iter().chain(&self.java_config).collect();
+        if files.is_empty() {
             let file = env::var_os("ZKCTL_CONFIG").filter(|file| !file.is_empty());
             return Ok(file.into_iter().fold(loader, Loader::file).load()?);
-        };
-        let config = loader.file(file).pin_servers().load()?;
+        }
+        let loader =
+            self.java_config.iter().fold(self.config.iter().fold(loader, Loader::file), Loader::java_file);
+        let config = loader.clone().pin_servers().load()?;
         match env::var("ZK__SERVERS").ok().and_then(|servers| servers.parse::<ConnectString>().ok()) {
             // The other variables may hold the credentials of the cluster that is not meant.
             Some(ignored) if self.server.is_none() && ignored != config.servers => {
                 static NOTE: Once = Once::new();
                 NOTE.call_once(|| {
-                    let file = file.display();
+                    let file = files
+                        .iter()
+                        .map(|file| file.display().to_string())
+                        .collect::<Vec<_>>()
+                        .join(" with ");
                     output::note(format_args!(
                         "{file} names other servers than ZK__SERVERS ({ignored}), so no ZK__ variable is used"
                     ));
                 });
-                self.load_without_variables(file, None)
+                Ok(loader.variables([("", ""); 0]).load()?)
             }
             _ => Ok(config),
         }

@@ -39,13 +39,22 @@ impl ConfigError {
         Self::new(key, format_args!("cannot read {}: {cause}", path.display())).with_source(cause)
     }
 
-    #[cfg(not(all(feature = "gssapi", feature = "key-stores", feature = "yaml")))]
+    #[cfg(not(all(
+        feature = "gssapi",
+        feature = "java-properties",
+        feature = "key-stores",
+        feature = "yaml"
+    )))]
     pub(super) fn needs_feature(key: &str, feature: &str) -> Self {
         Self::new(key, format_args!("needs a build of actix-zookeeper with the `{feature}` feature"))
     }
 
     pub(super) fn with_source(self, source: impl Error + Send + Sync + 'static) -> Self {
         Self { source: Some(Arc::new(source)), ..self }
+    }
+
+    pub(super) fn with_source_of(self, other: &Self) -> Self {
+        Self { source: other.source.clone(), ..self }
     }
 
     /// The same fault, seen from the table or list that holds `parent`.
@@ -115,6 +124,7 @@ impl From<TlsError> for crate::Error {
             TlsError::File { .. }
             | TlsError::KeyMismatch { .. }
             | TlsError::NoSystemRoots { .. }
+            | TlsError::NoCipherSuite { .. }
             | TlsError::InvalidServerName { .. } => ErrorKind::InvalidConfig,
             _ => ErrorKind::ConnectFailed,
         };

@@ -8,7 +8,7 @@ use secrecy::zeroize::Zeroizing;
 use super::ConfigError;
 use crate::transports::file::read_bounded;
 
-const MAX_MIB: u64 = 1;
+pub(super) const MAX_MIB: u64 = 1;
 const MAX_LEVELS: usize = 32;
 /// The parsers recurse. The deepest file that one accepts is TOML, with 80 tables that each have 80 dotted keys.
 const PARSER_STACK: usize = 64 << 20;
@@ -21,14 +21,17 @@ pub(super) fn read(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
     Ok(Zeroizing::new(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content).to_vec()))
 }
 
-pub(super) fn read_text(path: &Path) -> io::Result<Zeroizing<String>> {
+pub(crate) fn read_text(path: &Path) -> io::Result<Zeroizing<String>> {
     let not_text = |_| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8");
     Ok(Zeroizing::new(str::from_utf8(&read(path)?).map_err(not_text)?.to_owned()))
 }
 
+pub(super) fn unreadable(cause: io::Error) -> ConfigError {
+    ConfigError::new("", format_args!("cannot be read: {cause}")).with_source(cause)
+}
+
 /// Parses a config file in the format that its name gives. No error quotes the file, which may hold secrets.
 pub(super) fn read_table(path: &Path) -> Result<Table, ConfigError> {
-    let unreadable = |cause| ConfigError::new("", format_args!("cannot be read: {cause}")).with_source(cause);
     let text = read_text(path).map_err(unreadable)?;
     let parse = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("toml") => parse_toml,
@@ -37,7 +40,12 @@ pub(super) fn read_table(path: &Path) -> Result<Table, ConfigError> {
         Some("yaml" | "yml") => parse_yaml,
         #[cfg(not(feature = "yaml"))]
         Some("yaml" | "yml") => return Err(ConfigError::needs_feature("", "yaml")),
-        _ => return Err(ConfigError::new("", "the name must end in .toml, .yaml, .yml or .json")),
+        _ => {
+            return Err(ConfigError::new(
+                "",
+                "the name must end in .toml, .yaml, .yml or .json, or for Java's files in .properties or .cfg",
+            ));
+        }
     };
     let parsed = thread::scope(|scope| {
         let parser = thread::Builder::new().stack_size(PARSER_STACK);

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::{
     Config, ConfigError, Origin,
     file::{Table, read_table},
+    java::{JavaFiles, has_java_extension},
     reader::Reader,
     variables::Variables,
 };
@@ -19,7 +20,8 @@ impl Config {
     /// Reads a `.toml`, `.yaml`, `.yml` or `.json` file, applies the `ZK__` environment variables over it, and
     /// checks the result and every file that it names.
     ///
-    /// Relative paths in the file start from the file's directory.
+    /// Relative paths in the file start from the file's directory. A `.properties` or `.cfg` file is read as
+    /// [`Loader::java_file`] reads it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         Loader::new().file(path).load()
     }
@@ -47,8 +49,8 @@ impl Config {
 
 /// Loads a [`Config`] for a program that has defaults or a command line of its own.
 ///
-/// Each of these overrides the ones before it: the program's defaults, the file, the `ZK__` variables, and the
-/// values given to [`set`](Self::set).
+/// Each of these overrides the ones before it: the program's defaults, Java's files, the file, the `ZK__`
+/// variables, and the values given to [`set`](Self::set).
 ///
 /// ```
 /// use actix_zookeeper::config::Loader;
@@ -62,6 +64,8 @@ impl Config {
 pub struct Loader {
     defaults: Table,
     file: Option<PathBuf>,
+    java_properties: Vec<(String, String)>,
+    java_files: Vec<PathBuf>,
     section: Option<String>,
     pin_servers: bool,
     /// `None` stands for the process's environment.
@@ -87,13 +91,31 @@ impl Loader {
         self
     }
 
+    /// Also reads this file, whatever its name, as ZooKeeper's or Kafka's client properties or as a `zoo.cfg`.
+    ///
+    /// Of several such files, a later one overrides an earlier one. As in Java, their relative paths start from
+    /// the working directory.
+    pub fn java_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.java_files.push(path.as_ref().into());
+        self
+    }
+
+    /// Also reads what a Java program would get as `-Dkey=value`. As in Java, its files override these.
+    pub fn java_properties(
+        mut self,
+        properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        self.java_properties.extend(properties.into_iter().map(|(key, value)| (key.into(), value.into())));
+        self
+    }
+
     /// Reads only the file's table at this key, as [`Config::load_section`] does.
     pub fn section(mut self, key: impl Into<String>) -> Self {
         self.section = Some(key.into());
         self
     }
 
-    /// Ignores `ZK__SERVERS` if the file names its servers. Other variables still apply.
+    /// Ignores `ZK__SERVERS` if a file names its servers. Other variables still apply.
     ///
     /// Use it for a file that a person has named in order to choose a cluster.
     pub fn pin_servers(mut self) -> Self {
@@ -118,21 +140,32 @@ impl Loader {
     }
 
     /// Reads the settings, and checks them and every file that they name.
-    pub fn load(self) -> Result<Config, ConfigError> {
+    pub fn load(mut self) -> Result<Config, ConfigError> {
+        if let Some(file) = self.file.take_if(|file| has_java_extension(file)) {
+            if self.section.is_some() {
+                let error = ConfigError::new("", "is a Java file, which has no tables; load it as a whole");
+                return Err(error.written_in(Some(Origin::File(file))));
+            }
+            self.java_files.insert(0, file);
+        }
+        let java = JavaFiles::read(&self.java_properties, &self.java_files)?;
         let file = self.file.as_deref();
         let in_file = || file.map(|file| Origin::File(file.into()));
         let table = file.map(|file| select(read_table(file)?, self.section.as_deref())).transpose();
         let table = table.map_err(|error| error.written_in(in_file()))?.unwrap_or_default();
 
         let mut variables = Variables::collect(self.variables.unwrap_or_else(|| env::vars_os().collect()))?;
-        if self.pin_servers && table.contains_key("servers") {
+        if self.pin_servers && (table.contains_key("servers") || java.name_servers()) {
             variables.ignore("servers");
         }
         self.fixed.keys().for_each(|key| variables.ignore(key));
-        let table = self.defaults.into_iter().chain(table).chain(self.fixed).collect();
+        let mut table: Table = table.into_iter().chain(self.fixed).collect();
+        let translation = java.translate(variables.apply(&table)?)?;
+        translation.add_to(&mut table);
+        let table = self.defaults.into_iter().chain(table).collect();
         build(Reader(variables.apply(&table)?), file).map_err(|error| {
             let origin = variables.origin_of(&error, &table).or_else(in_file);
-            error.written_in(origin)
+            translation.restate(&error).unwrap_or_else(|| error.written_in(origin))
         })
     }
 }

@@ -3,7 +3,8 @@
 mod auth;
 mod connect_string;
 mod error;
-mod file;
+pub(crate) mod file;
+mod java;
 mod limits;
 mod load;
 mod reader;
@@ -25,7 +26,7 @@ pub use self::{
     error::{ConfigError, Origin},
     limits::Limits,
     load::Loader,
-    sasl::{GssapiConfig, SaslConfig},
+    sasl::{GssapiConfig, JaasConfig, SaslConfig},
     secret::Secret,
     tls::TlsConfig,
 };

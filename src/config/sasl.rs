@@ -3,7 +3,7 @@ use std::{fmt, path::PathBuf, sync::Arc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{ConfigError, Secret, values};
-use crate::sasl::{DigestMd5, Mechanism};
+use crate::sasl::{DigestMd5, Mechanism, jaas::Jaas};
 
 /// The `[sasl]` table. With it every connection authenticates before anything else is sent.
 #[derive(Clone, Deserialize)]
@@ -19,6 +19,8 @@ pub enum SaslConfig {
     },
     /// `mechanism = "gssapi"`: Kerberos. It needs the `gssapi` feature.
     Gssapi(GssapiConfig),
+    /// `jaas_file`: DIGEST-MD5 or Kerberos, as a section of a Java JAAS file says.
+    Jaas(JaasConfig),
     /// A mechanism of your own.
     Custom(Arc<dyn Mechanism>),
 }
@@ -36,6 +38,29 @@ pub struct GssapiConfig {
     pub service_principal: Option<String>,
 }
 
+/// The keys that take the login from a Java JAAS file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JaasConfig {
+    /// `jaas_file`: the file, which is read again for every connection.
+    pub file: PathBuf,
+    /// `jaas_section`: the section to use. Left out, `Client`.
+    pub section: Option<String>,
+    /// For Kerberos, as in [`GssapiConfig`]. Without a realm, it is in the realm of the section's `principal`.
+    pub service_principal: Option<String>,
+}
+
+impl JaasConfig {
+    /// The `Client` section of `file`.
+    pub fn new(file: impl Into<PathBuf>) -> Self {
+        Self { file: file.into(), section: None, service_principal: None }
+    }
+
+    pub(crate) fn section(&self) -> &str {
+        self.section.as_deref().unwrap_or("Client")
+    }
+}
+
 impl SaslConfig {
     /// DIGEST-MD5 as `username`.
     pub fn digest_md5(username: impl Into<String>, password: impl Into<Secret>) -> Self {
@@ -46,18 +71,20 @@ impl SaslConfig {
         match self {
             Self::DigestMd5 { password, .. } => password.path_mut(),
             Self::Gssapi(gssapi) => gssapi.keytab_file.as_mut(),
+            Self::Jaas(jaas) => Some(&mut jaas.file),
             Self::Custom(_) => None,
         }
     }
 
     /// Checks the settings and the files that they name.
-    pub(super) fn mechanism(&self) -> Result<Arc<dyn Mechanism>, ConfigError> {
+    pub(crate) fn mechanism(&self) -> Result<Arc<dyn Mechanism>, ConfigError> {
         match self {
             Self::DigestMd5 { username, password } => Ok(Arc::new(DigestMd5::new(username, password)?)),
             #[cfg(feature = "gssapi")]
             Self::Gssapi(config) => Ok(Arc::new(crate::sasl::Gssapi::new(config)?)),
             #[cfg(not(feature = "gssapi"))]
             Self::Gssapi(_) => Err(ConfigError::needs_feature("sasl.mechanism", "gssapi")),
+            Self::Jaas(config) => Ok(Arc::new(Jaas::new(config)?)),
             Self::Custom(mechanism) => Ok(mechanism.clone()),
         }
     }
@@ -70,6 +97,7 @@ impl fmt::Debug for SaslConfig {
                 f.debug_struct("DigestMd5").field("username", username).field("password", password).finish()
             }
             Self::Gssapi(gssapi) => f.debug_tuple("Gssapi").field(gssapi).finish(),
+            Self::Jaas(jaas) => f.debug_tuple("Jaas").field(jaas).finish(),
             Self::Custom(_) => f.debug_tuple("Custom").finish_non_exhaustive(),
         }
     }
@@ -87,6 +115,11 @@ impl Serialize for SaslConfig {
                 ("mechanism", "gssapi".into()),
                 ("principal", principal.as_deref().into()),
                 ("keytab_file", values::path_value(keytab_file.as_deref())),
+                ("service_principal", service_principal.as_deref().into()),
+            ],
+            Self::Jaas(JaasConfig { file, section, service_principal }) => vec![
+                ("jaas_file", values::path_value(Some(file))),
+                ("jaas_section", section.as_deref().into()),
                 ("service_principal", service_principal.as_deref().into()),
             ],
             Self::Custom(_) => vec![("mechanism", "custom".into())],
@@ -122,22 +155,41 @@ struct Keys {
     keytab_file: Option<PathBuf>,
     #[serde(deserialize_with = "values::some_name")]
     service_principal: Option<String>,
+    #[serde(deserialize_with = "values::some_text")]
+    jaas_file: Option<PathBuf>,
+    #[serde(deserialize_with = "values::some_name")]
+    jaas_section: Option<String>,
 }
 
 impl TryFrom<Keys> for SaslConfig {
     type Error = String;
 
     fn try_from(keys: Keys) -> Result<Self, String> {
-        let mechanism = keys.mechanism.ok_or("needs `mechanism`, which is \"digest-md5\" or \"gssapi\"")?;
         let owners = [
             ("username", keys.username.is_some(), Name::DigestMd5),
             ("password", keys.password.is_some(), Name::DigestMd5),
             ("password_file", keys.password_file.is_some(), Name::DigestMd5),
             ("principal", keys.principal.is_some(), Name::Gssapi),
             ("keytab_file", keys.keytab_file.is_some(), Name::Gssapi),
-            ("service_principal", keys.service_principal.is_some(), Name::Gssapi),
         ];
-        if let Some((key, ..)) = owners.iter().find(|(_, given, owner)| *given && *owner != mechanism) {
+        if let Some(file) = keys.jaas_file {
+            let given = owners.iter().find(|(_, given, _)| *given).map(|(key, ..)| *key);
+            if let Some(key) = keys.mechanism.map(|_| "mechanism").or(given) {
+                return Err(format!("`{key}` does not go with `jaas_file`"));
+            }
+            let (section, service_principal) = (keys.jaas_section, keys.service_principal);
+            return Ok(Self::Jaas(JaasConfig { file, section, service_principal }));
+        }
+        if keys.jaas_section.is_some() {
+            return Err("`jaas_section` needs `jaas_file`".into());
+        }
+        let mechanism = keys
+            .mechanism
+            .ok_or("needs `mechanism`, which is \"digest-md5\" or \"gssapi\", or `jaas_file`")?;
+        let service = ("service_principal", keys.service_principal.is_some(), Name::Gssapi);
+        if let Some((key, ..)) =
+            owners.iter().chain([&service]).find(|(_, given, owner)| *given && *owner != mechanism)
+        {
             return Err(format!("`{key}` does not go with this `mechanism`"));
         }
         let Keys { username, password, password_file, principal, keytab_file, service_principal, .. } = keys;

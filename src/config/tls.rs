@@ -5,12 +5,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{ConfigError, Secret, values};
 #[cfg(feature = "tls")]
 use crate::transports::rustls::ClientConfig;
-use crate::transports::{TlsVersion, Transport};
+use crate::transports::{HostnameVerification, TlsVersion, Transport};
 
 /// The `[tls]` table. With it every connection uses TLS, and the server's certificate is always verified.
 ///
 /// The files are read again for every connection, so they can be renewed while the client runs. A build
-/// without the `tls` feature refuses the table, and one without `key-stores` refuses PKCS#12 stores.
+/// without the `tls` feature refuses the table, and one without `key-stores` refuses JKS and PKCS#12 stores.
 ///
 /// ```
 /// use actix_zookeeper::{Config, config::{Secret, TlsConfig}};
@@ -30,7 +30,7 @@ use crate::transports::{TlsVersion, Transport};
 pub struct TlsConfig {
     /// The authorities to trust, as PEM or DER. With no trust store either, the system's roots.
     pub ca_file: Option<PathBuf>,
-    /// The authorities to trust, as a PKCS#12 store.
+    /// The authorities to trust, as a JKS or PKCS#12 store.
     pub trust_store_file: Option<PathBuf>,
     /// Keys: `trust_store_password`, `trust_store_password_file`.
     pub trust_store_password: Option<Secret>,
@@ -40,7 +40,7 @@ pub struct TlsConfig {
     pub key_file: Option<PathBuf>,
     /// For an encrypted key. Keys: `key_password`, `key_password_file`.
     pub key_password: Option<Secret>,
-    /// The client's certificate and key, as a PKCS#12 store.
+    /// The client's certificate and key, as a JKS or PKCS#12 store.
     pub key_store_file: Option<PathBuf>,
     /// Keys: `key_store_password`, `key_store_password_file`.
     pub key_store_password: Option<Secret>,
@@ -52,6 +52,10 @@ pub struct TlsConfig {
     pub server_name: Option<String>,
     /// The oldest version to accept: `"1.2"`, the default, or `"1.3"`.
     pub min_version: TlsVersion,
+    /// The cipher suites to allow, by their IANA names. Those that the client lacks are skipped. Empty allows all.
+    pub cipher_suites: Vec<String>,
+    /// How the server's name is checked: `"strict"`, the default, `"common-name"` or `"off"`.
+    pub hostname_verification: HostnameVerification,
     /// Your own rustls settings, in place of everything here but `server_name`. Only in code.
     #[cfg(feature = "tls")]
     pub client_config: Option<Arc<ClientConfig>>,
@@ -108,10 +112,9 @@ impl Serialize for TlsConfig {
             ("key_alias", self.key_alias.as_deref().into()),
             ("crl_files", self.crl_files.iter().map(|path| path.to_string_lossy()).collect()),
             ("server_name", self.server_name.as_deref().into()),
-            (
-                "min_version",
-                VERSIONS.iter().find(|(_, known)| *known == self.min_version).map(|(name, _)| *name).into(),
-            ),
+            ("min_version", name_in(&VERSIONS, self.min_version).into()),
+            ("cipher_suites", self.cipher_suites.clone().into()),
+            ("hostname_verification", name_in(&VERIFICATIONS, self.hostname_verification).into()),
             // Loading refuses this key, so the table is never mistaken for one that trusts the system's roots.
             #[cfg(feature = "tls")]
             ("client_config", self.client_config.as_ref().map(|_| "custom").into()),
@@ -153,9 +156,26 @@ struct Keys {
     crl_files: Vec<String>,
     #[serde(deserialize_with = "version")]
     min_version: TlsVersion,
+    #[serde(deserialize_with = "values::texts")]
+    cipher_suites: Vec<String>,
+    #[serde(deserialize_with = "verification")]
+    hostname_verification: HostnameVerification,
 }
 
 const VERSIONS: [(&str, TlsVersion); 2] = [("1.2", TlsVersion::V1_2), ("1.3", TlsVersion::V1_3)];
+const VERIFICATIONS: [(&str, HostnameVerification); 3] = [
+    ("strict", HostnameVerification::Strict),
+    ("common-name", HostnameVerification::CommonName),
+    ("off", HostnameVerification::Off),
+];
+
+fn name_in<T: PartialEq>(choices: &[(&'static str, T)], value: T) -> Option<&'static str> {
+    choices.iter().find(|(_, known)| *known == value).map(|(name, _)| *name)
+}
+
+fn verification<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HostnameVerification, D::Error> {
+    values::choice(deserializer, &VERIFICATIONS)
+}
 
 fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TlsVersion, D::Error> {
     values::choice(deserializer, &VERSIONS)
@@ -187,6 +207,13 @@ impl TryFrom<Keys> for TlsConfig {
             crl_files: keys.crl_files.into_iter().map(PathBuf::from).collect(),
             server_name: keys.server_name,
             min_version: keys.min_version,
+            cipher_suites: keys
+                .cipher_suites
+                .iter()
+                .flat_map(|list| list.split(','))
+                .map(|name| name.trim().into())
+                .collect(),
+            hostname_verification: keys.hostname_verification,
             #[cfg(feature = "tls")]
             client_config: None,
             #[cfg(feature = "tls")]

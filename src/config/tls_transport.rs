@@ -5,7 +5,9 @@ use std::{fmt, io, sync::Arc};
 use parking_lot::Mutex;
 
 use super::{ConfigError, Secret, TlsConfig};
-use crate::transports::{Identity, Password, Roots, Tls, TlsError, TlsOptions, TlsVersion};
+use crate::transports::{
+    HostnameVerification, Identity, Password, Roots, Tls, TlsError, TlsOptions, TlsVersion,
+};
 
 const TRUST_STORE_PASSWORD: &str = "tls.trust_store_password";
 const KEY_PASSWORD: &str = "tls.key_password";
@@ -60,9 +62,12 @@ fn validate(config: &TlsConfig) -> Result<(), ConfigError> {
     let own = ("client_config", config.client_config.is_some());
     let lists = ("crl_files", !config.crl_files.is_empty());
     let version = ("min_version", config.min_version != TlsVersion::default());
+    let suites = ("cipher_suites", !config.cipher_suites.is_empty());
+    let names = ("hostname_verification", config.hostname_verification != HostnameVerification::default());
     let refuse = |key, cause| Err(ConfigError::new(format!("tls.{key}"), cause));
 
-    let replaced_by_own = [ca, trust_store, cert, key_store, lists, version].map(|key| (key, own));
+    let replaced_by_own =
+        [ca, trust_store, cert, key_store, lists, version, suites, names].map(|key| (key, own));
     for pair in [(trust_store, ca), (key_store, cert)].into_iter().chain(replaced_by_own) {
         if let ((key, true), (other, true)) = pair {
             return refuse(key, format!("give this or `{other}`, not both"));
@@ -105,6 +110,7 @@ fn option_fields(config: &TlsConfig) -> impl PartialEq {
         ],
         [&config.trust_store_password, &config.key_password, &config.key_store_password],
         (&config.key_alias, &config.crl_files, config.min_version),
+        (&config.cipher_suites, config.hostname_verification),
     )
 }
 
@@ -132,6 +138,8 @@ fn options(config: &TlsConfig) -> TlsOptions {
     }
     options.crl_files = config.crl_files.clone();
     options.min_version = config.min_version;
+    options.cipher_suites = config.cipher_suites.clone();
+    options.hostname_verification = config.hostname_verification;
     options
 }
 
@@ -143,6 +151,7 @@ fn describe(error: TlsError) -> ConfigError {
         TlsError::KeyMismatch { key_file, cert_file } if key_file != cert_file => {
             ConfigError::new("tls.key_file", &error)
         }
+        TlsError::NoCipherSuite { .. } => ConfigError::new("tls.cipher_suites", &error),
         TlsError::InvalidServerName { .. } => ConfigError::new("tls.server_name", &error),
         _ => ConfigError::new("tls", &error),
     };

@@ -7,6 +7,7 @@
 mod digest_md5;
 #[cfg(feature = "gssapi")]
 mod gssapi;
+pub(crate) mod jaas;
 #[cfg(feature = "gssapi")]
 mod keytab;
 

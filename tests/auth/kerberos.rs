@@ -206,6 +206,33 @@ async fn a_keytab(realm: Realm) {
         assert_eq!(identities(&zk).await, [ALICE, "x509:CN=client"]);
     }
 
+    // Java's files say the same, with a keytab and then with the tickets that it left.
+    let (properties, jaas) = (realm.directory.join("client.properties"), realm.directory.join("jaas.conf"));
+    replace(
+        &properties,
+        format!(
+            "zookeeper.connect={}\nzookeeper.connection.timeout.ms=60000\n\
+             zookeeper.server.principal=zookeeper/localhost\njava.security.auth.login.config={}\n\
+             java.security.krb5.conf={}",
+            realm.server.connect_string(),
+            jaas.display(),
+            realm.directory.join("krb5.conf").display(),
+        ),
+    );
+    fs::remove_file(realm.cache()).unwrap();
+    for options in [
+        format!(r#"useKeyTab=true storeKey=true keyTab={:?} principal="alice@ZK.TEST""#, realm.keytab()),
+        "useTicketCache=true".to_owned(),
+        format!("useTicketCache=true ticketCache={:?}", realm.cache()),
+    ] {
+        replace(
+            &jaas,
+            format!("Client {{ com.sun.security.auth.module.Krb5LoginModule required {options}; }};"),
+        );
+        let config = Config::from_sources(Some(&properties), [("", ""); 0]).unwrap();
+        assert_eq!(identities(&Client::connect(config).await.unwrap()).await, [ALICE], "{options}");
+    }
+
     // Tickets that have run out are replaced.
     realm.kdc.admin(&["modprinc", "-maxlife", "3s", "alice"]).unwrap();
     fs::remove_file(realm.cache()).unwrap();

@@ -6,6 +6,7 @@ mod add_auth;
 mod common;
 mod digest_md5;
 mod gate;
+mod jaas;
 #[cfg(feature = "gssapi")]
 mod kerberos;
 mod secrecy;

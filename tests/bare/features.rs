@@ -16,6 +16,21 @@ fn yaml() {
 }
 
 #[test]
+fn java_properties() {
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bare.properties");
+    fs::write(&file, "zookeeper.connect=zk1").unwrap();
+    assert!(Config::load(file).unwrap_err().to_string().contains("`java-properties` feature"));
+}
+
+#[test]
+fn kerberos_in_a_jaas_file() {
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bare.conf");
+    let module = "com.sun.security.auth.module.Krb5LoginModule";
+    fs::write(&file, format!("Client {{ {module} required useTicketCache=true; }};")).unwrap();
+    assert!(refusal(&[("ZK__SASL__JAAS_FILE", file.to_str().unwrap())]).contains("`gssapi` feature"));
+}
+
+#[test]
 fn gssapi() {
     assert!(refusal(&[("ZK__SASL__MECHANISM", "gssapi")]).contains("`gssapi` feature"));
 }

@@ -7,6 +7,8 @@ mod environment;
 mod errors;
 mod example;
 mod files;
+mod jaas;
+mod java;
 mod refusals;
 mod serializing;
 

@@ -85,7 +85,7 @@ fn kerberos_settings_are_checked() {
 #[test]
 fn unreadable_files_say_why() {
     assert_refused(Config::load("missing.toml"), "", "cannot be read");
-    assert_refused(load("zoo.cfg", "tickTime=2000"), "", ".toml, .yaml, .yml or .json");
+    assert_refused(load("zoo.ini", "tickTime=2000"), "", ".toml, .yaml, .yml or .json");
     assert_refused(load("zk.toml", b"\xff\xfea\0"), "", "save it as UTF-8");
     assert_refused(load("zk.yaml", "\u{feff}\r\n"), "", "is empty");
     assert_refused(load("zk.toml", "\nservers =\u{a0}'zk1'"), "", "line 2 holds a no-break space");

@@ -25,11 +25,16 @@ fn every_key_of_a_table_is_written() {
         "ca_file": "a", "trust_store_file": "b", "trust_store_password_file": "c", "cert_file": "d",
         "key_file": "e", "key_password_file": "f", "key_store_file": "g", "key_store_password_file": "h",
         "key_alias": "i", "crl_files": ["j"], "server_name": "k", "min_version": "1.3",
+        "cipher_suites": ["l"], "hostname_verification": "off",
     });
     let sasl = json!({"mechanism": "gssapi", "principal": "a", "keytab_file": "b", "service_principal": "c"});
     let config: Config = serde_json::from_value(json!({"tls": tls, "sasl": sasl})).unwrap();
     let written = serde_json::to_value(config).unwrap();
     assert_eq!((&written["tls"], &written["sasl"]), (&tls, &sasl));
+
+    let jaas = json!({"jaas_file": "a", "jaas_section": "b", "service_principal": "c"});
+    let config: Config = serde_json::from_value(json!({"sasl": jaas})).unwrap();
+    assert_eq!(serde_json::to_value(config).unwrap()["sasl"], jaas);
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn every_toml_block_loads() {
         ("client.key", client.key_pem()),
         ("sasl.password", "secret"),
         ("app.keytab", "\x05\x02keys"),
+        ("jaas.conf", blocks(include_str!("../../docs/java-files.md"), "text").last().unwrap()),
         ("digest.credential", "app:secret"),
     ] {
         fs::write(directory.path().join(name), content).unwrap();

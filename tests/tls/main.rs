@@ -6,6 +6,8 @@ mod connections;
 mod failures;
 mod formats;
 mod front;
+mod java;
+mod names;
 mod renewal;
 mod revocation;
 mod settings;

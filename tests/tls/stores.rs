@@ -66,12 +66,12 @@ async fn stores_from_keytool() {
 }
 
 #[tokio::test]
-async fn a_jks_store_gets_a_command_that_works() {
+async fn a_jceks_store_gets_a_command_that_works() {
     let site = Site::new();
-    site.run("keytool -importcert -noprompt -file ca.pem -storetype JKS -keystore 'my trust.jks' -storepass changeit");
-    site.assert_refused("ca_file = 'my trust.jks'", "tls.ca_file", "JKS");
-    site.assert_refused(&format!("{TRUST}key_store_file = 'my trust.jks'"), "tls.key_store_file", "JKS");
-    let message = site.assert_refused("trust_store_file = 'my trust.jks'", "tls.trust_store_file", "JKS");
+    site.run("keytool -importcert -noprompt -file ca.pem -storetype JCEKS -keystore 'my trust.jceks' -storepass changeit");
+    site.assert_refused("ca_file = 'my trust.jceks'", "tls.ca_file", "JCEKS");
+    site.assert_refused(&format!("{TRUST}key_store_file = 'my trust.jceks'"), "tls.key_store_file", "JCEKS");
+    let message = site.assert_refused("trust_store_file = 'my trust.jceks'", "tls.trust_store_file", "JCEKS");
     site.run(&format!("{} -srcstorepass changeit -deststorepass changeit", command_in(&message, "keytool")));
     let tls =
         "trust_store_file = 'converted.p12'\ntrust_store_password = 'changeit'\nserver_name = 'zk.internal'";

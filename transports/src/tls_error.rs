@@ -35,6 +35,12 @@ pub enum TlsError {
         /// What the search ran into.
         cause: String,
     },
+    /// None of the cipher suites that are allowed can be used.
+    #[error("none of these cipher suites is supported: allow one of {}", .supported.join(", "))]
+    NoCipherSuite {
+        /// The suites of the TLS versions that are allowed.
+        supported: Vec<String>,
+    },
     /// A name that no certificate can hold.
     #[error(
         "{name:?} is not a host name or IP address: set `server_name` to a name in the server's certificate"
@@ -111,7 +117,7 @@ pub enum TlsError {
     /// The two sides have no protocol version or cipher suite in common.
     #[error(
         "the server has no TLS version or cipher suite in common with the client ({cause}): check \
-         `min_version`, and that the server offers TLS 1.3, or 1.2 with ECDHE and AES-GCM or ChaCha20 \
+         `min_version` and `cipher_suites`, and that the server offers TLS 1.3, or 1.2 with ECDHE and AES-GCM or ChaCha20 \
          and a key that is not P-521"
     )]
     #[cfg(feature = "tls")]
@@ -157,7 +163,8 @@ impl From<TlsError> for io::Error {
 
 fn name_advice(presented: &[String]) -> String {
     if presented.is_empty() {
-        return ": it has no subjectAltName, and a common name does not count; issue it again with one"
+        return ": it has no subjectAltName; issue it again with one, or set `hostname_verification` to \
+                \"common-name\", which counts unless an authority has name constraints"
             .into();
     }
     format!(" but for {presented:?}: connect by such a name, or set `server_name` to it")

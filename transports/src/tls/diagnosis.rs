@@ -134,9 +134,10 @@ fn explain_certificate(cause: &CertificateError, roots: String) -> TlsError {
         (_, Some(webpki::Error::CaUsedAsEndEntity)) => {
             bad("is marked as an authority: issue it again with `basicConstraints=CA:FALSE`")
         }
-        (_, Some(webpki::Error::UnsupportedCertVersion)) => {
-            bad("is X.509 version 1, which names no host: issue it again with a subjectAltName")
-        }
+        (_, Some(webpki::Error::UnsupportedCertVersion)) => bad(
+            "is X.509 version 1, which counts only if a trusted authority signed it directly, with no `crl_files` and \
+                 a `hostname_verification` other than \"strict\": check that, or issue it again with a subjectAltName",
+        ),
         _ => bad(&format!("is not acceptable: {cause}")),
     }
 }

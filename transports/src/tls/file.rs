@@ -30,8 +30,8 @@ impl Snapshot {
             .map_err(|cause| file.error(format!("cannot be opened without its password: {cause}")))?;
         match file.bytes.as_slice() {
             [] => Err(file.error("is empty")),
-            [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Err(file.error(format!(
-                "is a Java JKS or JCEKS store: convert it with `keytool -importkeystore -srckeystore {} \
+            [0xce, 0xce, 0xce, 0xce, ..] => Err(file.error(format!(
+                "is a Java JCEKS store: convert it with `keytool -importkeystore -srckeystore {} \
                  -destkeystore converted.p12 -deststoretype PKCS12`, and give the result as `key_store_file` or \
                  `trust_store_file`",
                 file.shell_path()
@@ -59,6 +59,10 @@ impl Snapshot {
             hash.update(&part.len().to_le_bytes());
             hash.update(part);
         }
+    }
+
+    pub fn is_jks(&self) -> bool {
+        self.bytes.starts_with(&[0xfe, 0xed, 0xfe, 0xed])
     }
 
     pub fn contains(&self, text: &str) -> bool {

@@ -7,8 +7,9 @@ use std::{
 
 use aws_lc_rs::digest;
 use rustls::{
-    ClientConfig, RootCertStore,
+    ClientConfig, RootCertStore, SupportedCipherSuite,
     client::WebPkiServerVerifier,
+    crypto::CryptoProvider,
     pki_types::CertificateRevocationListDer,
     sign::{CertifiedKey, SingleCertAndKey},
     version::{TLS12, TLS13},
@@ -16,8 +17,11 @@ use rustls::{
 
 #[cfg(feature = "key-stores")]
 use super::store;
-use super::{Identity, Roots, TlsError, TlsOptions, file::Snapshot, identity, provider, trust};
-use crate::TlsVersion;
+use super::{
+    Identity, Roots, TlsError, TlsOptions, file::Snapshot, identity, java_verifier::JavaVerifier, provider,
+    trust,
+};
+use crate::{HostnameVerification, TlsVersion};
 
 pub(super) struct Material {
     pub options: TlsOptions,
@@ -96,7 +100,7 @@ impl Material {
             return Ok(config.clone());
         }
         let lists = current_lists.into_iter().flatten().cloned().collect();
-        let built = self.build(roots, identity.cloned(), lists).map_err(TlsError::Protocol)?;
+        let built = self.build(roots, identity.cloned(), lists)?;
         Ok(config.insert(built).clone())
     }
 
@@ -105,24 +109,47 @@ impl Material {
         roots: Arc<RootCertStore>,
         identity: Option<Arc<CertifiedKey>>,
         mut lists: Vec<CertificateRevocationListDer<'static>>,
-    ) -> Result<ClientConfig, rustls::Error> {
+    ) -> Result<ClientConfig, TlsError> {
         trust::newest_first(&mut lists);
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots, provider())
+        let checks_revocation = !lists.is_empty();
+        let strict = WebPkiServerVerifier::builder_with_provider(roots.clone(), provider())
             .with_crls(lists)
             .enforce_revocation_expiration()
             .build()
-            .map_err(|cause| rustls::Error::General(cause.to_string()))?;
-        let versions: &[_] = match self.options.min_version {
-            TlsVersion::V1_2 => &[&TLS13, &TLS12],
-            TlsVersion::V1_3 => &[&TLS13],
+            .map_err(|cause| TlsError::Protocol(rustls::Error::General(cause.to_string())))?;
+        let provider = self.allowed_provider()?;
+        // A server would choose a version that is offered without a suite, and then fail.
+        let mut versions = vec![&TLS13, &TLS12];
+        versions.retain(|version| provider.cipher_suites.iter().any(|suite| suite.version() == *version));
+        let builder = ClientConfig::builder_with_provider(Arc::new(provider))
+            .with_protocol_versions(&versions)
+            .map_err(TlsError::Protocol)?;
+        let builder = match self.options.hostname_verification {
+            HostnameVerification::Strict => builder.with_webpki_verifier(strict),
+            check => {
+                let checks_name = check != HostnameVerification::Off;
+                let verifier = JavaVerifier { strict, roots, checks_name, checks_revocation };
+                builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+            }
         };
-        let builder = ClientConfig::builder_with_provider(provider())
-            .with_protocol_versions(versions)?
-            .with_webpki_verifier(verifier);
         Ok(match identity {
             Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
             None => builder.with_no_client_auth(),
         })
+    }
+
+    /// The provider with only the cipher suites that the options allow.
+    fn allowed_provider(&self) -> Result<CryptoProvider, TlsError> {
+        let TlsOptions { min_version, cipher_suites: allowed, .. } = &self.options;
+        let name = |suite: &SupportedCipherSuite| format!("{:?}", suite.suite()).replace("TLS13_", "TLS_");
+        let mut provider = Arc::unwrap_or_clone(provider());
+        provider.cipher_suites.retain(|suite| *min_version == TlsVersion::V1_2 || suite.version() == &TLS13);
+        let supported = provider.cipher_suites.iter().map(name).collect();
+        provider.cipher_suites.retain(|suite| allowed.is_empty() || allowed.contains(&name(suite)));
+        if provider.cipher_suites.is_empty() {
+            return Err(TlsError::NoCipherSuite { supported });
+        }
+        Ok(provider)
     }
 }
 

@@ -3,6 +3,9 @@
 mod diagnosis;
 mod file;
 mod identity;
+mod java_verifier;
+#[cfg(feature = "key-stores")]
+mod jks;
 mod material;
 mod options;
 mod pem;

@@ -4,7 +4,7 @@ use std::{fmt, io, path::PathBuf, sync::Arc};
 
 use secrecy::SecretString;
 
-use crate::TlsVersion;
+use crate::{HostnameVerification, TlsVersion};
 
 /// What a [`Tls`](crate::Tls) transport trusts and presents. By default: the system's roots, and nothing.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +18,10 @@ pub struct TlsOptions {
     pub crl_files: Vec<PathBuf>,
     /// The oldest protocol version to accept.
     pub min_version: TlsVersion,
+    /// The cipher suites to allow, by their IANA names. Those that rustls lacks are skipped. Empty allows all.
+    pub cipher_suites: Vec<String>,
+    /// How the server's name is checked.
+    pub hostname_verification: HostnameVerification,
 }
 
 /// The authorities that may issue a server's certificate.
@@ -29,7 +33,7 @@ pub enum Roots {
     System,
     /// A file of PEM certificates, or one DER certificate.
     CaFile(PathBuf),
-    /// A PKCS#12 store.
+    /// A JKS or PKCS#12 store.
     #[cfg(feature = "key-stores")]
     TrustStore {
         /// The store.
@@ -63,7 +67,7 @@ pub enum Identity {
         /// The password of an encrypted PKCS#8 key.
         key_password: Option<Password>,
     },
-    /// A PKCS#12 store.
+    /// A JKS or PKCS#12 store.
     #[cfg(feature = "key-stores")]
     KeyStore {
         /// The store.

@@ -55,6 +55,9 @@ pub(super) fn read(
     wanted: Kind,
     beside: &[Kind],
 ) -> Result<Vec<Zeroizing<Vec<u8>>>, TlsError> {
+    if file.is_jks() {
+        return Err(file.error("is a JKS store, which belongs in `key_store_file` or `trust_store_file`"));
+    }
     // PEM is printable ASCII, so this leaves it the same however an editor has saved it.
     let mut text = Zeroizing::new(String::with_capacity(file.bytes.len()));
     text.extend(file.bytes.iter().filter(|byte| matches!(byte, b' '..=b'~')).map(|&byte| char::from(byte)));

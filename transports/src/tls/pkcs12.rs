@@ -38,6 +38,8 @@ pub(super) enum OpenError {
     Password,
     #[error("{0}")]
     Malformed(#[from] der::Error),
+    #[error("its entries cannot be read")]
+    Damaged,
     #[error("it uses the algorithm {0}")]
     Unsupported(Oid),
     #[error("its key derivation takes more than {MAX_ITERATIONS} iterations or 1 GiB")]
@@ -58,6 +60,8 @@ pub(super) struct Entry {
 pub(super) struct Store {
     pub keys: Vec<Entry>,
     pub certificates: Vec<Entry>,
+    /// Whether a key was left out because it has a password of its own, which JKS allows.
+    pub has_locked_keys: bool,
 }
 
 impl Store {
@@ -178,9 +182,9 @@ struct Attribute {
 
 /// An `EncryptedPrivateKeyInfo` or a `DigestInfo`.
 #[derive(Sequence)]
-struct AlgorithmAndData {
-    algorithm: Algorithm,
-    data: OctetString,
+pub(super) struct AlgorithmAndData {
+    pub algorithm: Algorithm,
+    pub data: OctetString,
 }
 
 #[derive(Sequence)]

@@ -8,14 +8,15 @@ use x509_parser::certificate::X509Certificate;
 use super::{
     TlsError,
     file::Snapshot,
-    identity, pem,
+    identity, jks, pem,
     pkcs12::{Entry, OpenError, Store},
     trust,
 };
 
 fn open(file: &Snapshot) -> Result<Store, TlsError> {
     let setting = file.setting.trim_end_matches("_file");
-    Store::open(&file.bytes, file.password().unwrap_or_default()).map_err(|cause| match cause {
+    let open = if file.is_jks() { jks::open } else { Store::open };
+    open(&file.bytes, file.password().unwrap_or_default()).map_err(|cause| match cause {
         OpenError::Password if file.password().is_none() => {
             file.error(format!("needs a password: set `{setting}_password` or `{setting}_password_file`"))
         }
@@ -23,9 +24,9 @@ fn open(file: &Snapshot) -> Result<Store, TlsError> {
             file.error(format!("does not open with the password given: correct `{setting}_password`"))
         }
         _ if file.contains(pem::BEGIN) => {
-            file.error("is PEM, not PKCS#12: give it as `ca_file`, or as `cert_file` and `key_file`")
+            file.error("is PEM, not JKS or PKCS#12: give it as `ca_file`, or as `cert_file` and `key_file`")
         }
-        cause => file.error(format!("is cut off, damaged or not a supported PKCS#12 store ({cause})")),
+        cause => file.error(format!("is cut off, damaged or not a supported JKS or PKCS#12 store ({cause})")),
     })
 }
 
@@ -54,6 +55,10 @@ pub(super) fn identity(file: &Snapshot, alias: Option<&str>) -> Result<Arc<Certi
     named.sort_by(|(left, _), (right, _)| left.cmp(right));
     let (names, keys): (Vec<_>, Vec<_>) = named.into_iter().unzip();
     let chosen = match (alias, names.len()) {
+        (_, 0) if store.has_locked_keys => {
+            Err("holds a key whose password is not the store's: change it with `keytool -keypasswd`"
+                .to_owned())
+        }
         (_, 0) => Err("holds no private key with a certificate: is it the trust store?".to_owned()),
         (None, 1) => Ok(0),
         (None, _) => Err(format!("holds several keys: set `key_alias` to one of {names:?}")),
