@@ -1,13 +1,9 @@
 //! `find`, `du`, `ls -l` and `watch --data`.
 
-use actix_zookeeper_testkit::{Proxy, Server, Verdict, opcode};
+use actix_zookeeper_testkit::{Frame, Proxy, Server, Verdict, opcode};
 use serde_json::json;
 
-use crate::{
-    incidents::objects,
-    running::{Place, Running},
-    terminal::Terminal,
-};
+use crate::{incidents::objects, running::Place, terminal::Terminal};
 
 fn planted() -> Place {
     let place = Place::new();
@@ -73,10 +69,8 @@ fn find_never_deletes_from_the_servers_own_subtree() {
     let (top, inside) = (Place::at(servers.clone()), Place::at(servers + "/zookeeper"));
     top.run("find /zookeeper/quota --name x --delete -y").fails(2, "never deleted");
     inside.run("find / --name x --delete -y").fails(2, "never deleted");
-    assert_eq!(
-        top.run("find / -d 2 --name quota --delete --dry-run").text().matches("/zookeeper").count(),
-        0
-    );
+    assert_eq!(top.run("find / -d 2 --name quota").text().matches("/zookeeper/quota").count(), 1);
+    assert!(!top.run("find / -d 2 --name quota --delete --dry-run").text().contains("/zookeeper"));
 }
 
 #[test]
@@ -103,9 +97,7 @@ fn find_deletes_in_batches_and_survives_a_lost_reply() {
         &["--server", &(proxy.connect_string() + &place.root), "find", "/q", "--min-depth", "1", "--delete"],
     );
     deleting.screen.expect("Delete 200 nodes");
-    let is_batch = |frame: &actix_zookeeper_testkit::Frame| {
-        frame.reply_to == Some(opcode::MULTI) && frame.bytes.len() > 100
-    };
+    let is_batch = |frame: &Frame| frame.reply_to == Some(opcode::MULTI) && frame.bytes.len() > 100;
     let trap = proxy.once(is_batch, Verdict::CutBefore);
     deleting.press("y\r", "deleted 200 nodes");
     assert!(trap.has_sprung());
@@ -151,7 +143,7 @@ fn the_last_value_that_watch_shows_is_the_present_one() {
     let (place, proxy) = (Place::new(), Proxy::start(Server::shared().address()).unwrap());
     place.ok("create /w first");
     let server = format!("--server {}{}", proxy.connect_string(), place.root);
-    let mut watch: Running = place.start(&format!("{server} watch -R --data /w"));
+    let mut watch = place.start(&format!("{server} watch -R --data /w"));
     watch.expect("value /w = first\n");
     place.script(&(1..=100).map(|number| format!("set /w {number}\n")).collect::<String>());
     watch.expect("changed /w = 100\n");

@@ -250,9 +250,9 @@ fn unusual_lock_nodes_are_not_guessed_at() {
     for (path, names, expected, note) in [
         (
             "/a",
-            "z-lock-0000000001 a-lock-0000000002 notes",
+            "z-lock-0000000001 a-lock-0000000002 leases",
             "holds lock 0, waits lock 1",
-            "left out \"/a/notes\"",
+            "such as \"/a/leases\"",
         ),
         ("/b", "__WRIT__0000000001 __READ__0000000001", "holds write 0, holds read 1", ""),
         (
@@ -267,6 +267,7 @@ fn unusual_lock_nodes_are_not_guessed_at() {
             "unknown lock 0, unknown lock 1, unknown lock 2",
             "overflowed",
         ),
+        ("/f", "lock-0000000001 .keep", "unknown lock 0", "Curator waits until"),
         ("/e", "n_0000000001", "", "no holder"),
     ] {
         let creates =

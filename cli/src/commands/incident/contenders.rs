@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use actix_zookeeper::{Bytes, Stat, path};
 
-use crate::commands::list::sequence::Sequential;
+use crate::{commands::list::sequence::Sequential, output::counted};
 
 /// Only nodes of one recipe are sure to wait for each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,6 +82,13 @@ impl Contender {
         self.kind == "read" || self.recipe == Recipe::Lease
     }
 
+    /// Curator passes over no node: it compares a name that has no marker with the digits of its own number.
+    fn curator_waits_for(&self, stranger: &str) -> bool {
+        self.recipe != Recipe::Kazoo
+            && !self.is_shared()
+            && self.number.is_some_and(|number| *stranger < *format!("{number:010}"))
+    }
+
     /// The server's counter sticks at its limit, and gives negative numbers to creates that overlap there.
     fn has_overflowed(&self) -> bool {
         self.number.is_some_and(|number| number == i32::MAX || number < 0)
@@ -93,6 +100,8 @@ impl Contender {
 pub struct Line {
     pub contenders: Vec<Contender>,
     pub remarks: Vec<String>,
+    /// The lowest name among the nodes that are no contenders.
+    stranger: Option<String>,
 }
 
 impl Line {
@@ -162,15 +171,12 @@ impl Line {
         line.contenders.sort_by_key(|it| {
             (if it.has_overflowed() { Some(i32::MAX) } else { it.number }, it.node.czxid())
         });
-        if let Some(first) = strangers.first() {
-            let more = if strangers.len() > 1 {
-                format!(" and {} more", strangers.len() - 1)
-            } else {
-                String::new()
-            };
+        if let Some(first) = strangers.iter().min() {
+            let nodes = counted(strangers.len() as u64, "node");
             line.remarks.push(format!(
-                "left out {first:?}{more}: no known lock names its nodes so (see --marker), but Curator may wait for them"
+                "left out {nodes} with a name like no lock's, such as {first:?}; see --marker"
             ));
+            line.stranger = Some(path::name(first).to_owned());
         }
         if line.contenders.iter().any(Contender::has_overflowed) {
             line.remarks.push(
@@ -187,7 +193,7 @@ impl Line {
             self.contenders.len() > 1 && self.contenders.iter().any(Contender::has_overflowed);
         // The first exclusive and the first shared contender of each recipe.
         let mut firsts = BTreeMap::new();
-        let (mut is_mixed, mut may_reenter) = (false, false);
+        let (mut is_mixed, mut may_reenter, mut may_be_blocked) = (false, false, false);
         for index in 0..self.contenders.len() {
             let own = &self.contenders[index];
             // A writer that also reads gives its read node its own number.
@@ -207,12 +213,17 @@ impl Line {
                     is_mixed = true;
                     State::Unknown
                 }
+                _ if self.stranger.as_ref().is_some_and(|name| own.curator_waits_for(name)) => {
+                    may_be_blocked = true;
+                    State::Unknown
+                }
                 _ => State::Holds,
             };
             firsts.entry((own.recipe, own.is_shared())).or_insert(index);
             self.contenders[index].state = state;
         }
         let remarks = [
+            (may_be_blocked, "the node that was left out sorts first, so Curator waits until it is deleted"),
             (
                 is_mixed,
                 "different recipes share this path, and unless their clients are set up for that, each has a holder",

@@ -13,6 +13,7 @@ use super::{
     servers::{Reach, Servers, by_remark},
 };
 use crate::{
+    commands::list::sequence::Sequential,
     context::Context,
     failure::{Result, refusal},
     output::{self, Data, Table, hex, one_line, or_dash, stat_json, time},
@@ -41,7 +42,7 @@ impl Locks {
         let (path, zk) = (cx.path(&self.path)?, cx.client().await?);
         let servers = self.reach.servers(cx).await?;
         cx.catch_up(&zk).await?;
-        let Line { contenders, mut remarks } = self.read(&zk, &path).await?;
+        let Line { contenders, mut remarks, .. } = self.read(&zk, &path).await?;
         if contenders.is_empty() {
             remarks.push(format!("found no holder and no waiter at {path}"));
         }
@@ -90,8 +91,9 @@ impl Locks {
             refusal(path, ErrorKind::NoNode).and("the server may remove the path of a lock that nobody holds")
         })?;
         let is_leases = |path: &str| path::name(path) == "leases";
+        let has_numbered = nodes.iter().any(|node| Sequential::parse(path::name(&node.path)).is_some());
         let semaphore = match path::parent(path) {
-            _ if nodes.iter().any(|node| is_leases(&node.path)) => Some(path),
+            _ if !has_numbered && nodes.iter().any(|node| is_leases(&node.path)) => Some(path),
             parent => {
                 parent.filter(|_| is_leases(path) && nodes.iter().any(|node| node.path.contains("lease-")))
             }
