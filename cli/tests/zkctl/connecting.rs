@@ -149,13 +149,16 @@ fn watch_reports_events_gaps_and_sessions() {
     watch.process.signal(Signal::SIGINT);
     assert_eq!(watch.finish().status, 130);
 
-    let mut watch = place.start(&format!("{server} --session-timeout 4s --json watch /w"));
+    let mut watch = place.start(&format!("{server} --session-timeout 4s --json watch --data /w"));
     watch.expect("\"connected\"");
+    watch.expect("\"value\"");
     proxy.refuse();
     proxy.cut();
     watch.expect("\"expired\"");
+    place.ok("set /w unseen");
     proxy.accept().unwrap();
     watch.expect("the watch was set again");
+    watch.expect("\"unseen\"");
     place.ok("create /w/b");
     watch.expect("\"children\"");
 }
