@@ -4,7 +4,12 @@ use std::num::ParseIntError;
 
 use clap::{Args, Parser};
 
-use crate::{commands::Command, failure::Result, settings::Settings, zkcli};
+use crate::{
+    commands::Command,
+    failure::{Exit, Result},
+    settings::Settings,
+    zkcli,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -15,6 +20,7 @@ Examples:
   zkctl lock /locks/backup -- ./backup.sh     run on one machine at a time
   zkctl --config zookeeper.toml doctor        find out why a connection fails
   zkctl < commands.txt                        run a script in one session
+  zkctl --zkcli -server zk1:2181 < old.txt    run a script as zkCli.sh would
 
 Exit status: 0 success, 1 refused, 2 wrong command, input or configuration, 3 cannot connect or authenticate,
 4 cut off after a write was sent. diff and lock list their own.";
@@ -33,8 +39,14 @@ pub struct Arguments {
     /// Run the rest of a script after a line has failed
     #[arg(short, long, help_heading = "Script options")]
     pub keep_going: bool,
+    /// Take zkCli.sh's commands, and answer with its output and exit statuses, as under the name zkCli.sh
+    #[arg(long, help_heading = "Script options")]
+    zkcli: bool,
     #[command(subcommand)]
     pub command: Option<Command>,
+    /// In zkCli mode, it has the command.
+    #[arg(skip)]
+    pub invocation: Option<zkcli::Invocation>,
 }
 
 /// `help COMMAND` explains one command. Tab completes commands and paths.
@@ -51,10 +63,15 @@ pub struct Line {
 impl Arguments {
     pub fn from_process() -> Result<Self> {
         let mut words = std::env::args_os();
-        let program = words.next();
+        let program = words.next().unwrap_or_default();
         // Without its commands, the grammar takes no time to build.
         let options = Settings::augment_args(clap::Command::new("zkctl"));
-        Ok(Self::parse_from(program.into_iter().chain(zkcli::translate(&options, words)?)))
+        let (words, invocation) = zkcli::translate(&options, program.as_ref(), words)?;
+        let arguments = Self { invocation, ..Self::parse_from([program].into_iter().chain(words)) };
+        if arguments.json && arguments.invocation.is_some() {
+            return Err(Exit::Usage.because("zkCli has no JSON output, so --json cannot be used in its mode"));
+        }
+        Ok(arguments)
     }
 }
 
@@ -116,7 +133,9 @@ mod tests {
         let examples: Vec<_> = example.captures_iter(&helps).map(|found| found[1].to_owned()).collect();
         assert!(examples.len() > 25, "{examples:?}");
         for example in examples {
-            let parsed = Arguments::try_parse_from(example.split(' '));
+            let words = example.split(' ').skip(1).map(Into::into);
+            let (words, _) = zkcli::translate(&grammar, "zkctl".as_ref(), words).unwrap();
+            let parsed = Arguments::try_parse_from(["zkctl".into()].into_iter().chain(words));
             parsed.unwrap_or_else(|error| panic!("{example}: {error}"));
         }
     }

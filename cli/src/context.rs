@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use actix_zookeeper::{Client, Config, ConnectString, ErrorKind, config::OnExpiry};
+use actix_zookeeper::{Client, Config, ConnectString, ErrorKind, config::OnExpiry, messages::Detach};
 use serde_json::Value;
 
 use crate::{
@@ -49,6 +49,8 @@ pub struct Context {
     pub watches: Watches,
     pub history: History,
     pub wants_to_quit: bool,
+    /// With zkCli's `-waitforconnection`, connecting may take as long as the session timeout.
+    pub waits_for_connection: bool,
     session: Session,
     /// After a failed `cd`, a script's relative paths would name the wrong nodes.
     last_cd_failed: bool,
@@ -65,6 +67,7 @@ impl Context {
             watches: Watches::default(),
             history: History::default(),
             wants_to_quit: false,
+            waits_for_connection: false,
             session: Session::Wanted,
             last_cd_failed: false,
         }
@@ -101,6 +104,9 @@ impl Context {
             // Later lines may count on the ephemeral nodes of earlier ones.
             config.on_expiry = OnExpiry::Stop;
         }
+        if self.waits_for_connection {
+            config.connect_timeout = Some(config.session_timeout);
+        }
         Ok(Client::connect(config).await?)
     }
 
@@ -130,6 +136,14 @@ impl Context {
         let has_ended = close_within(&zk, timeout.unwrap_or(zk.config().request_timeout)).await;
         self.signals.protect(None);
         has_ended
+    }
+
+    /// Leaves the session to expire, so that its ephemeral nodes outlive the process until then.
+    pub async fn detach(&mut self) {
+        if let Session::Open(zk) = std::mem::replace(&mut self.session, Session::Wanted) {
+            // It fails only if the session has ended.
+            let _ = zk.send(Detach).await;
+        }
     }
 
     /// Waits until reads on `zk` show every earlier write. A server without a quorum cannot promise that.

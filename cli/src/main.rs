@@ -44,17 +44,18 @@ fn main() {
     std::process::exit(result.map_or_else(|failure| failure.status(), |()| 0));
 }
 
-async fn run(Arguments { settings, json, keep_going, command }: Arguments) -> Result {
-    let mode = match command {
-        Some(_) => Mode::Single,
-        None if io::stdin().is_terminal() => Mode::Shell,
-        None => Mode::Script,
+async fn run(Arguments { settings, json, keep_going, command, invocation, .. }: Arguments) -> Result {
+    let mode = match command.is_some() || invocation.as_ref().is_some_and(zkcli::Invocation::has_command) {
+        true => Mode::Single,
+        false if io::stdin().is_terminal() => Mode::Shell,
+        false => Mode::Script,
     };
     let mut cx = Context::new(settings, mode, Output::new(json), Signals::listen()?);
-    let result = match command {
-        Some(command) => command.execute(&mut cx).await,
-        None if mode == Mode::Shell => shell::interact(&mut cx).await,
-        None => shell::run_script(&mut cx, keep_going).await,
+    let result = match (invocation, command) {
+        (Some(invocation), _) => Box::pin(zkcli::run(&mut cx, invocation)).await,
+        (None, Some(command)) => command.execute(&mut cx).await,
+        (None, None) if mode == Mode::Shell => shell::interact(&mut cx).await,
+        (None, None) => shell::run_script(&mut cx, keep_going).await,
     };
     let is_cut_off =
         result.as_ref().is_err_and(|failure| matches!(failure.exit, Exit::Unreachable | Exit::InDoubt));

@@ -1,9 +1,9 @@
 //! Commands on the ensemble's members.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use actix_zookeeper::{
-    Stat,
+    Client, Stat,
     ensemble::EnsembleConfig,
     messages::{self, GetConfig},
 };
@@ -100,8 +100,7 @@ impl Reconfig {
     pub async fn run(mut self, cx: &mut Context) -> Result {
         let zk = cx.client().await?;
         if let Some(file) = &self.file {
-            let content = input::read(cx, file, zk.config().limits.request_size).await?;
-            self.members = members_in(&content).map_err(|failure| failure.at(input::name(file)))?;
+            self.members = read_members(cx, &zk, file).await?;
         }
         if self.confirmation.is_needed() && !(self.remove.is_empty() && self.members.is_empty()) {
             let cluster = cluster::name(&zk);
@@ -123,6 +122,12 @@ impl Reconfig {
         cx.name_cluster(&zk, "changed the members");
         Config { client: false, watch: false, stat: self.stat }.show(cx, &config, &stat)
     }
+}
+
+/// The members in a dynamic configuration file.
+pub async fn read_members(cx: &Context, zk: &Client, file: &Path) -> Result<Vec<String>> {
+    let content = input::read(cx, file, zk.config().limits.request_size).await?;
+    members_in(&content).map_err(|failure| failure.at(input::name(file)))
 }
 
 fn members_in(content: &[u8]) -> Result<Vec<String>> {

@@ -17,16 +17,16 @@ use crate::{
     paths,
 };
 
-const ROOT: &str = "/zookeeper/quota";
-const LIMITS: &str = "zookeeper_limits";
-const USAGE: &str = "zookeeper_stats";
+pub const ROOT: &str = "/zookeeper/quota";
+pub const LIMITS: &str = "zookeeper_limits";
+pub const USAGE: &str = "zookeeper_stats";
 /// In the order of the options `-n`, `-b`, `-N` and `-B`.
-const KEYS: [&str; 4] = ["count", "bytes", "countHardLimit", "byteHardLimit"];
-const NONE: i64 = -1;
+pub const KEYS: [&str; 4] = ["count", "bytes", "countHardLimit", "byteHardLimit"];
+pub const NONE: i64 = -1;
 
 /// The content of either node.
 #[derive(Default)]
-struct Figures(BTreeMap<String, i64>);
+pub struct Figures(BTreeMap<String, i64>);
 
 impl Figures {
     fn parse(data: &[u8]) -> Option<Self> {
@@ -38,7 +38,7 @@ impl Figures {
         pairs.collect::<Option<_>>().map(Self)
     }
 
-    fn get(&self, key: &str) -> i64 {
+    pub fn get(&self, key: &str) -> i64 {
         self.0.get(key).copied().unwrap_or(NONE)
     }
 
@@ -61,7 +61,7 @@ impl fmt::Display for Figures {
 }
 
 /// The quota of one node, whether it is set or not.
-struct Quota {
+pub struct Quota {
     zk: Client,
     path: String,
     /// The parent of its two nodes.
@@ -69,15 +69,26 @@ struct Quota {
 }
 
 impl Quota {
-    async fn of(cx: &mut Context, path: String) -> Result<Self> {
-        let zk = cx.client().await?.with_default_acl([Acl::open()]);
+    pub fn new(zk: &Client, path: String) -> Self {
+        Self { zk: zk.with_default_acl([Acl::open()]), home: format!("{ROOT}{path}"), path }
+    }
+
+    /// Refuses a quota that the server would not see.
+    fn of(zk: &Client, path: String) -> Result<Self> {
         if zk.root() != "/" {
             return Err(Exit::Usage.because(format!("quotas lie in {ROOT}; connect without a chroot")));
         }
         if path == "/" || path::strip_root(&path, "/zookeeper").is_some() {
             return Err(Exit::Usage.because(format!("{path:?} cannot have a quota")));
         }
-        Ok(Self { zk, home: paths::below(ROOT, &path), path })
+        Ok(Self::new(zk, path))
+    }
+
+    /// A quota that was just set through another server must count as one, so this waits for every earlier write.
+    pub async fn for_setting(zk: &Client, path: String) -> Result<Self> {
+        let quota = Self::of(zk, path)?;
+        zk.quorum_sync().await?;
+        Ok(quota)
     }
 
     fn node(&self, name: &str) -> String {
@@ -85,7 +96,7 @@ impl Quota {
     }
 
     /// The figures in one of the two nodes, and its version.
-    async fn read(&self, name: &str) -> Result<Option<(Figures, i32)>> {
+    pub async fn read(&self, name: &str) -> Result<Option<(Figures, i32)>> {
         let (data, stat) = match self.zk.get(self.node(name)).await {
             Err(error) if error.kind() == ErrorKind::NoNode => return Ok(None),
             reply => reply?,
@@ -97,6 +108,34 @@ impl Quota {
 
     async fn existing(&self, name: &str) -> Result<(Figures, i32)> {
         self.read(name).await?.ok_or_else(|| Exit::Refused.because(format!("{:?} has no quota", self.path)))
+    }
+
+    /// The limits, and how much is used.
+    pub async fn figures(&self) -> Result<(Figures, Figures)> {
+        Ok((self.existing(LIMITS).await?.0, self.existing(USAGE).await?.0))
+    }
+
+    /// Changes the limits that are given, in the order of [`KEYS`], and creates the quota if there is none.
+    pub async fn set(&self, changes: [Option<i64>; 4]) -> Result {
+        if changes[2..].iter().flatten().any(|limit| *limit != NONE) {
+            self.require_hard_limits().await?;
+        }
+        if self.read(LIMITS).await?.is_none() {
+            self.create().await?;
+        }
+        if self.read(USAGE).await?.is_none() {
+            // Creating it makes the server count what is there.
+            self.zk.create(self.node(USAGE), "count=0,bytes=0").await.map_err(Failure::of_write)?;
+        }
+        self.update(self.existing(LIMITS).await?, changes).await
+    }
+
+    /// Removes the chosen ones of `limits`, or the whole quota if none is chosen.
+    pub async fn remove(&self, limits: (Figures, i32), chosen: [bool; 4]) -> Result {
+        match chosen {
+            [false, false, false, false] => self.delete().await,
+            _ => self.update(limits, chosen.map(|is_chosen| is_chosen.then_some(NONE))).await,
+        }
     }
 
     async fn update(&self, (mut limits, version): (Figures, i32), changes: [Option<i64>; 4]) -> Result {
@@ -118,8 +157,8 @@ impl Quota {
         }
     }
 
-    /// The server counts a node towards one quota only.
-    async fn refuse_nesting(&self) -> Result {
+    /// A node above or below this one that has a quota. The server counts a node towards one quota only.
+    pub async fn nested_with(&self) -> Result<Option<String>> {
         let (zk, ancestors) =
             (self.zk.batched(), std::iter::successors(path::parent(&self.path), |path| path::parent(path)));
         let above = ancestors.map(|ancestor| path::join(&paths::below(ROOT, ancestor), LIMITS));
@@ -129,13 +168,15 @@ impl Quota {
             let below: Vec<_> = tree::walk(&self.zk, &self.home).with_system_nodes().try_collect().await?;
             others.extend(below.into_iter().map(|node| node.path).filter(|node| path::name(node) == LIMITS));
         }
-        let Some(other) = others.first().and_then(|limits| path::parent(limits)) else { return Ok(()) };
-        let other = paths::relative(other, ROOT);
-        Err(Exit::Refused.because(format!("{other:?} has a quota, and quotas cannot lie inside each other")))
+        let home = others.first().and_then(|limits| path::parent(limits));
+        Ok(home.map(|home| paths::relative(home, ROOT).to_owned()))
     }
 
     async fn create(&self) -> Result {
-        self.refuse_nesting().await?;
+        if let Some(other) = self.nested_with().await? {
+            let message = format!("{other:?} has a quota, and quotas cannot lie inside each other");
+            return Err(Exit::Refused.because(message));
+        }
         let limits = Create::new(self.node(LIMITS), Figures::default().to_string());
         create_with_parents(&self.zk, limits, Parents::Persistent).await.map_err(Failure::of_write)?;
         Ok(())
@@ -182,23 +223,10 @@ pub struct SetQuota {
 
 impl SetQuota {
     pub async fn run(self, cx: &mut Context) -> Result {
-        let quota = Quota::of(cx, cx.target(&self.path)?).await?;
-        // A quota that was just set through another server must count as one.
-        quota.zk.quorum_sync().await?;
+        let path = cx.target(&self.path)?;
+        let quota = Quota::for_setting(&cx.client().await?, path).await?;
         stat_of(&quota.path, quota.zk.exists(&quota.path).await?)?;
-        if self.hard_nodes.or(self.hard_bytes).is_some() {
-            quota.require_hard_limits().await?;
-        }
-        if quota.read(LIMITS).await?.is_none() {
-            quota.create().await?;
-        }
-        if quota.read(USAGE).await?.is_none() {
-            // Creating it makes the server count what is there.
-            quota.zk.create(quota.node(USAGE), "count=0,bytes=0").await.map_err(Failure::of_write)?;
-        }
-        quota
-            .update(quota.existing(LIMITS).await?, [self.nodes, self.bytes, self.hard_nodes, self.hard_bytes])
-            .await?;
+        quota.set([self.nodes, self.bytes, self.hard_nodes, self.hard_bytes]).await?;
         cx.report_change(
             &quota.zk,
             &format!("set the quota of {}", quota.path),
@@ -215,8 +243,9 @@ pub struct ListQuota {
 
 impl ListQuota {
     pub async fn run(self, cx: &mut Context) -> Result {
-        let quota = Quota::of(cx, cx.path(&self.path)?).await?;
-        let ((limits, _), (used, _)) = (quota.existing(LIMITS).await?, quota.existing(USAGE).await?);
+        let path = cx.path(&self.path)?;
+        let quota = Quota::of(&cx.client().await?, path)?;
+        let (limits, used) = quota.figures().await?;
         let object = json!({
             "path": quota.path,
             "limits": limits.json(&["nodes", "bytes", "hard_nodes", "hard_bytes"]),
@@ -254,12 +283,10 @@ pub struct DelQuota {
 
 impl DelQuota {
     pub async fn run(self, cx: &mut Context) -> Result {
-        let quota = Quota::of(cx, cx.target(&self.path)?).await?;
-        let limits = quota.existing(LIMITS).await?;
-        match [self.nodes, self.bytes, self.hard_nodes, self.hard_bytes] {
-            [false, false, false, false] => quota.delete().await?,
-            chosen => quota.update(limits, chosen.map(|is_chosen| is_chosen.then_some(NONE))).await?,
-        }
+        let path = cx.target(&self.path)?;
+        let quota = Quota::of(&cx.client().await?, path)?;
+        let chosen = [self.nodes, self.bytes, self.hard_nodes, self.hard_bytes];
+        quota.remove(quota.existing(LIMITS).await?, chosen).await?;
         cx.report_change(
             &quota.zk,
             &format!("removed limits of {}", quota.path),

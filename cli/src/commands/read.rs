@@ -1,6 +1,9 @@
 //! Commands that read one node.
 
-use actix_zookeeper::messages::{Exists, GetData};
+use actix_zookeeper::{
+    Bytes, Client,
+    messages::{Exists, GetData},
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
@@ -35,11 +38,7 @@ pub struct Get {
 impl Get {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (path, zk) = (cx.path(&self.path)?, cx.client().await?);
-        if self.watch || self.trailing.is_given() {
-            // A watched read cannot tell null from empty, so the data comes from the read after it.
-            cx.watches.kept(zk.send(GetData::new(&path).watch()).await?);
-        }
-        let (data, stat) = zk.send(GetData::new(&path).nullable()).await?;
+        let (data, stat) = read_data(cx, &zk, &path, self.watch || self.trailing.is_given()).await?;
         if cx.out.json {
             let data = data.as_deref();
             let mut object =
@@ -58,6 +57,20 @@ impl Get {
         }
         if self.stat { cx.out.lines(stat_lines(&stat)) } else { Ok(()) }
     }
+}
+
+/// The node's data, which is `None` if it is null, and its stat.
+pub async fn read_data(
+    cx: &mut Context,
+    zk: &Client,
+    path: &str,
+    watch: bool,
+) -> actix_zookeeper::Result<(Option<Bytes>, actix_zookeeper::Stat)> {
+    if watch {
+        // A watched read cannot tell null from empty, so the data comes from the read after it.
+        cx.watches.kept(zk.send(GetData::new(path).watch()).await?);
+    }
+    zk.send(GetData::new(path).nullable()).await
 }
 
 /// Print a node's versions, times, owner and size

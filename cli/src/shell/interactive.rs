@@ -2,17 +2,15 @@
 
 use std::{env, io, path::PathBuf, pin::pin};
 
-use actix_zookeeper::SessionEvent;
-use futures_util::{StreamExt, stream::BoxStream};
 use nix::sys::{signal::Signal, termios};
 use rustyline::{Behavior, CompletionType, ExternalPrinter, error::ReadlineError, history::FileHistory};
 
-use super::{Interpreter, completion::Completion, history};
+use super::{Dialect, Interpreter, completion::Completion, history};
 use crate::{
     context::Context,
     failure::{Exit, Failure, Result},
     input::in_background,
-    output::{self, Event, counted, for_terminal},
+    output::{self, counted, for_terminal},
 };
 
 type Editor = rustyline::Editor<Completion, FileHistory>;
@@ -23,7 +21,10 @@ pub async fn interact(cx: &mut Context) -> Result {
     if let Err(failure) = signals.interrupt(cx.client()).await {
         go_on_after(cx, failure)?;
     }
-    let mut interpreter = Interpreter::new();
+    interact_in(cx, &mut Interpreter::new()).await
+}
+
+pub async fn interact_in(cx: &mut Context, dialect: &mut impl Dialect) -> Result {
     let mut editor = new_editor().map_err(broken)?;
     let mut file = history_file();
     if let Some(file) = &file {
@@ -32,9 +33,9 @@ pub async fn interact(cx: &mut Context) -> Result {
     }
     let mut printer = editor.create_external_printer().ok();
     while !cx.wants_to_quit {
-        editor.set_helper(Some(Completion::new(cx, &interpreter.grammar)));
+        editor.set_helper(Some(Completion::new(cx, dialect.grammar())));
         let typed;
-        (editor, typed) = read(cx, editor, &mut printer).await?;
+        (editor, typed) = read(cx, dialect, editor, &mut printer).await?;
         let text = match typed {
             Ok(text) => text,
             Err(ReadlineError::Interrupted) => continue,
@@ -44,8 +45,8 @@ pub async fn interact(cx: &mut Context) -> Result {
         // Pasted lines come as one text. Like a script, it stops at its first failure.
         let mut lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
         while let Some(line) = lines.next().filter(|_| !cx.wants_to_quit) {
-            remember(&mut editor, &mut file, history::without_secrets(&interpreter.grammar, line));
-            if let Err(failure) = interpreter.run(cx, line).await {
+            remember(&mut editor, &mut file, history::without_secrets(dialect.grammar(), line));
+            if let Err(failure) = dialect.run(cx, line).await {
                 go_on_after(cx, failure)?;
                 if let left @ 1.. = lines.by_ref().count() {
                     output::note(format_args!("skipped {} after it", counted(left as u64, "pasted line")));
@@ -70,24 +71,21 @@ fn go_on_after(cx: &mut Context, failure: Failure) -> Result {
 /// Reads a line, and meanwhile prints events above it.
 async fn read(
     cx: &mut Context,
+    dialect: &mut impl Dialect,
     mut editor: Editor,
     printer: &mut Option<impl ExternalPrinter>,
 ) -> Result<(Editor, rustyline::Result<String>)> {
-    let mut changes = session_changes(cx).await;
-    let (prompt, terminal) = (prompt(cx), termios::tcgetattr(io::stdin()));
+    let signals = cx.signals.clone();
+    let (prompt, terminal) = (for_terminal(&dialect.prompt(cx).await), termios::tcgetattr(io::stdin()));
     let mut reading = pin!(in_background(move || {
         let typed = editor.readline(&prompt);
         Ok((editor, typed))
     }));
     loop {
-        let event = tokio::select! {
+        let lines = tokio::select! {
             read = &mut reading => return read,
-            event = cx.watches.next() => event,
-            Some(change) = changes.next() => match Event::of_session(&change) {
-                Some(event) => event,
-                None => continue,
-            },
-            signal = cx.signals.next() => {
+            lines = dialect.next_event(cx) => lines,
+            signal = signals.next() => {
                 if signal == Signal::SIGINT {
                     continue;
                 }
@@ -97,27 +95,13 @@ async fn read(
             }
         };
         match printer.as_mut().filter(|_| cx.out.is_terminal()) {
-            Some(printer) => printer.print(cx.out.event_line(&event) + "\n").map_err(broken)?,
-            None => cx.out.event(&event)?,
+            _ if lines.is_empty() => {}
+            Some(printer) => {
+                printer.print(lines.iter().map(|line| for_terminal(line) + "\n").collect()).map_err(broken)?
+            }
+            None => cx.out.lines(lines).and_then(|()| cx.out.flush())?,
         }
     }
-}
-
-/// What happens to the session from now on. The prompt shows where it stands.
-async fn session_changes(cx: &Context) -> BoxStream<'static, SessionEvent> {
-    match cx.open_client() {
-        Some(zk) if let Ok(events) = zk.events().await => events.skip(1).boxed(),
-        _ => futures_util::stream::empty().boxed(),
-    }
-}
-
-fn prompt(cx: &Context) -> String {
-    let session = cx.open_client().map_or("no session".into(), |zk| {
-        let (status, root) = (zk.status(), zk.root().trim_end_matches('/'));
-        let server = status.server.map(|server| format!("{}:{}{root} ", server.host, server.address.port()));
-        format!("{}{}", server.unwrap_or_default(), status.state)
-    });
-    for_terminal(&format!("[{session}] {}> ", cx.directory))
 }
 
 fn new_editor() -> rustyline::Result<Editor> {

@@ -6,30 +6,79 @@ mod interactive;
 mod script;
 mod words;
 
+use actix_zookeeper::SessionEvent;
 use clap::{CommandFactory, FromArgMatches};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 
-pub use self::{history::History, interactive::interact, script::run_script};
+pub use self::{
+    history::{History, without_secrets},
+    interactive::{interact, interact_in},
+    script::{Script, run_script},
+};
 use crate::{
     arguments::Line,
     commands::Command,
     context::{Context, Mode},
     failure::{Exit, Result},
+    output::Event,
     zkcli,
 };
 
-/// Runs lines.
-struct Interpreter {
-    grammar: clap::Command,
-}
+/// The commands and the wording of a shell or a script: zkctl's own, or zkCli's.
+pub trait Dialect {
+    /// The commands, for the completion and to keep secrets out of the history.
+    fn grammar(&self) -> &clap::Command;
 
-impl Interpreter {
-    fn new() -> Self {
-        let mut grammar = Line::command();
-        grammar.build();
-        Self { grammar }
-    }
+    /// Called before each line is typed.
+    async fn prompt(&mut self, cx: &Context) -> String;
 
     /// Runs one line, then prints the events that it caused.
+    async fn run(&mut self, cx: &mut Context, line: &str) -> Result;
+
+    /// The lines of the next event between commands. No event is lost if this is dropped.
+    async fn next_event(&mut self, cx: &mut Context) -> Vec<String>;
+}
+
+/// Runs zkctl's own commands.
+struct Interpreter {
+    grammar: clap::Command,
+    /// What has happened to the session since the prompt, which shows where it stood.
+    changes: BoxStream<'static, SessionEvent>,
+}
+
+impl Dialect for Interpreter {
+    fn grammar(&self) -> &clap::Command {
+        &self.grammar
+    }
+
+    async fn prompt(&mut self, cx: &Context) -> String {
+        self.changes = match cx.open_client() {
+            Some(zk) if let Ok(events) = zk.events().await => events.skip(1).fuse().boxed(),
+            _ => stream::empty().boxed(),
+        };
+        let session = cx.open_client().map_or("no session".into(), |zk| {
+            let (status, root) = (zk.status(), zk.root().trim_end_matches('/'));
+            let server =
+                status.server.map(|server| format!("{}:{}{root} ", server.host, server.address.port()));
+            format!("{}{}", server.unwrap_or_default(), status.state)
+        });
+        format!("[{session}] {}> ", cx.directory)
+    }
+
+    async fn next_event(&mut self, cx: &mut Context) -> Vec<String> {
+        let event = tokio::select! {
+            event = cx.watches.next() => Some(event),
+            Some(change) = self.changes.next() => Event::of_session(&change),
+        };
+        event
+            .iter()
+            .map(|event| if cx.out.json { cx.out.event_line(event) } else { event.to_string() })
+            .collect()
+    }
+
     async fn run(&mut self, cx: &mut Context, text: &str) -> Result {
         if text.is_empty() || text.starts_with('#') {
             return Ok(());
@@ -57,6 +106,14 @@ impl Interpreter {
             cx.out.event(&event)?;
         }
         result
+    }
+}
+
+impl Interpreter {
+    fn new() -> Self {
+        let mut grammar = Line::command();
+        grammar.build();
+        Self { grammar, changes: stream::empty().boxed() }
     }
 
     fn remember(&self, cx: &mut Context, text: &str) {

@@ -4,7 +4,7 @@ use std::{io, thread};
 
 use tokio::sync::mpsc;
 
-use super::Interpreter;
+use super::{Dialect, Interpreter};
 use crate::{
     context::Context,
     failure::{Exit, Result},
@@ -16,25 +16,9 @@ const STOPPED: &str = "the script stops here";
 
 /// Runs the lines up to the first that fails, or all of them with `keep_going`. It fails as that line did.
 pub async fn run_script(cx: &mut Context, keep_going: bool) -> Result {
-    // A line holds at most one node, whose data may be base64.
-    let longest = LONGEST_LINE.max(cx.settings.load()?.limits.request_size.saturating_mul(2));
-    let (mut interpreter, mut lines) = (Interpreter::new(), read_lines(longest));
+    let (mut interpreter, mut script) = (Interpreter::new(), Script::open(cx)?);
     let mut outcome = Ok(());
-    while !cx.wants_to_quit {
-        let (number, line) = tokio::select! {
-            biased;
-            signal = cx.signals.next() => return Err(Exit::Signal(signal).quietly()),
-            line = lines.recv() => match line {
-                Some(line) => line,
-                None => break,
-            },
-            event = cx.watches.next() => {
-                cx.out.event(&event)?;
-                continue;
-            }
-        };
-        let place = format!("line {number}");
-        let line = line.map_err(|failure| failure.at(&place).and(STOPPED))?;
+    while let Some((place, line)) = script.next(cx, &mut interpreter).await? {
         match interpreter.run(cx, &line).await.map_err(|failure| failure.at(&place)) {
             Ok(()) => {}
             Err(failure) if matches!(failure.exit, Exit::Signal(_)) => return Err(failure),
@@ -48,6 +32,40 @@ pub async fn run_script(cx: &mut Context, keep_going: bool) -> Result {
         }
     }
     outcome
+}
+
+/// The lines on standard input, with their numbers.
+pub struct Script(mpsc::Receiver<(u64, Result<String>)>);
+
+impl Script {
+    pub fn open(cx: &Context) -> Result<Self> {
+        // A line holds at most one node, whose data may be base64.
+        let longest = LONGEST_LINE.max(cx.settings.load()?.limits.request_size.saturating_mul(2));
+        Ok(Self(read_lines(longest)))
+    }
+
+    /// Where the next line is, and its text. Events are printed while it is awaited.
+    pub async fn next(
+        &mut self,
+        cx: &mut Context,
+        dialect: &mut impl Dialect,
+    ) -> Result<Option<(String, String)>> {
+        let signals = cx.signals.clone();
+        while !cx.wants_to_quit {
+            tokio::select! {
+                biased;
+                signal = signals.next() => return Err(Exit::Signal(signal).quietly()),
+                line = self.0.recv() => {
+                    let Some((number, line)) = line else { break };
+                    let place = format!("line {number}");
+                    let line = line.map_err(|failure| failure.at(&place).and(STOPPED))?;
+                    return Ok(Some((place, line)));
+                }
+                lines = dialect.next_event(cx) => cx.out.lines(lines).and_then(|()| cx.out.flush())?,
+            }
+        }
+        Ok(None)
+    }
 }
 
 fn read_lines(longest: usize) -> mpsc::Receiver<(u64, Result<String>)> {

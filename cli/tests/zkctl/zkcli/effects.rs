@@ -1,10 +1,9 @@
-//! One script, run by zkCli.sh and by zkctl, must leave the same nodes.
+//! One script, run by zkCli.sh and by zkctl in its own mode, must leave the same nodes.
 
 use actix_zookeeper_testkit::Server;
 
+use super::real::zkcli;
 use crate::running::{Place, Running};
-
-const ZKCLI: &str = "/usr/share/zookeeper/bin/zkCli.sh";
 
 /// `ROOT` stands for each tool's own node.
 const SCRIPT: &str = r#"create ROOT
@@ -64,9 +63,7 @@ quit
 #[test]
 fn commands_have_the_effects_of_zkcli() {
     let place = Place::at(Server::shared().connect_string());
-    let mut zkcli = place.program(ZKCLI);
-    zkcli.args(["-server", &place.servers]).env("CLIENT_JVMFLAGS", "-XX:TieredStopAtLevel=1");
-    let mut zkcli = Running::start(&mut zkcli);
+    let mut zkcli = Running::start(zkcli(&place).args(["-server", &place.servers]));
     zkcli.send(SCRIPT.replace("ROOT", "/theirs"));
     let ours = place.attempt(SCRIPT.replace("ROOT", "/ours"));
     assert_eq!(ours.errors.lines().count(), 7, "{}", ours.errors);
@@ -97,6 +94,8 @@ fn the_options_of_zkcli_are_taken_or_refused_with_the_cause() {
     ] {
         assert_eq!(place.ok(&format!("{} ls /", options.replace("SERVERS", &other.servers))), "there\n");
     }
-    place.run("-client-configuration client.properties ls /").fails(2, "name it with --config");
+    assert_eq!(place.ok(&format!("{} ls /", other.servers)), "there\n");
+    place.run("-client-configuration client.properties ls /").fails(2, "client.properties");
+    place.run("-server").fails(2, "-server needs a value");
     place.run("get /my app").fails(2, "takes one path");
 }

@@ -1,0 +1,6 @@
+//! zkctl in the place of zkCli.sh.
+
+mod compared;
+mod effects;
+mod mode;
+mod real;
