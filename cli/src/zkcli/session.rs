@@ -1,4 +1,4 @@
-//! The session as zkCli has it: opened before the first command, and never replaced unasked.
+//! The session as zkCli has it, which is opened before the first command.
 
 use actix_zookeeper::{Client, ConnectString, ErrorKind, messages::AddAuth};
 

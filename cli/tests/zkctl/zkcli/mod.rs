@@ -4,3 +4,4 @@ mod compared;
 mod effects;
 mod mode;
 mod real;
+mod security;

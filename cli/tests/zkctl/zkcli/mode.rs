@@ -150,3 +150,14 @@ fn the_shell_has_the_prompt_of_zkcli_and_keeps_the_terminal_and_its_history_safe
     assert_eq!(terminal.process.status(), 0);
     assert!(place.read(".zkctl_history").contains("get -w /a\naddauth\n"));
 }
+
+#[test]
+fn the_example_of_the_manual_prints_what_it_shows() {
+    let place = Place::new();
+    let page = include_str!("../../../../docs/from-zkcli.md").replace("zk1:2181", &place.servers);
+    let block = |language: &str| page.split_once(language).unwrap().1.split_once("```").unwrap().0;
+    let mut bash = place.program("bash");
+    bash.args(["-eo", "pipefail", "-c", &format!("PATH=${{ZKCTL%/*}}:$PATH\n{}", block("```sh\n"))]);
+    let output = Running::start(&mut bash).finish().fails(0, "Created /app/mode\n");
+    assert!(output.ends_with(&format!("\nactive\n{}", block("```text\n"))), "{output}");
+}
