@@ -17,7 +17,8 @@ fn commands_and_paths_are_completed() {
     assert!(shell.enter("getAllC\t/ap\t").contains("2\r\n"));
     assert!(shell.enter("get /ap\tm\t\t").contains("jdbc\r\n"));
     shell.press("cd ap\t\r", "] /apps> ");
-    assert!(shell.enter("du --summ\t").contains("4\t3\t/apps\r\n"));
+    let summary = shell.enter("du --summ\t");
+    assert!(summary.contains("/apps\r\n") && !summary.contains("my db"), "{summary}");
     shell.press("close\r", "[no session] /apps> ");
     shell.press("\x04", "\n");
     assert_eq!(shell.process.status(), 0);

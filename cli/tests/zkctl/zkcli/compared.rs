@@ -21,11 +21,12 @@ fn replace(text: &str, pattern: &str, by: &str) -> String {
 /// All that a script can see of a run, without what differs from one run to the next.
 fn transcript(ended: &Ended, root: &str) -> String {
     let output = ended.text().replace(root, "ROOT");
-    // zkCli prints events from another thread, so they have no fixed place, and it may exit before `Closed`.
+    // zkCli prints events from another thread, so they have no fixed place, and it may exit before the
+    // session's latest state.
     let event = r"\nWatchedEvent (state:\w+ type:\w+ path:\S+)( zxid: -?\d+)?\n";
     let mut events: Vec<_> =
         Regex::new(event).unwrap().captures_iter(&output).map(|it| it[1].to_owned()).collect();
-    events.retain(|event| !event.starts_with("state:Closed"));
+    events.retain(|event| !event.contains("type:None"));
     events.sort();
     let output = replace(&output, &format!("\nWATCHER::\n|{event}"), "");
     let output = replace(&output, r"(?m)^(.Zxid|ephemeralOwner) = 0x[1-9a-f][0-9a-f]*$", "$1 = ID");

@@ -80,6 +80,15 @@ fn the_forms_of_older_releases_keep_their_meaning() {
 }
 
 #[test]
+fn a_recursive_set_acl_names_each_node_that_it_leaves_out() {
+    let place = Place::new();
+    place.script("create -p /a/b\nsetAcl /a world:anyone:cra");
+    let output = place.ok("--zkcli setAcl -R -v 1 /a world:anyone:r");
+    assert!(output.ends_with(&format!("{CONNECTED}KeeperErrorCode = BadVersion for /a/b\n")), "{output}");
+    assert_eq!(place.script("getAcl /a\ngetAcl /a/b"), "world:anyone:r\nworld:anyone:cdrwa\n");
+}
+
+#[test]
 fn what_cannot_be_undone_or_is_secret_stays_guarded() {
     let place = Place::new();
     let ended = script(
