@@ -1,7 +1,7 @@
 //! zkCli's commands on ACLs and identities.
 
 use actix_zookeeper::{
-    Acl, ErrorKind, ParseAclError, Perms,
+    Acl, ErrorKind, Outcome, ParseAclError, Perms,
     messages::{GetAcl, SetAcl, WhoAmI},
 };
 
@@ -92,7 +92,9 @@ pub async fn set(cx: &mut Context, session: &Session, call: &Call<'_>) -> Result
     }
     let change_or_say_why = async |cx: &mut Context, path: &str| match change(path).await {
         Ok(_) => Ok(()),
-        Err(error) => print(cx, keeper_message(error.kind(), path)),
+        Err(error) if error.outcome() == Outcome::Refused => print(cx, keeper_message(error.kind(), path)),
+        // Without a server, each further node would wait for the timeout.
+        Err(error) => Err(error.into()),
     };
     subtree::visit(cx, &zk, path, false, change_or_say_why).await
 }
