@@ -137,11 +137,6 @@ pub(super) fn is_hidden(entry: &Acl) -> bool {
     entry.scheme == "digest" && entry.id.ends_with(":x")
 }
 
-/// Whether the two have the same entries.
-pub(super) fn is_same(shown: &[Acl], set: &[Acl]) -> bool {
-    shown.iter().all(|entry| set.contains(entry)) && set.iter().all(|entry| shown.contains(entry))
-}
-
 /// Whether the server may show an ACL that was `set` in this way: with hashes hidden and `auth` filled in.
 pub(super) fn could_be(shown: &[Acl], set: &[Acl]) -> bool {
     let fits = |shown: &Acl, set: &Acl| {

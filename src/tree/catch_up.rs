@@ -1,6 +1,6 @@
 //! Keeps a server that lags from hiding earlier writes.
 
-use crate::{Client, ErrorKind, Result, retry::Retry};
+use crate::{Client, ErrorKind, Result, messages::SaveSession, retry::Retry};
 
 /// Waits until reads show every write that was complete before this call, whoever made it.
 ///
@@ -11,6 +11,11 @@ pub async fn catch_up(zk: &Client) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotReadOnly => Ok(()),
         result => result,
     }
+}
+
+/// The latest transaction that the session has seen. Every node that it has read was created by this or an earlier one.
+pub(super) async fn last_zxid(zk: &Client) -> Result<i64> {
+    Ok(Retry::new(zk).run(|zk| zk.send(SaveSession)).await?.last_zxid())
 }
 
 /// What tells the node that is at `path` now from any other: its `czxid` and `ctime`.

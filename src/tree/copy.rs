@@ -8,14 +8,13 @@ use std::{
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::{
-    Incomplete, Node, Numbering, Progress, Sequence, SequenceScan,
-    catch_up::{catch_up, node_id},
+    Incomplete, Node, Numbering, Progress, Sequence, SequenceScan, catch_up,
+    end::{End, refuse_overlap},
     progress::{Observer, job},
-    system::server_path,
     walk,
     write::{Options, WriteTree, write_options},
 };
-use crate::{Client, Error, ErrorKind, Stat, path};
+use crate::{Client, Error, ErrorKind, Stat};
 
 /// A node with its path at the target, and its stat at the source.
 type Copied = Result<(Node, Option<Stat>), Error>;
@@ -50,21 +49,6 @@ pub struct CopyTree<'a> {
     observer: Observer<'a>,
 }
 
-struct End {
-    zk: Client,
-    path: String,
-}
-
-impl End {
-    /// The path below this end for a `path` below `source`.
-    fn place(&self, path: &str, source: &Self) -> String {
-        match path::strip_root(path, &source.path) {
-            Some("/") | None => self.path.clone(),
-            Some(below) => path::join(&self.path, &below[1..]),
-        }
-    }
-}
-
 job!(CopyTree);
 write_options!(CopyTree);
 
@@ -82,7 +66,7 @@ impl CopyTree<'_> {
         let counted = |done| Progress { ephemeral: ephemeral.load(Ordering::Relaxed), ..done };
         let entries = walk(&from.zk, &from.path).with_data();
         let nodes = if acls { entries.with_acls() } else { entries }.try_filter_map(|entry| {
-            let is_ephemeral = entry.stat.is_some_and(|stat| stat.is_ephemeral());
+            let is_ephemeral = entry.is_ephemeral();
             ephemeral.fetch_add(is_ephemeral.into(), Ordering::Relaxed);
             let node = Node { path: to.place(&entry.path, &from), data: entry.data, acl: entry.acl };
             std::future::ready(Ok((!is_ephemeral).then_some((node, entry.stat))))
@@ -109,7 +93,7 @@ async fn prepare(from: &End, to: &End) -> Result<(), Error> {
     from.zk.chroot(&from.path)?;
     to.zk.chroot(&to.path)?;
     catch_up(&from.zk).await?;
-    refuse_overlap(from, to).await
+    refuse_overlap("copy", from, to).await
 }
 
 /// Moves up to a walk's budget of `nodes` into `first`. Returns their sequences if they are all that will be copied.
@@ -139,37 +123,4 @@ async fn find_sequences(from: &End, to: &End) -> Result<BTreeMap<String, Sequenc
         }
     }
     Ok(scan.finish().into_iter().map(|(path, sequence)| (to.place(&path, from), sequence)).collect())
-}
-
-/// Two clients may lead to one cluster by any names, so the ends are compared by a node that both can see.
-async fn refuse_overlap(from: &End, to: &End) -> Result<(), Error> {
-    let mut ends = [from, to].map(|end| server_path(&end.zk, &end.path));
-    ends.sort_by_key(String::len);
-    let [outer, inner] = &ends;
-    if outer == inner || path::strip_root(inner, outer).is_none() {
-        return Ok(());
-    }
-    let visible = [outer.as_str(), from.zk.root(), to.zk.root()].into_iter().max_by_key(|path| path.len());
-    let witness = match visible.unwrap_or(outer) {
-        // The server's root looks the same everywhere.
-        "/" if from.path != "/" => from.path.clone(),
-        "/" => match walk(&from.zk, "/").max_depth(1).skip(1).boxed().try_next().await? {
-            Some(child) => child.path,
-            None => return Ok(()),
-        },
-        path => path.to_owned(),
-    };
-    match id_if_visible(&from.zk, &witness).await? {
-        Some(seen) if id_if_visible(&to.zk, &witness).await? == Some(seen) => {
-            Err(Error::not_sent(ErrorKind::BadArguments)
-                .because(format!("the copy would go to {:?}, and one lies inside the other", to.path))
-                .during("copy", Some(&from.path)))
-        }
-        _ => Ok(()),
-    }
-}
-
-async fn id_if_visible(zk: &Client, server_path: &str) -> Result<Option<(i64, i64)>, Error> {
-    let Some(local) = path::strip_root(server_path, zk.root()) else { return Ok(None) };
-    node_id(zk, local).await
 }

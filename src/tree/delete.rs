@@ -5,13 +5,13 @@ use futures_util::StreamExt;
 use super::{
     Entry, Incomplete, Progress,
     bulk::{JobRetry, answers, read_all},
-    catch_up::{catch_up, node_id},
+    catch_up::{catch_up, last_zxid, node_id},
     progress::{Observer, job},
     system::refuse_system_path,
     walk,
     walk::ChildrenFirst,
 };
-use crate::{Client, Error, ErrorKind, Outcome, Result, messages::SaveSession, retry::Retry};
+use crate::{Client, Error, ErrorKind, Outcome, Result, messages::Delete};
 
 /// How often it walks the subtree before it gives up on others who keep adding nodes.
 const MOST_PASSES: u8 = 10;
@@ -96,7 +96,9 @@ impl Run<'_> {
                 if self.job.dry_run {
                     self.count(level)
                 } else {
-                    self.delete_level(level).await?
+                    let deletes: Vec<_> = level.iter().map(|node| (node.path.as_str(), None)).collect();
+                    let refilled = delete_level(&self.job.zk, &deletes, &mut self.done).await?;
+                    self.refilled = self.refilled.take().or(refilled);
                 }
                 (self.job.observer)(self.done);
             }
@@ -111,55 +113,63 @@ impl Run<'_> {
             self.done.bytes += u64::try_from(stat.data_length).unwrap_or(0);
         }
     }
-
-    async fn delete_level(&mut self, nodes: &[Entry]) -> Result<()> {
-        let (zk, mut retry) = (self.job.zk.batched(), JobRetry::new(&self.job.zk));
-        // Every node that the walk has found was created by this transaction or an earlier one.
-        let listed_by = Retry::new(&zk).run(|zk| zk.send(SaveSession)).await?.last_zxid();
-        let mut left: Vec<_> = nodes.iter().map(|node| node.path.as_str()).collect();
-        while !left.is_empty() {
-            let mut deletes = answers(left.drain(..).map(|path| (path, zk.delete(path))).collect::<Vec<_>>());
-            let (mut in_doubt, mut failures) = (Vec::new(), Vec::new());
-            while let Some((path, result)) = deletes.next().await {
-                match result {
-                    Ok(()) => self.done.nodes += 1,
-                    Err(error) if error.kind() == ErrorKind::NoNode => {}
-                    Err(error) if error.kind() == ErrorKind::NotEmpty => {
-                        _ = self.refilled.get_or_insert(error)
-                    }
-                    Err(error) => {
-                        if error.outcome() == Outcome::Unknown {
-                            in_doubt.push(path)
-                        } else {
-                            left.push(path)
-                        }
-                        failures.push((error.is_transient(), path, error));
-                        continue;
-                    }
-                }
-                retry.note_progress();
-            }
-            let Some((.., error)) =
-                failures.into_iter().min_by_key(|(is_transient, path, _)| (*is_transient, *path))
-            else {
-                break;
-            };
-            self.done.uncertain = in_doubt.len() as u64;
-            retry.after(error).await?;
-            let remaining = remaining(&zk, &in_doubt, listed_by).await?;
-            self.done.nodes += std::mem::take(&mut self.done.uncertain) - remaining.len() as u64;
-            left.extend(remaining);
-        }
-        Ok(())
-    }
 }
 
-/// The `paths` whose unanswered deletes were not applied. A node that is newer than `zxid` has taken the place of a
+/// A node to delete, and the version that it must have.
+pub(super) type Deletion<'p> = (&'p str, Option<i32>);
+
+/// Deletes nodes of which none is another's ancestor. Returns the first refusal of a node that has children.
+pub(super) async fn delete_level(
+    zk: &Client,
+    nodes: &[Deletion<'_>],
+    done: &mut Progress,
+) -> Result<Option<Error>> {
+    let (zk, mut retry) = (zk.batched(), JobRetry::new(zk));
+    let listed_by = last_zxid(&zk).await?;
+    let (mut left, mut refilled) = (nodes.to_vec(), None);
+    while !left.is_empty() {
+        let send = |(path, version): Deletion<'_>| {
+            zk.send(version.into_iter().fold(Delete::new(path), Delete::version))
+        };
+        let mut deletes = answers(left.drain(..).map(|node| (node, send(node))).collect::<Vec<_>>());
+        let (mut in_doubt, mut failures) = (Vec::new(), Vec::new());
+        while let Some((node, result)) = deletes.next().await {
+            match result {
+                Ok(()) => done.nodes += 1,
+                Err(error) if error.kind() == ErrorKind::NoNode => {}
+                Err(error) if error.kind() == ErrorKind::NotEmpty => _ = refilled.get_or_insert(error),
+                Err(error) => {
+                    if error.outcome() == Outcome::Unknown {
+                        in_doubt.push(node)
+                    } else {
+                        left.push(node)
+                    }
+                    failures.push((error.is_transient(), node, error));
+                    continue;
+                }
+            }
+            retry.note_progress();
+        }
+        let Some((.., error)) =
+            failures.into_iter().min_by_key(|(is_transient, node, _)| (*is_transient, *node))
+        else {
+            break;
+        };
+        done.uncertain = in_doubt.len() as u64;
+        retry.after(error).await?;
+        let remaining = remaining(&zk, &in_doubt, listed_by).await?;
+        done.nodes += std::mem::take(&mut done.uncertain) - remaining.len() as u64;
+        left.extend(remaining);
+    }
+    Ok(refilled)
+}
+
+/// The `nodes` whose unanswered deletes were not applied. A node that is newer than `zxid` has taken the place of a
 /// deleted one, and a repeat must spare it.
-async fn remaining<'p>(zk: &Client, paths: &[&'p str], zxid: i64) -> Result<Vec<&'p str>> {
+async fn remaining<'p>(zk: &Client, nodes: &[Deletion<'p>], zxid: i64) -> Result<Vec<Deletion<'p>>> {
     catch_up(zk).await?;
-    let is_old = |path: &&'p str, stat: Result<Option<crate::Stat>>| {
-        Ok(stat?.filter(|it| it.czxid <= zxid).map(|_| *path))
+    let is_old = |node: &Deletion<'p>, stat: Result<Option<crate::Stat>>| {
+        Ok(stat?.filter(|it| it.czxid <= zxid).map(|_| *node))
     };
-    Ok(read_all(zk, paths, |path| zk.exists(path), is_old).await?.into_iter().flatten().collect())
+    Ok(read_all(zk, nodes, |(path, _)| zk.exists(path), is_old).await?.into_iter().flatten().collect())
 }

@@ -36,6 +36,12 @@ pub(super) fn overtaken(operation: &'static str, path: &str) -> Error {
         .during(operation, Some(path))
 }
 
+/// An ephemeral node is where a persistent one is to be written.
+pub(super) fn ephemeral_in_the_way(owner: i64) -> Error {
+    Error::new(ErrorKind::Occupied { owner }, Outcome::Refused)
+        .because("it is ephemeral, and would not keep what is written to it")
+}
+
 impl From<Incomplete> for Error {
     fn from(stop: Incomplete) -> Self {
         let (outcome, Incomplete { cause, done }) = (stop.outcome(), stop);

@@ -1,4 +1,4 @@
-//! Work on whole subtrees: walk, delete, copy and write them, and set their ACLs. Also read-modify-write and JSON
+//! Work on whole subtrees: walk, delete, copy, write, compare and sync them, and set their ACLs. Also read-modify-write and JSON
 //! for single nodes.
 //!
 //! Reads and writes are [batched](crate::Client::batched), so a job as a whole is not atomic. No job writes in the
@@ -7,25 +7,31 @@
 mod acl;
 mod bulk;
 mod catch_up;
+mod compare;
 mod copy;
 mod delete;
+mod end;
 mod error;
 mod parents;
 mod progress;
 mod sequence;
+mod sync;
 mod system;
+mod throttle;
 mod value;
 mod walk;
 mod write;
 
 pub use acl::{SetAclTree, set_acl};
 pub use catch_up::catch_up;
+pub use compare::{Differences, Pair, compare, walk_order};
 pub use copy::{CopyTree, copy};
 pub use delete::{DeleteTree, delete};
 pub use error::Incomplete;
 pub use parents::{Creation, Parents, create_with_parents};
 pub use progress::Progress;
 pub use sequence::{MOST_SKIPPED_NUMBERS, Numbering, Sequence, SequenceScan};
+pub use sync::{Change, FollowEvent, Source, Store, Summary, SyncTree, Target, sync};
 #[cfg(feature = "recipes")]
 pub(crate) use value::to_json;
 pub use value::{create_json, from_json, get_json, set_json, update, update_json};

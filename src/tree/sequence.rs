@@ -3,7 +3,7 @@
 //! The server numbers a sequential node by how many children its parent has ever had, and no call sets that counter.
 //! In a plain copy of a queue it would be too low, so new items would sort first and then collide with copied ones.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroU32};
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     bulk::{JobRetry, read_all},
     catch_up, depth,
+    throttle::Throttle,
 };
 use crate::{
     Acl, Client, Error, ErrorKind, Result, Stat,
@@ -68,6 +69,7 @@ pub struct SequenceScan {
     /// The latest node and its ancestors.
     branch: Vec<Parent>,
     found: BTreeMap<String, Sequence>,
+    finds_emptied: bool,
 }
 
 #[derive(Debug)]
@@ -79,6 +81,16 @@ struct Parent {
 }
 
 impl SequenceScan {
+    /// Also finds each node that has had children and has no persistent one now, as it may be a queue or a lock.
+    pub(super) fn with_emptied() -> Self {
+        Self { finds_emptied: true, ..Self::default() }
+    }
+
+    /// Removes the sequence of a node whose children have all been noted.
+    pub(super) fn take(&mut self, path: &str) -> Option<Sequence> {
+        self.found.remove(path)
+    }
+
     /// Takes in the next node. Without stats, a counter is guessed from the highest number among the children.
     pub fn note(&mut self, path: &str, stat: Option<&Stat>) {
         if stat.is_some_and(Stat::is_ephemeral) {
@@ -91,9 +103,16 @@ impl SequenceScan {
             parent.next = parent
                 .next
                 .max(number_of(path).map(|number| next_after(number, parent.stat.as_ref().zip(stat))));
-            if let (Some(next), Some(path)) = (parent.next, path::parent(path)) {
-                self.found.insert(path.to_owned(), Sequence { next, children: parent.children });
+            match (parent.next, path::parent(path)) {
+                (Some(next), Some(path)) => {
+                    self.found.insert(path.to_owned(), Sequence { next, children: parent.children });
+                }
+                (None, Some(path)) if self.finds_emptied => _ = self.found.remove(path),
+                _ => {}
             }
+        }
+        if let Some(next @ 1..) = stat.map(counter).filter(|_| self.finds_emptied) {
+            self.found.insert(path.to_owned(), Sequence { next, children: 0 });
         }
         self.branch.push(Parent { depth, stat: stat.copied(), children: 0, next: None });
     }
@@ -124,7 +143,7 @@ fn next_after(number: u32, stats: Option<(&Stat, &Stat)>) -> u32 {
 }
 
 /// How many children the node has ever had. `cversion` counts each one's creation, and each one's deletion.
-fn counter(stat: &Stat) -> u32 {
+pub(super) fn counter(stat: &Stat) -> u32 {
     stat.cversion.wrapping_add(stat.num_children).cast_unsigned() / 2
 }
 
@@ -170,10 +189,14 @@ pub(super) fn drop_long_gaps(sequences: &mut BTreeMap<String, Sequence>) {
 }
 
 /// Advances each node's counter to its sequence's `next`. The nodes must have their children.
-pub(super) async fn advance(zk: &Client, sequences: &BTreeMap<String, Sequence>) -> Result<()> {
-    let mut retry = JobRetry::new(zk);
+pub(super) async fn advance(
+    zk: &Client,
+    sequences: &BTreeMap<String, Sequence>,
+    rate: Option<NonZeroU32>,
+) -> Result<()> {
+    let (mut retry, mut throttle) = (JobRetry::new(zk), Throttle::new(zk, rate));
     // After a failure the counters are read again, so a lost reply never skips a number twice.
-    while let Err(error) = skip(zk, gaps(zk, sequences).await?, &mut retry).await {
+    while let Err(error) = skip(zk, gaps(zk, sequences).await?, &mut retry, &mut throttle).await {
         retry.after(error).await?;
         catch_up(zk).await?;
     }
@@ -181,24 +204,35 @@ pub(super) async fn advance(zk: &Client, sequences: &BTreeMap<String, Sequence>)
 }
 
 /// Creates and deletes a child within a transaction, so that no reader ever finds it.
-async fn skip(zk: &Client, gaps: Vec<(&str, u64)>, retry: &mut JobRetry) -> Result<()> {
+async fn skip(
+    zk: &Client,
+    gaps: Vec<(&str, u64)>,
+    retry: &mut JobRetry,
+    throttle: &mut Throttle,
+) -> Result<()> {
+    let skips_in_a_multi = throttle.step(SKIPS_IN_A_MULTI);
+    let multis_at_once = throttle.step(SKIPS_IN_A_MULTI * MULTIS_AT_ONCE) / skips_in_a_multi;
     let name = format!("skip-{:016x}", fastrand::u64(..));
     let mut multis = gaps.into_iter().flat_map(|(parent, gap)| {
         let child = path::join(parent, &name);
         let limits = &zk.config().limits;
         let room = limits.request_size.min(limits.reply_size).min(1 << 20) / 4;
-        let most = (room / (2 * (zk.root().len() + child.len()) + SKIP_OVERHEAD)).clamp(1, SKIPS_IN_A_MULTI);
+        let most = (room / (2 * (zk.root().len() + child.len()) + SKIP_OVERHEAD)).clamp(1, skips_in_a_multi);
         (0..gap).step_by(most).map(move |done| {
-            (done..gap).take(most).fold(Multi::new(), |multi, _| {
+            let skips = (done..gap).take(most);
+            let multi = skips.clone().fold(Multi::new(), |multi, _| {
                 multi.and(Create::null(&child).acl([Acl::open()])).and(Delete::new(&child))
-            })
+            });
+            (multi, skips.count())
         })
     });
     loop {
-        let sent: Vec<_> = multis.by_ref().take(MULTIS_AT_ONCE).map(|multi| zk.send(multi)).collect();
-        if sent.is_empty() {
+        let next: Vec<_> = multis.by_ref().take(multis_at_once).collect();
+        if next.is_empty() {
             return Ok(());
         }
+        throttle.admit(next.iter().map(|(_, skips)| skips).sum()).await;
+        let sent: Vec<_> = next.into_iter().map(|(multi, _)| zk.send(multi)).collect();
         join_all(sent).await.into_iter().try_for_each(|result| result.map(|_| retry.note_progress()))?;
     }
 }

@@ -31,6 +31,18 @@ async fn updating_json() {
 }
 
 #[tokio::test]
+async fn migrating_a_tree() {
+    snippet!("docs/trees.md", 3);
+    let (old, new) = (sandbox().await, sandbox().await);
+    for path in ["/app", "/app/locks", "/app/url"] {
+        old.create(path, "value").await.unwrap();
+    }
+    soon(migrate(&old, &new)).await.unwrap();
+    assert_eq!(printed(), ["2 to create, 0 to delete"]);
+    assert_eq!(new.children("/app").await.unwrap(), ["url"]);
+}
+
+#[tokio::test]
 async fn following_a_cache() {
     snippet!("docs/cache.md", 1);
     let zk = sandbox().await;

@@ -14,6 +14,7 @@ mod discovery_json;
 mod ensemble;
 mod sequences;
 mod support;
+mod sync;
 mod value;
 mod walk;
 mod write;

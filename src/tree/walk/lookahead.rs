@@ -6,7 +6,7 @@
 use slab::Slab;
 
 use super::{
-    Entry, Options,
+    Entry, Filter, Options,
     pacer::BUDGET,
     visit::{Answer, Read, Visit},
 };
@@ -18,6 +18,7 @@ const EARLY_LISTINGS: usize = 1024;
 
 pub(super) struct Lookahead {
     options: Options,
+    excluded: Option<Filter>,
     links: Slab<Link>,
     front: Option<usize>,
     /// The bytes of the answers that the visits hold.
@@ -44,6 +45,8 @@ enum Item {
 /// How large a burst may be.
 pub(super) struct Allowance {
     pub reads: usize,
+    /// How many nodes from the front it may go.
+    pub nodes: usize,
     /// How many of the reads may be of ACLs.
     pub acls: usize,
     /// The bytes that an answer of unknown size is taken to have.
@@ -61,10 +64,28 @@ pub(super) struct Burst {
 }
 
 impl Lookahead {
-    pub fn new(start: String, options: Options) -> Self {
+    pub fn new(start: String, options: Options, excluded: Option<Filter>) -> Self {
+        Self {
+            excluded,
+            ..Self::starting_with(Some(Item::Node(Visit::new(start, 0, true, options))), options)
+        }
+    }
+
+    /// For a walk of these nodes alone.
+    pub fn of_paths(mut paths: Vec<String>, options: Options) -> Self {
+        paths.reverse();
+        paths.iter_mut().for_each(|path| _ = path.remove(0));
+        let has_any = !paths.is_empty();
+        Self::starting_with(
+            has_any.then(|| Item::Names { parent: "/".into(), depth: 1, names: paths }),
+            options,
+        )
+    }
+
+    fn starting_with(item: Option<Item>, options: Options) -> Self {
         let mut links = Slab::new();
-        let front = links.insert(Link { item: Item::Node(Visit::new(start, 0, true, options)), next: None });
-        Self { options, links, front: Some(front), held: 0, failed_at: None }
+        let front = item.map(|item| links.insert(Link { item, next: None }));
+        Self { options, excluded: None, links, front, held: 0, failed_at: None }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -126,7 +147,7 @@ impl Lookahead {
     pub fn plan(&mut self, mut allowed: Allowance) -> Burst {
         let (mut burst, mut cursor) = (Burst::default(), self.front);
         let (mut ahead, mut planned) = (0_usize, 0_usize);
-        while let Some(key) = cursor.filter(|_| ahead < BUDGET) {
+        while let Some(key) = cursor.filter(|_| ahead < BUDGET && burst.scanned < allowed.nodes) {
             self.open_first_name(key);
             self.add_children(key);
             let Link { item: Item::Node(visit), next } = &mut self.links[key] else { break };
@@ -185,6 +206,9 @@ impl Lookahead {
         let Link { item: Item::Node(visit), next } = &self.links[key] else { return };
         if !self.options.system && visit.path() == "/" {
             names.retain(|name| name != path::name(SYSTEM_ROOT));
+        }
+        if let Some(is_excluded) = &self.excluded {
+            names.retain(|name| !is_excluded(&path::join(visit.path(), name)));
         }
         if !names.is_empty() {
             names.sort_unstable_by(|a, b| b.cmp(a));

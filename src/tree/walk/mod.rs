@@ -6,7 +6,9 @@ mod reader;
 mod visit;
 
 use std::{
+    num::NonZeroU32,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -17,8 +19,8 @@ use tracing::Instrument;
 
 use self::reader::{Page, Reader};
 pub(super) use self::{pacer::BUDGET, visit::NODE_WEIGHT};
-use super::bulk;
-use crate::{Acl, Client, Error, ErrorKind, Result, Stat};
+use super::{Node, bulk, depth};
+use crate::{Acl, Client, Error, ErrorKind, Result, Stat, path};
 
 /// Walks `path` and all below it: each node before its children, and siblings in the order of their names' bytes.
 ///
@@ -27,13 +29,19 @@ use crate::{Acl, Client, Error, ErrorKind, Result, Stat};
 /// subtree. Any other error, such as a missing `path` or a deadline, is the last item.
 pub fn walk(zk: &Client, path: impl Into<String>) -> Walk {
     let options = Options { content: Content::Nothing, acls: false, max_depth: usize::MAX, system: false };
-    Walk { options, state: State::Unstarted(zk.clone(), path.into()), items: Vec::new().into_iter() }
+    Walk {
+        options,
+        reach: Reach::default(),
+        state: State::Unstarted(zk.clone(), path.into()),
+        items: Vec::new().into_iter(),
+    }
 }
 
 /// A stream of the nodes of a subtree; see [`walk`]. Set its options before the first poll.
 #[must_use = "streams do nothing unless polled"]
 pub struct Walk {
     options: Options,
+    reach: Reach,
     state: State,
     items: std::vec::IntoIter<Result<Entry>>,
 }
@@ -50,6 +58,17 @@ struct Options {
     acls: bool,
     max_depth: usize,
     system: bool,
+}
+
+/// Picks paths.
+pub(super) type Filter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
+/// Which nodes a walk goes to, and how fast.
+#[derive(Default)]
+struct Reach {
+    excluded: Option<Filter>,
+    only: Option<Vec<String>>,
+    rate: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -91,13 +110,31 @@ impl Walk {
         self.options.system = true;
         self
     }
+
+    /// Leaves out each node below the start whose path `is_excluded` picks, with its subtree. They are not read.
+    pub fn exclude(mut self, is_excluded: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        self.reach.excluded = Some(Arc::new(is_excluded));
+        self
+    }
+
+    /// Reads at most this many nodes a second. `None` is no limit.
+    pub fn rate(mut self, nodes_a_second: impl Into<Option<NonZeroU32>>) -> Self {
+        self.reach.rate = nodes_a_second.into();
+        self
+    }
+
+    /// Reads those of these nodes that exist, in this order, in place of the subtree. Each counts as a child of the start.
+    pub(super) fn only(mut self, paths: Vec<String>) -> Self {
+        self.reach.only = Some(paths);
+        self.max_depth(1)
+    }
 }
 
 impl Stream for Walk {
     type Item = Result<Entry>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { options, state, items } = &mut *self;
+        let Self { options, reach, state, items } = &mut *self;
         loop {
             if let Some(item) = items.next() {
                 return Poll::Ready(Some(item));
@@ -106,7 +143,7 @@ impl Stream for Walk {
                 State::Unstarted(zk, start) => {
                     let (sender, pages) = mpsc::channel(2);
                     zk.spawn(
-                        Reader::new(zk.clone(), std::mem::take(start), *options)
+                        Reader::new(zk.clone(), std::mem::take(start), *options, std::mem::take(reach))
                             .run(sender)
                             .in_current_span(),
                     );
@@ -145,6 +182,29 @@ pub struct Entry {
     pub stat: Option<Stat>,
     /// Its ACL, with [`Walk::with_acls`].
     pub acl: Option<Vec<Acl>>,
+}
+
+impl Entry {
+    /// Whether its stat shows an ephemeral node.
+    pub fn is_ephemeral(&self) -> bool {
+        self.stat.is_some_and(|stat| stat.is_ephemeral())
+    }
+
+    /// The same node with its path as it is seen from `root`, which becomes `/`.
+    pub fn relative_to(mut self, root: &str) -> Self {
+        match path::strip_root(&self.path, root) {
+            Some("/") => self.path.truncate(1),
+            Some(rest) => _ = self.path.drain(..self.path.len() - rest.len()),
+            None => {}
+        }
+        self
+    }
+}
+
+impl From<Node> for Entry {
+    fn from(Node { path, data, acl }: Node) -> Self {
+        Self { depth: depth(&path), path, data, acl, ..Self::default() }
+    }
 }
 
 /// The nodes of a walk in chunks, each node after all that lies below it.

@@ -13,7 +13,7 @@ use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::sync::mpsc;
 
 use super::{
-    Content, Entry, Options,
+    Content, Entry, Options, Reach,
     lookahead::{Allowance, Lookahead},
     pacer::Pacer,
     visit::{Answer, NODE_WEIGHT, Read},
@@ -21,7 +21,10 @@ use super::{
 use crate::{
     Acl, Client, Error, ErrorKind, Outcome, Reply, Result, Stat,
     messages::{GetAcl, GetData},
-    tree::bulk::{self, JobRetry},
+    tree::{
+        bulk::{self, JobRetry},
+        throttle::Throttle,
+    },
 };
 
 /// The weight of the nodes that are passed to the consumer together.
@@ -40,6 +43,7 @@ pub(super) struct Reader {
     content: Content,
     lookahead: Lookahead,
     pacer: Pacer,
+    throttle: Throttle,
     outstanding: FuturesUnordered<Call>,
     retry: JobRetry,
     /// A transient error, after which the next burst must wait.
@@ -49,14 +53,18 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn new(zk: Client, start: String, mut options: Options) -> Self {
+    pub fn new(zk: Client, start: String, mut options: Options, reach: Reach) -> Self {
         // Below a chroot, `/zookeeper` is an ordinary node.
         options.system |= zk.root() != "/";
         Self {
             retry: JobRetry::new(&zk),
+            throttle: Throttle::new(&zk, reach.rate),
             zk,
             content: options.content,
-            lookahead: Lookahead::new(start, options),
+            lookahead: match reach.only {
+                Some(paths) => Lookahead::of_paths(paths, options),
+                None => Lookahead::new(start, options, reach.excluded),
+            },
             pacer: Pacer::default(),
             outstanding: FuturesUnordered::new(),
             failure: None,
@@ -65,6 +73,9 @@ impl Reader {
     }
 
     pub async fn run(mut self, pages: mpsc::Sender<Page>) {
+        if self.lookahead.is_finished() {
+            let _ = pages.send(self.next_page()).await;
+        }
         while !self.lookahead.is_finished() {
             let is_stuck = !self.lookahead.is_ready();
             if let Some(error) = self.failure.take_if(|_| self.outstanding.is_empty() && is_stuck)
@@ -83,7 +94,11 @@ impl Reader {
             tokio::select! {
                 biased;
                 Some(answered) = self.outstanding.next() => self.hear(answered),
-                Ok(permit) = pages.reserve(), if !is_stuck => permit.send(self.next_page()),
+                Ok(permit) = pages.reserve(), if !is_stuck => {
+                    let page = self.next_page();
+                    self.throttle.admit(page.items.len()).await;
+                    permit.send(page);
+                }
                 () = pages.closed() => return,
             }
         }
@@ -94,7 +109,12 @@ impl Reader {
         self.avoids_data |= self.content == Content::Stat && expected > LARGE_VALUE;
         let most = bulk::most_calls(&self.zk);
         let reads = if self.avoids_data { most.min(bulk::UNBATCHED) } else { most };
-        let mut burst = self.lookahead.plan(Allowance { reads, acls: bulk::UNBATCHED, expected });
+        let mut burst = self.lookahead.plan(Allowance {
+            reads,
+            nodes: self.throttle.step(usize::MAX),
+            acls: bulk::UNBATCHED,
+            expected,
+        });
         self.pacer.note_burst(&burst);
         // Reads of ACLs cannot be merged, and go last so that they do not delay the first stage of the others.
         burst.reads.sort_by_key(|(_, read)| *read == Read::Acl);
@@ -133,7 +153,8 @@ impl Reader {
 
     fn next_page(&mut self) -> Page {
         let (mut items, mut weight) = (Vec::new(), 0);
-        while weight < PAGE_WEIGHT && self.lookahead.is_ready() {
+        let most = self.throttle.step(usize::MAX);
+        while weight < PAGE_WEIGHT && items.len() < most && self.lookahead.is_ready() {
             let item = self.lookahead.pop();
             let data = item.as_ref().and_then(|item| item.as_ref().ok()?.data.as_ref());
             weight += NODE_WEIGHT + data.map_or(0, Bytes::len);

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Node;
+use super::{Node, Place};
 use crate::{
     Acl, Client, Error, ErrorKind, Outcome, Perms, Result, Stat,
     messages::{Create, SetAcl, SetData},
     tree::{
-        acl::{AclChange, could_be, is_same},
-        error::overtaken,
+        acl::{AclChange, could_be},
+        compare::{is_same_acl, is_same_data},
+        error::{ephemeral_in_the_way, overtaken},
     },
 };
 
@@ -41,12 +42,19 @@ enum Attempt {
 
 /// A node that exists. What may not be read is `None`.
 #[derive(Default)]
-pub(super) struct Found {
+pub(in crate::tree) struct Found {
     pub stat: Option<Stat>,
     pub acl: Option<Vec<Acl>>,
     /// Whether its data is what a create of the draft writes.
     has_first_data: Option<bool>,
     has_data: bool,
+}
+
+impl Found {
+    /// A node that has been compared already.
+    pub fn compared(stat: Option<Stat>, acl: Option<Vec<Acl>>, has_data: bool) -> Self {
+        Self { stat, acl, has_first_data: None, has_data }
+    }
 }
 
 /// What is known of the node on the server. Writes are conditional on these versions.
@@ -77,6 +85,8 @@ pub(super) struct Draft {
     /// A write that got no answer.
     in_doubt: Option<Step>,
     attempt: Attempt,
+    /// Whether it may replace only what a comparison has found.
+    is_compared: bool,
 }
 
 impl Draft {
@@ -102,7 +112,21 @@ impl Draft {
             holds_key: false,
             in_doubt: None,
             attempt: Attempt::First,
+            is_compared: false,
         }
+    }
+
+    /// Takes in what a comparison has found at its path.
+    pub fn at(mut self, place: Place) -> Self {
+        self.is_compared = !matches!(place, Place::NotCompared);
+        if let Place::Taken(found) = place {
+            self.existing = Some(self.existing_from(&found, None));
+        }
+        self
+    }
+
+    pub fn is_compared(&self) -> bool {
+        self.is_compared
     }
 
     /// Whether it needs a [`key`](Self::key): to create its children, or to overwrite its data after its ACL.
@@ -182,13 +206,11 @@ impl Draft {
 
     /// Compares what a read has found with the draft, and drops its data.
     pub fn compare(&self, data: Option<Bytes>, stat: Stat) -> Found {
-        // The server's root has empty data, and a node that was made to stand for it may have none.
-        let both_empty = self.node.path == "/" && data.iter().chain(&self.node.data).all(Bytes::is_empty);
         Found {
             stat: Some(stat),
             acl: None,
             has_first_data: Some(data.as_ref() == self.first_data()),
-            has_data: data == self.node.data || both_empty,
+            has_data: is_same_data(data.as_ref(), self.node.data.as_ref(), self.node.path == "/"),
         }
     }
 
@@ -205,17 +227,7 @@ impl Draft {
             |before: &Existing| found.is_some() && before.czxid.zip(czxid).is_none_or(|(a, b)| a == b);
         let before = before.filter(is_same_node);
         self.holds_key &= before.is_some();
-        self.existing = found.as_ref().map(|found| Existing {
-            czxid,
-            version: stat.map_or(ANY, |stat| stat.version),
-            aversion: stat.map_or(ANY, |stat| stat.aversion),
-            ephemeral_owner: stat.map_or(0, |stat| stat.ephemeral_owner),
-            has_data: found.has_data,
-            has_acl: before.is_some_and(|before| before.has_acl)
-                || self.node.acl.is_none()
-                || found.acl.as_ref().is_some_and(|acl| is_same(acl, &self.acl)),
-            is_ours: before.is_some_and(|before| before.is_ours),
-        });
+        self.existing = found.as_ref().map(|found| self.existing_from(found, before));
         let Some(step) = self.in_doubt else { return Ok(()) };
         let shows = |acl: Vec<Acl>| match found.as_ref().and_then(|found| found.acl.as_ref()) {
             Some(shown) => could_be(shown, &acl),
@@ -243,6 +255,9 @@ impl Draft {
             }
             _ => return Err(overtaken("write", &self.node.path)),
         }
+        if let (Some(before), Some(existing), true) = (before, &mut self.existing, self.is_compared) {
+            existing.version = before.version;
+        }
         self.in_doubt = None;
         Ok(())
     }
@@ -253,8 +268,7 @@ impl Draft {
         let is_settled_root = self.node.path == "/" && self.next_step().is_none();
         let error = match existing.ephemeral_owner {
             0 if overwrite || is_settled_root => return Ok(()),
-            owner if overwrite => Error::new(ErrorKind::Occupied { owner }, Outcome::Refused)
-                .because("it is ephemeral, and would not keep what is written to it"),
+            owner if overwrite => ephemeral_in_the_way(owner),
             _ => Error::new(ErrorKind::NodeExists, Outcome::Refused),
         };
         Err(error.during("write", Some(&self.node.path)))
@@ -264,6 +278,21 @@ impl Draft {
     pub fn into_final_acl(self) -> Option<AclChange> {
         let existing = self.existing.filter(|_| self.holds_key)?;
         Some(AclChange { path: self.node.path, acl: self.acl, aversion: existing.aversion })
+    }
+
+    /// What is known of the node that was `found`, and that was known as `before` if it is still the same one.
+    fn existing_from(&self, found: &Found, before: Option<Existing>) -> Existing {
+        Existing {
+            czxid: found.stat.map(|stat| stat.czxid),
+            version: found.stat.map_or(ANY, |stat| stat.version),
+            aversion: found.stat.map_or(ANY, |stat| stat.aversion),
+            ephemeral_owner: found.stat.map_or(0, |stat| stat.ephemeral_owner),
+            has_data: found.has_data,
+            has_acl: before.is_some_and(|before| before.has_acl)
+                || self.node.acl.is_none()
+                || found.acl.as_ref().is_some_and(|acl| is_same_acl(acl, &self.acl)),
+            is_ours: before.is_some_and(|before| before.is_ours),
+        }
     }
 
     fn condition(&self) -> Option<Existing> {

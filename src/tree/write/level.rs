@@ -83,8 +83,12 @@ pub(super) async fn write(zk: &Client, drafts: &mut [&mut Draft], overwrite: boo
             Some(error) => retry.after_conflict(error).await?,
         }
         catch_up(zk).await?;
-        let failed =
-            drafts.iter_mut().zip(failed).filter_map(|(draft, failed)| failed.then_some(&mut **draft));
+        // A write that is conditional on a comparison must not take in a later version.
+        let is_unknown = |draft: &Draft| !draft.is_compared() || draft.is_in_doubt();
+        let failed = drafts
+            .iter_mut()
+            .zip(failed)
+            .filter_map(|(draft, failed)| (failed && is_unknown(draft)).then_some(&mut **draft));
         let mut failed: Vec<_> = failed.collect();
         look(zk, &mut failed, overwrite).await?;
         failed.iter().try_for_each(|draft| draft.check_way(overwrite))?;
@@ -94,5 +98,7 @@ pub(super) async fn write(zk: &Client, drafts: &mut [&mut Draft], overwrite: boo
 /// Whether another client changed the node after it was read, so that it is worth reading again.
 fn is_conflict(draft: &Draft, step: Step, error: &Error) -> bool {
     let is_gone = error.kind() == ErrorKind::NoNode && step != Step::Create;
-    !draft.is_repeat() && (is_gone || matches!(error.kind(), ErrorKind::NodeExists | ErrorKind::BadVersion))
+    !draft.is_repeat()
+        && !draft.is_compared()
+        && (is_gone || matches!(error.kind(), ErrorKind::NodeExists | ErrorKind::BadVersion))
 }

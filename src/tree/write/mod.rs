@@ -1,25 +1,27 @@
 //! Writes a stream of nodes in batches.
 
 mod draft;
+mod feed;
 mod key;
 mod level;
 mod writer;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroU32};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, future::join, stream::BoxStream};
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
-use tracing::Instrument;
 
-use self::writer::{Queued, Writer};
+pub(super) use self::{
+    draft::Found,
+    feed::{Feed, Input, Place},
+};
 use super::{
-    Incomplete, Numbering, Progress, Sequence, SequenceScan, bulk, catch_up,
+    Incomplete, Numbering, Progress, Sequence, SequenceScan, catch_up,
     progress::{Observer, job},
     sequence,
     system::refuse_system_path,
 };
-use crate::{Acl, Client, Error, ErrorKind, Outcome, Result, Stat, path};
+use crate::{Acl, Client, Error, Result, Stat};
 
 /// A persistent node for [`write()`] to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +45,7 @@ impl Node {
 ///
 /// It stops at the first node that exists, unless told to [overwrite](WriteTree::overwrite). Only a `/` that is
 /// already as it should be is passed over. If the stream fails, the nodes before the error are written. Make an error
-/// of your own the [source](Error::with_source) of one of the kind [`Input`](ErrorKind::Input).
+/// of your own the [source](Error::with_source) of one of the kind [`Input`](crate::ErrorKind::Input).
 ///
 /// A node whose ACL might keep the caller from creating its children has one more entry until they are there. The entry
 /// names the caller's own identities or, lacking any, its IPv4 address. If the server gives neither, the job goes on in
@@ -80,6 +82,8 @@ pub(super) struct Options {
     pub create_parents: bool,
     pub dry_run: bool,
     pub numbering: Numbering,
+    /// The limit on the sequence numbers that are skipped in a second.
+    pub skip_rate: Option<NonZeroU32>,
 }
 
 /// Gives a job the setters of its `options` field.
@@ -128,20 +132,14 @@ impl WriteTree<'_> {
     async fn run(self) -> Result<Progress, Incomplete> {
         let Self { zk, nodes, sequences, options, mut observer } = self;
         Progress::default().conclude(prepare(&zk, sequences.as_ref(), options).await)?;
-        let (queue, queued) = mpsc::channel(bulk::most_calls(&zk));
-        let (finish, finished) = oneshot::channel();
-        let (reporter, mut progress) = watch::channel(Progress::default());
-        // A task of its own, so that it puts the ACLs right even if this future is dropped.
-        let writer =
-            zk.spawn(Writer::new(zk.clone(), options, reporter).run(queued, finished).in_current_span());
-        let feed = async move {
-            let found = tokio::select! {
-                biased;
-                () = queue.closed() => return Ok(()),
-                found = feed_nodes(&zk, nodes, &queue) => found,
-            };
-            drop(queue);
-            found.map(|found| _ = finish.send(found.settle(sequences, options.numbering)))
+        let mut feed = Feed::start(&zk, options);
+        let mut progress = feed.progress();
+        let write = async move {
+            let scanned = feed_nodes(&zk, nodes, &mut feed).await;
+            let fed = scanned.as_ref().map(drop).map_err(Error::clone);
+            let sequences = scanned.ok().map(|scanned| scanned.settle(sequences, options.numbering));
+            let (done, written) = feed.finish(sequences).await;
+            (done, written.and(fed))
         };
         let observe = async {
             while progress.changed().await.is_ok() {
@@ -149,11 +147,9 @@ impl WriteTree<'_> {
                 observer(done);
             }
         };
-        let (fed, ()) = join(feed, observe).await;
-        let written = writer.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Closed, Outcome::Unknown)));
-        let done = *progress.borrow();
+        let ((done, result), ()) = join(write, observe).await;
         observer(done);
-        done.conclude(written.and(fed))
+        done.conclude(result)
     }
 }
 
@@ -174,28 +170,23 @@ async fn prepare(
 /// Queues the nodes for the writer, and looks for sequences among them.
 async fn feed_nodes(
     zk: &Client,
-    nodes: BoxStream<'_, Result<(Node, Option<Stat>)>>,
-    queue: &mpsc::Sender<Queued>,
+    mut nodes: BoxStream<'_, Result<(Node, Option<Stat>)>>,
+    feed: &mut Feed,
 ) -> Result<Scanned> {
-    let most_bytes = bulk::most_bytes(zk);
-    let room = Arc::new(Semaphore::new(most_bytes));
-    let mut nodes =
-        nodes.map(|item| item.and_then(|item| refuse_system_path(zk, &item.0.path).map(|()| item)));
-    let (mut scanned, mut upcoming) = (Scanned::default(), nodes.next().await);
-    while let Some((node, stat)) = upcoming.transpose()? {
-        upcoming = nodes.next().await;
-        let has_children =
-            matches!(&upcoming, Some(Ok((next, _))) if path::parent(&next.path) == Some(&node.path));
+    let mut scanned = Scanned::default();
+    loop {
+        // If the writer has stopped, it has the error to tell.
+        let next = tokio::select! {
+            biased;
+            () = feed.stopped() => None,
+            next = nodes.try_next() => next?,
+        };
+        let Some((node, stat)) = next else { return Ok(scanned) };
+        refuse_system_path(zk, &node.path)?;
         scanned.scan.note(&node.path, stat.as_ref());
         scanned.has_stats = stat.is_some();
-        let bytes = u32::try_from(node.bytes().min(most_bytes)).unwrap_or(u32::MAX);
-        let Ok(_room) = room.clone().acquire_many_owned(bytes).await else { break };
-        // If the writer has stopped, it has the error to tell.
-        if queue.send(Queued { node, has_children, _room }).await.is_err() {
-            break;
-        }
+        feed.push(Input { node, place: Place::NotCompared, has_counter: false }).await;
     }
-    Ok(scanned)
 }
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
-use super::{Node, Options, draft::Draft, key::Key, level};
+use super::{Input, Options, draft::Draft, key::Key, level};
 use crate::{
     Acl, Client, Error, ErrorKind, Result, path,
     retry::Retry,
@@ -22,7 +22,7 @@ use crate::{
 
 /// A node that waits for the writer.
 pub(super) struct Queued {
-    pub node: Node,
+    pub input: Input,
     pub has_children: bool,
     /// Its share of the bytes that may wait.
     pub _room: OwnedSemaphorePermit,
@@ -72,7 +72,7 @@ impl Writer {
             && !self.options.dry_run
             && let Ok(sequences) = sequences.await
         {
-            result = sequence::advance(&self.zk, &sequences).await;
+            result = sequence::advance(&self.zk, &sequences, self.options.skip_rate).await;
         }
         let locked = set_acls(&self.zk, self.unlocked, &mut Progress::default()).await;
         if let (Err(_), Err(error)) = (&result, &locked) {
@@ -88,7 +88,7 @@ impl Writer {
     async fn write_all(&mut self, mut nodes: mpsc::Receiver<Queued>) -> Result<()> {
         // The first node goes alone: if it is in the way, nothing is written.
         let Some(first) = nodes.recv().await else { return Ok(()) };
-        let root = first.node.path.clone();
+        let root = first.input.node.path.clone();
         if let Some(parent) = path::parent(&root).filter(|parent| *parent != "/") {
             self.prepare(parent).await?;
         }
@@ -124,7 +124,8 @@ impl Writer {
         let mut drafts: Vec<_> = chunk.into_iter().map(|queued| self.draft(queued)).collect();
         let is_new =
             |path: &str| self.new_root.as_ref().is_some_and(|root| path::strip_root(path, root).is_some());
-        let mut unknown: Vec<_> = drafts.iter_mut().filter(|draft| !is_new(&draft.node.path)).collect();
+        let mut unknown: Vec<_> =
+            drafts.iter_mut().filter(|draft| !draft.is_compared() && !is_new(&draft.node.path)).collect();
         level::look(&self.zk, &mut unknown, overwrite).await?;
         let obstacle = drafts
             .iter()
@@ -139,12 +140,16 @@ impl Writer {
         written.and(obstacle.map_or(Ok(()), |(_, error)| Err(error))).and(locked)
     }
 
-    fn draft(&mut self, Queued { node, has_children, .. }: Queued) -> Draft {
+    fn draft(&mut self, Queued { input, has_children, .. }: Queued) -> Draft {
+        let Input { node, place, has_counter } = input;
         let wanted = node.acl.as_deref().unwrap_or(self.zk.default_acl());
         if *self.acl != *wanted {
             self.acl = wanted.into();
         }
-        Draft::new(&self.zk, node, self.acl.clone(), has_children)
+        if has_counter {
+            self.numbered.insert(node.path.clone());
+        }
+        Draft::new(&self.zk, node, self.acl.clone(), has_children || has_counter).at(place)
     }
 
     /// Parents must come before their children, and no other order matters.
