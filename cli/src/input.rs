@@ -7,6 +7,8 @@ use std::{
     path::Path,
 };
 
+use actix_zookeeper::{Error, ErrorKind};
+
 use crate::{
     context::{Context, Mode},
     failure::{Doing, Exit, Failure, Result},
@@ -28,6 +30,11 @@ pub fn name(file: &Path) -> String {
 
 pub fn unreadable(error: io::Error) -> Failure {
     Exit::Usage.because(format!("cannot be read: {error}"))
+}
+
+/// Carries a failure through one of the library's jobs. It comes out unchanged.
+pub fn as_error(failure: Failure) -> Error {
+    Error::not_sent(ErrorKind::Input).with_source(failure)
 }
 
 /// Opens `file`, or standard input for `-`. A named pipe waits for its writer.

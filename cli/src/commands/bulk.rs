@@ -1,6 +1,6 @@
 //! What the commands on whole subtrees share.
 
-use std::time::Duration;
+use std::{num::NonZeroU32, time::Duration};
 
 use actix_zookeeper::{
     Client, ErrorKind,
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster,
     context::Context,
+    dump::Exclusions,
     failure::{Exit, Failure, Result},
     output::{Meter, Output, counted},
     signals::Signals,
@@ -49,15 +50,38 @@ pub struct Writing {
     /// Write nothing; only count, and fail at a node that is in the way
     #[arg(long)]
     pub dry_run: bool,
-    /// How sequential nodes are numbered below copied ones [default: continue, unless that takes too long]
-    #[arg(long, value_name = "HOW")]
-    sequences: Option<Sequences>,
+    #[command(flatten)]
+    pub sequences: Sequences,
     #[command(flatten)]
     confirmation: Confirmation,
 }
 
+/// The options of `export` and `sync-tree`.
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Leave out these nodes and all below them: a name at any depth, as in 'lock-*', or a path from the tree's root, as in /locks
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Read at most N nodes a second from a cluster, and write at most as many
+    #[arg(long, value_name = "N")]
+    pub rate: Option<NonZeroU32>,
+}
+
+impl Selection {
+    pub fn exclusions(&self, roots: &[&str]) -> Result<Exclusions> {
+        Exclusions::new(&self.exclude, roots)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Sequences {
+    /// How sequential nodes are numbered below copied ones [default: continue, unless that takes too long]
+    #[arg(long, value_name = "HOW")]
+    sequences: Option<How>,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Sequences {
+enum How {
     /// Go on from the source's numbers, however long it takes to get there
     Continue,
     /// Start low again, so that new nodes can sort before copied ones and collide with them
@@ -67,15 +91,17 @@ enum Sequences {
 pub const CHOOSE_SEQUENCES: &str =
     "--sequences continue takes the time, and --sequences restart starts low again";
 
-impl Writing {
+impl Sequences {
     pub fn numbering(&self) -> Numbering {
         match self.sequences {
             None => Numbering::Auto,
-            Some(Sequences::Continue) => Numbering::Continue,
-            Some(Sequences::Restart) => Numbering::Restart,
+            Some(How::Continue) => Numbering::Continue,
+            Some(How::Restart) => Numbering::Restart,
         }
     }
+}
 
+impl Writing {
     /// Runs `write`, whose argument says whether it is a dry run. On a terminal, it asks before it overwrites.
     pub async fn run(
         &self,
@@ -203,7 +229,7 @@ impl Job {
 }
 
 /// Waits for a job that was dropped. It still finishes its batches and restores ACLs, and needs the session for that.
-async fn become_idle(zk: &Client) -> Result {
+pub async fn become_idle(zk: &Client) -> Result {
     let mut sent = None;
     loop {
         let now = zk.counters().await?;

@@ -4,14 +4,17 @@ use std::path::PathBuf;
 
 use actix_zookeeper::{Client, ConnectString, tree};
 
-use super::bulk::{Job, Verb, Writing};
+use super::{
+    bulk::{Job, Verb, Writing},
+    ends::End,
+};
 use crate::{
     cluster,
     context::{self, Context},
-    failure::Result,
+    failure::{Exit, Result},
 };
 
-/// Where the second path of `cp` and `diff` lies.
+/// Where the second path of `cp`, `diff` and `sync-tree` lies.
 #[derive(clap::Args)]
 pub struct OtherCluster {
     /// TO lies on these servers; without --to-config they get the same TLS and credentials
@@ -23,6 +26,16 @@ pub struct OtherCluster {
 }
 
 impl OtherCluster {
+    /// The user may think that the options name the cluster of FROM.
+    pub fn refuse_without_subtree(&self, to: &End) -> Result {
+        if to.subtree().is_none() && (self.to_server.is_some() || self.to_config.is_some()) {
+            return Err(
+                Exit::Usage.because("--to-server and --to-config name the cluster of TO, which is no node")
+            );
+        }
+        Ok(())
+    }
+
     /// `None` if no other cluster is named.
     pub async fn connect(&self, cx: &Context) -> Result<Option<Client>> {
         let config = match (&self.to_config, &self.to_server) {
@@ -75,7 +88,7 @@ impl Cp {
         let copy = async |is_dry| {
             let job = Job::over(cx, &source, "copying", &from, is_dry).await?;
             let copy = tree::copy(&source, &from, target, &to).overwrite(overwrite).create_parents(parents);
-            let copy = copy.numbering(self.writing.numbering());
+            let copy = copy.numbering(self.writing.sequences.numbering());
             let copy = if self.no_acls { copy.without_acls() } else { copy };
             job.complete(target, copy.dry_run(is_dry).on_progress(job.observer())).await
         };

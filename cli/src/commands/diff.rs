@@ -1,31 +1,34 @@
-//! Compares two subtrees.
+//! Compares two trees.
 
-use std::{cmp::Ordering, collections::HashSet};
+use std::{collections::BTreeMap, future::ready};
 
 use actix_zookeeper::{
-    Acl, Client,
-    tree::{self, Entry, SequenceScan, Walk},
+    Client, Error,
+    tree::{self, Differences, Entry, Pair, Sequence, SequenceScan},
 };
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde_json::json;
 
-use super::copy::OtherCluster;
+use super::{
+    copy::OtherCluster,
+    ends::{End, Fit, Part, open_directory, open_export},
+};
 use crate::{
     context::Context,
-    dump::{hidden_acl, is_masked},
+    dump::{self, Exclusions},
     failure::{Exit, Failure, Result},
     output::Output,
-    paths,
 };
 
-/// List the nodes in which two subtrees differ
+/// List the nodes in which two trees differ: subtrees, exports or directories
 #[derive(clap::Args)]
 #[command(
     after_help = "A line starts with - for a node only in FROM, + for one only in TO, and ~ for one that differs.
 Exit status: 0 no difference, 1 a difference, 2 the comparison failed, 3 cannot connect or authenticate.
 
-Example:
-  zkctl diff /app /app --to-config staging.toml"
+Examples:
+  zkctl diff /app /app --to-config staging.toml
+  zkctl diff file:all.jsonl.gz /app --part /app"
 )]
 pub struct Diff {
     /// Do not compare ACLs, which is many times faster
@@ -35,32 +38,36 @@ pub struct Diff {
     #[arg(long)]
     no_ephemerals: bool,
     #[command(flatten)]
+    part: Part,
+    #[command(flatten)]
     cluster: OtherCluster,
+    /// /PATH, file:EXPORT (gzipped or not; file:- is standard input) or dir:DIRECTORY
     from: String,
+    /// /PATH, file:EXPORT or dir:DIRECTORY
     to: String,
 }
 
-struct Side {
-    root: String,
-    nodes: Walk,
-    skips_ephemerals: bool,
-    sequences: SequenceScan,
+/// The nodes of a tree, with paths that start from its root.
+type Nodes = BoxStream<'static, Result<Entry, Error>>;
+
+/// Where the sequence counters of a tree come from.
+enum Counters {
+    Stats(SequenceScan),
+    Known(BTreeMap<String, Sequence>),
 }
 
-impl Side {
-    /// The next node, with its path as seen from the root.
-    async fn next(&mut self) -> Result<Option<Entry>> {
-        while let Some(mut node) = self.nodes.try_next().await? {
-            if node.acl.as_deref().is_some_and(is_masked) {
-                return Err(hidden_acl(&node.path).into());
-            }
-            if !(self.skips_ephemerals && node.stat.is_some_and(|stat| stat.is_ephemeral())) {
-                node.path = paths::relative(&node.path, &self.root).to_owned();
-                self.sequences.note(&node.path, node.stat.as_ref());
-                return Ok(Some(node));
-            }
+impl Counters {
+    fn note(&mut self, node: Option<&Entry>) {
+        if let (Self::Stats(scan), Some(node)) = (self, node) {
+            scan.note(&node.path, node.stat.as_ref());
         }
-        Ok(None)
+    }
+
+    fn finish(self) -> BTreeMap<String, Sequence> {
+        match self {
+            Self::Stats(scan) => scan.finish(),
+            Self::Known(known) => known,
+        }
     }
 }
 
@@ -73,76 +80,80 @@ impl Diff {
         })
     }
 
-    async fn compare(&self, cx: &mut Context) -> Result {
-        let (from, to) = (cx.path(&self.from)?, cx.path(&self.to)?);
-        let (zk, other) = (cx.client().await?, self.cluster.connect(cx).await?);
-        let target = other.as_ref().unwrap_or(&zk);
-        let outcome = match tokio::try_join!(cx.catch_up(&zk), cx.catch_up(target)) {
-            Ok(_) => compare(&mut cx.out, self.side(&zk, from), self.side(target, to)).await,
-            Err(failure) => Err(failure),
+    async fn compare(mut self, cx: &mut Context) -> Result {
+        let (from, to) =
+            (End::parse(cx, &self.from, Context::path)?, End::parse(cx, &self.to, Context::path)?);
+        self.part.refuse_without_export(&[&from, &to])?;
+        self.cluster.refuse_without_subtree(&to)?;
+        // What one side cannot hold is no difference.
+        self.no_ephemerals |= from.subtree().is_none() || to.subtree().is_none();
+        self.no_acls |= [&from, &to].iter().any(|end| matches!(end, End::Directory(_)));
+        let other = self.cluster.connect(cx).await?;
+        let outcome = async {
+            let (from, to) = (self.read(cx, from, None).await?, self.read(cx, to, other.as_ref()).await?);
+            compare(&mut cx.out, from, to).await
         };
-        OtherCluster::finish(other.as_ref(), outcome).await
+        OtherCluster::finish(other.as_ref(), outcome.await).await
     }
 
-    fn side(&self, zk: &Client, root: String) -> Side {
-        let nodes = tree::walk(zk, &root).with_data();
-        let nodes = if self.no_acls { nodes } else { nodes.with_acls() };
-        Side { root, nodes, skips_ephemerals: self.no_ephemerals, sequences: SequenceScan::default() }
+    async fn read(&self, cx: &mut Context, end: End, other: Option<&Client>) -> Result<(Nodes, Counters)> {
+        let (nodes, counters): (dump::Nodes, _) = match end {
+            End::Subtree(root) => {
+                let zk = if let Some(other) = other { other.clone() } else { cx.client().await? };
+                cx.catch_up(&zk).await?;
+                let (nodes, no_ephemerals) = (tree::walk(&zk, &root).with_data(), self.no_ephemerals);
+                let nodes = if self.no_acls { nodes } else { nodes.with_acls() };
+                let nodes = nodes.try_filter(move |node| ready(!(no_ephemerals && node.is_ephemeral())));
+                let nodes = nodes.map_ok(move |node| node.relative_to(&root));
+                return Ok((nodes.boxed(), Counters::Stats(SequenceScan::default())));
+            }
+            End::Export(file) => {
+                let saved = self.part.read(open_export(cx, &file).await?, &file, Fit::default()).await?;
+                (saved.sorted_nodes()?, saved.contents.sequences)
+            }
+            End::Directory(directory) => {
+                (Box::new(open_directory(&directory, &Exclusions::default())?), None)
+            }
+        };
+        let no_acls = self.no_acls;
+        let nodes = dump::stream(nodes).map_ok(move |mut node| {
+            node.acl.take_if(|_| no_acls);
+            node.into()
+        });
+        Ok((nodes.boxed(), Counters::Known(counters.unwrap_or_default())))
     }
 }
 
-/// Both walks come in the same order, so one step at a time finds every difference.
-async fn compare(out: &mut Output, mut from: Side, mut to: Side) -> Result {
-    let (mut left, mut right) = (from.next().await?, to.next().await?);
-    let mut outcome = Ok(());
-    loop {
-        let (order, node, differences) = match (&left, &right) {
-            (None, None) => break,
-            (Some(old), None) => (Ordering::Less, old, Vec::new()),
-            (None, Some(new)) => (Ordering::Greater, new, Vec::new()),
-            (Some(old), Some(new)) => match old.path.split('/').cmp(new.path.split('/')) {
-                Ordering::Less => (Ordering::Less, old, Vec::new()),
-                Ordering::Greater => (Ordering::Greater, new, Vec::new()),
-                Ordering::Equal => (Ordering::Equal, old, differences(old, new)),
+async fn compare(
+    out: &mut Output,
+    (from, mut old): (Nodes, Counters),
+    (to, mut new): (Nodes, Counters),
+) -> Result {
+    let (mut pairs, mut outcome) = (tree::compare(from, to), Ok(()));
+    let mut show = |sign: char, change: &str, path: &str, differences: &[&str]| {
+        outcome = Err(Exit::Different.quietly());
+        let details =
+            if differences.is_empty() { String::new() } else { format!(" ({})", differences.join(", ")) };
+        out.show(
+            || json!({ "path": path, "change": change, "in": differences }),
+            [format!("{sign} {path}{details}")],
+        )
+    };
+    while let Some(pair) = pairs.try_next().await? {
+        old.note(pair.sides().0);
+        new.note(pair.sides().1);
+        match &pair {
+            Pair::From(node) => show('-', "removed", &node.path, &[])?,
+            Pair::To(node) => show('+', "added", &node.path, &[])?,
+            Pair::Both(from, to) => match &Differences::between(from, to).names()[..] {
+                [] => {}
+                differences => show('~', "changed", &from.path, differences)?,
             },
-        };
-        if order.is_ne() || !differences.is_empty() {
-            show(out, order, &node.path, &differences)?;
-            outcome = Err(Exit::Different.quietly());
-        }
-        if order.is_le() {
-            left = from.next().await?;
-        }
-        if order.is_ge() {
-            right = to.next().await?;
         }
     }
-    let (old, new) = (from.sequences.finish(), to.sequences.finish());
+    let (old, new) = (old.finish(), new.finish());
     for (path, _) in old.iter().filter(|(path, old)| new.get(*path).is_some_and(|new| new.next != old.next)) {
-        show(out, Ordering::Equal, path, &["sequence"])?;
-        outcome = Err(Exit::Different.quietly());
+        show('~', "changed", path, &["sequence"])?;
     }
     out.flush().and(outcome)
-}
-
-fn show(out: &mut Output, order: Ordering, path: &str, differences: &[&str]) -> Result {
-    let (change, line) = match order {
-        Ordering::Less => ("removed", format!("- {path}")),
-        Ordering::Greater => ("added", format!("+ {path}")),
-        Ordering::Equal => ("changed", format!("~ {path} ({})", differences.join(", "))),
-    };
-    out.show(|| json!({ "path": path, "change": change, "in": differences }), [line])
-}
-
-fn differences(old: &Entry, new: &Entry) -> Vec<&'static str> {
-    fn entries(node: &Entry) -> HashSet<&Acl> {
-        node.acl.iter().flatten().collect()
-    }
-    let is_ephemeral = |node: &Entry| node.stat.is_some_and(|stat| stat.is_ephemeral());
-    let tests = [
-        ("data", old.data != new.data),
-        ("acl", old.acl != new.acl && entries(old) != entries(new)),
-        ("ephemeral", is_ephemeral(old) != is_ephemeral(new)),
-    ];
-    tests.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect()
 }

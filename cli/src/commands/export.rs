@@ -6,14 +6,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use actix_zookeeper::{Client, Error, tree};
+use actix_zookeeper::{
+    Error,
+    tree::{self, Walk},
+};
 use futures_util::TryStreamExt;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
+use super::bulk::Selection;
 use crate::{
     context::Context,
-    dump::{Header, Line, Totals, hidden_acl, is_masked},
+    dump::{Header, Line, Totals},
     failure::{Doing, Exit, Failure, Result},
     input,
     output::{self, Data, Meter, counted},
@@ -27,19 +31,25 @@ pub struct Export {
     /// Write this file, which only you can read; it is replaced only by a whole export [default: standard output]
     #[arg(short, long, short_alias = 'o', alias = "output")]
     file: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
     path: String,
 }
 
 impl Export {
     pub async fn run(self, cx: &mut Context) -> Result {
-        let (root, zk) = (cx.path(&self.path)?, cx.client().await?);
+        let root = cx.path(&self.path)?;
+        let (exclusions, zk) = (self.selection.exclusions(&[&root])?, cx.client().await?);
+        let start = root.clone();
+        let nodes = tree::walk(&zk, &root).with_data().with_acls().rate(self.selection.rate);
+        let nodes = nodes.exclude(move |path| exclusions.matches(paths::relative(path, &start)));
         cx.catch_up(&zk).await?;
         let mut meter = Meter::over("exporting", &zk, &root).await;
         let Some(file) = self.file.filter(|file| !input::is_standard(file)) else {
             if cx.out.is_terminal() {
                 meter.hide();
             }
-            let exported = export(&zk, &root, meter, |line| cx.out.object(&line)).await;
+            let exported = export(nodes, &root, meter, |line| cx.out.object(&line)).await;
             let totals = exported.map_err(|failure| stopped(failure, "the output has no end marker"))?;
             if totals.ephemeral > 0 {
                 cx.out.flush()?;
@@ -47,7 +57,7 @@ impl Export {
             }
             return Ok(());
         };
-        let totals = export_to_file(&zk, &root, meter, &file).await?;
+        let totals = export_to_file(nodes, &root, meter, &file).await?;
         cx.out.show(
             || json!({ "path": root, "nodes": totals.nodes, "ephemeral": totals.ephemeral }),
             [summary(&totals)],
@@ -64,7 +74,7 @@ fn stopped(failure: Failure, consequence: &str) -> Failure {
     if matches!(failure.exit, Exit::Signal(_)) { failure } else { failure.and(consequence) }
 }
 
-async fn export_to_file(zk: &Client, root: &str, meter: Meter, named: &Path) -> Result<Totals> {
+async fn export_to_file(nodes: Walk, root: &str, meter: Meter, named: &Path) -> Result<Totals> {
     let step = format!("cannot write {}", named.display());
     let write = async |file: &File| {
         let mut sink = BufWriter::with_capacity(1 << 16, file);
@@ -72,7 +82,7 @@ async fn export_to_file(zk: &Client, root: &str, meter: Meter, named: &Path) -> 
             serde_json::to_writer(&mut sink, &line).doing(&step)?;
             sink.write_all(b"\n").doing(&step)
         };
-        let totals = export(zk, root, meter, put).await?;
+        let totals = export(nodes, root, meter, put).await?;
         sink.flush().doing(&step).map(|()| totals)
     };
     // A device or a named pipe must be written to, never replaced.
@@ -90,12 +100,12 @@ async fn export_to_file(zk: &Client, root: &str, meter: Meter, named: &Path) -> 
 }
 
 async fn export(
-    zk: &Client,
+    mut nodes: Walk,
     root: &str,
     meter: Meter,
     mut put: impl FnMut(Line) -> Result,
 ) -> Result<Totals> {
-    let (mut nodes, mut totals) = (tree::walk(zk, root).with_data().with_acls(), Totals::default());
+    let mut totals = Totals::default();
     let after = |error: Error, totals: &Totals| {
         Failure::from(error).and(format!("stopped after {}", counted(totals.nodes, "node")))
     };
@@ -105,10 +115,8 @@ async fn export(
         if node.depth == 0 {
             put(Line::Header(Header::new(root)))?;
         }
-        if node.stat.is_some_and(|stat| stat.is_ephemeral()) {
+        if node.is_ephemeral() {
             totals.ephemeral += 1;
-        } else if is_masked(acl) {
-            return Err(after(hidden_acl(&node.path), &totals));
         } else {
             let path = paths::relative(&node.path, root);
             sequences.note(path, node.stat.as_ref());

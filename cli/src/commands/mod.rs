@@ -8,6 +8,7 @@ pub mod delete;
 mod diff;
 mod doctor;
 mod edit;
+mod ends;
 pub mod ensemble;
 mod export;
 mod find;
@@ -20,6 +21,7 @@ pub mod read;
 pub mod session;
 mod slips;
 mod survey;
+mod sync_tree;
 pub mod watch;
 pub mod write;
 
@@ -40,7 +42,6 @@ macro_rules! commands {
         }
 
         impl Command {
-            #[allow(unused_variables)]
             pub(in crate::commands) async fn run(self, cx: &mut Context) -> Result {
                 match self {
                     $(Self::$name(arguments) => Box::pin(arguments.run(cx)).await,)*
@@ -67,6 +68,8 @@ commands! {
     Find(find::Find),
     Cp(copy::Cp),
     Diff(diff::Diff),
+    #[command(name = "sync-tree")]
+    SyncTree(sync_tree::SyncTree),
     Export(export::Export),
     Import(import::Import),
     Watch(watch::Watch),
@@ -116,6 +119,7 @@ impl Command {
             Self::Lock(_)
             | Self::Edit(_)
             | Self::Cp(_)
+            | Self::SyncTree(_)
             | Self::Import(_)
             | Self::DeleteAll(_)
             | Self::Find(_)

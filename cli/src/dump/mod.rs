@@ -1,17 +1,36 @@
-//! The export format: JSON Lines with a header, a line for each node, and an end marker that counts them.
+//! Trees in files. An export is JSON Lines with a header, a line for each node, and an end marker that counts them.
 
+pub mod directory;
+mod exclusions;
 mod reader;
+mod saved;
 
 use std::collections::BTreeMap;
 
-use actix_zookeeper::{Acl, Error, ErrorKind, Outcome, tree::Sequence};
+use actix_zookeeper::{
+    Acl, Error,
+    tree::{Node, Sequence},
+};
+use futures_util::Stream;
 use serde::{Deserialize, Serialize};
 
-pub use self::reader::Reader;
-use crate::output::Data;
+use self::reader::Reader;
+pub use self::{
+    exclusions::Exclusions,
+    saved::{Reading, Saved},
+};
+use crate::{failure::Result, input::as_error, output::Data};
 
 const FORMAT: &str = "zkctl-export";
 const VERSION: u32 = 1;
+
+/// Nodes from a file or a directory, with paths that start from its root.
+pub type Nodes = Box<dyn Iterator<Item = Result<Node>> + Send>;
+
+/// Nodes in the form that the library's jobs take.
+pub fn stream(nodes: impl Iterator<Item = Result<Node>>) -> impl Stream<Item = Result<Node, Error>> {
+    futures_util::stream::iter(nodes.map(|node| node.map_err(as_error)))
+}
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -58,12 +77,6 @@ pub struct Totals {
 /// Whether the server has put `x` in place of a password hash, as it does for those without ADMIN.
 pub fn is_masked(acl: &[Acl]) -> bool {
     acl.iter().any(|entry| entry.scheme == "digest" && entry.id.ends_with(":x"))
-}
-
-pub fn hidden_acl(path: &str) -> Error {
-    Error::new(ErrorKind::NoAuth, Outcome::Refused)
-        .because("the ACL cannot be read in full without the ADMIN permission")
-        .during("get ACL", Some(path))
 }
 
 pub const MASKED: &str =
