@@ -212,6 +212,15 @@ fn commands() -> Vec<Row> {
     let long = |row| Row { is_long: true, farthest: DELAYS[1], ..tools(row) }.rehearsing(tool::warm_up);
     rows.extend(subtrees.map(|row| long(row).times(&[10.0; 2])));
     rows.push(long(Row::new("zkctl-memory", Unit::Cost("peak MB"), tool::memory)).below(200.0));
+    let syncs = [
+        Row::new("zkctl-sync-tree-first", MILLISECONDS, tool::sync::first),
+        Row::new("zkctl-sync-tree-unchanged", MILLISECONDS, tool::sync::unchanged),
+    ];
+    rows.extend(syncs.map(|row| Row { peers: &[], ..long(row) }));
+    rows.extend([
+        long(Row::new("zkctl-follow", Unit::Cost("ms of lag"), tool::sync::follow_lag)).below(1000.0),
+        long(Row::new("zkctl-follow-memory", Unit::Cost("peak MB"), tool::sync::follow_memory)).below(300.0),
+    ]);
     rows
 }
 

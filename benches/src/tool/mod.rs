@@ -2,6 +2,7 @@
 
 mod everyday;
 mod program;
+pub mod sync;
 
 use std::fmt::Write;
 

@@ -34,7 +34,16 @@ pub fn build_zkctl() -> Result<PathBuf> {
 }
 
 pub fn run(trial: &Trial, tool: &str, servers: &str, arguments: &[&str], input: &str) -> Result<Finished> {
-    let mut command = Command::new(if tool == "zkctl" { trial.stage.zkctl()? } else { Path::new(ZKCLI) });
+    run_program(
+        if tool == "zkctl" { trial.stage.zkctl()? } else { Path::new(ZKCLI) },
+        servers,
+        arguments,
+        input,
+    )
+}
+
+pub fn run_program(program: &Path, servers: &str, arguments: &[&str], input: &str) -> Result<Finished> {
+    let (mut command, tool) = (Command::new(program), program.display());
     let directory = tempfile::tempdir()?;
     let [input_file, output_file] = ["input", "output"].map(|name| directory.path().join(name));
     fs::write(&input_file, input)?;
