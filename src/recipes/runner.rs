@@ -54,10 +54,16 @@ impl Runner {
     /// After the handle's timeout it stops waiting, and the rest goes on in the background. If the runner had given
     /// up, this returns the reason.
     pub fn close(self) -> impl Future<Output = Result<()>> + Send + use<> {
-        let Self { zk, path, stop, task, .. } = self;
+        let (zk, path, stopped) = (self.zk.clone(), self.path.clone(), self.stop());
+        async move { with_handle_timeout(&zk, "stop work", &path, stopped).await }
+    }
+
+    /// [`close`](Self::close) without a timeout, so that the work is gone when the future ends.
+    pub(super) fn stop(self) -> impl Future<Output = Result<()>> + Send + use<> {
+        let Self { stop, task, .. } = self;
         drop(stop);
         // A task that was stopped with its runtime has dropped its work and its guards.
-        async move { with_handle_timeout(&zk, "stop work", &path, async { task.await.unwrap_or(Ok(())) }).await }
+        async { task.await.unwrap_or(Ok(())) }
     }
 }
 

@@ -200,7 +200,7 @@ macro_rules! steps {
 steps! {
     Registration => Withdraw, close;
     PersistentNode => Withdraw, close;
-    Runner => StopWork, close;
+    Runner => StopWork, stop;
     Guard => Release, release;
     WriteGuard => Release, release;
     Candidate => Release, leave;

@@ -16,7 +16,7 @@ use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message, 
 use actix_zookeeper::{
     Acl, Client, ErrorKind, Outcome, Perms,
     messages::{Check, Create, Multi, SetAcl, SetData},
-    recipes::{Election, Hold, Runner},
+    recipes::{Election, Hold, Runner, Shutdown},
 };
 use actix_zookeeper_testkit::{MemoryServer, Server};
 use tokio::time::sleep;
@@ -269,4 +269,22 @@ fn an_actor_that_stops_itself_ends_its_term() {
         assert_ne!(line(&zk, "/cron").await, first);
         assert_eq!(stage.stops.get(), 1);
     });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_waits_for_a_runner_for_longer_than_the_handles_timeout() {
+    let server = MemoryServer::start();
+    let (zk, observer) = (server.client().await.unwrap(), server.client().await.unwrap());
+    let (crew, thread) = (Crew::default(), tokio::task::LocalSet::new());
+    let work = crew.clone();
+    let runner = thread.run_until(async {
+        let runner =
+            Election::latch(&zk, "/cron").run_local("a", async |hold| work.work("a".into(), 0, hold).await);
+        crew.settled(1, &["a"]).await;
+        runner
+    });
+    // Nothing polls `thread` after this, as if it were blocked.
+    let error = Shutdown::new(&zk).with(runner.await).run(zk.timeout() * 2).await.unwrap_err();
+    assert_eq!((crew.working().len(), line(&observer, "/cron").await.len()), (1, 1));
+    assert_eq!(error.detail(), Some("stopping work took too long"));
 }
