@@ -7,7 +7,7 @@ use actix_zookeeper::{
     recipes::{Job, NewJob, Queue},
     tree,
 };
-use actix_zookeeper_testkit::{Server, Verdict, opcode};
+use actix_zookeeper_testkit::{Frame, Server, Verdict, opcode};
 use futures_util::{TryStreamExt, future::join_all};
 use tokio::time::Instant;
 
@@ -209,4 +209,23 @@ async fn a_copy_of_a_queue_works_and_a_deleted_gate_has_the_jobs_counted() {
     tree::delete(&zk, "/q").await.unwrap();
     queue.put("anew").await.unwrap();
     assert_eq!(finish(&queue).await, "anew");
+}
+
+#[tokio::test]
+async fn a_take_whose_listings_are_cut_in_two_passes_over_no_job() {
+    let rig = Rig::with(|config| config.merge_reads = false).await;
+    let (producer, worker) = (Queue::new(&rig.other, "/q"), Queue::new(&rig.zk, "/q"));
+    producer.put("first").await.unwrap();
+    let _first = take(&worker).await;
+    let names_the_bucket = |it: &Frame| it.reply_to.is_some() && it.contains("0000000000000000");
+    let trap = rig.proxy.once(names_the_bucket, Verdict::Hold);
+    let puts = async {
+        crate::common::until(async || trap.has_sprung()).await;
+        // The third of these starts a new bucket.
+        for number in 0..3 {
+            producer.put(vec![number; 256 * 1024]).await.unwrap();
+        }
+        rig.proxy.cut();
+    };
+    assert_eq!(tokio::join!(take(&worker), puts).0.data()[0], 0);
 }

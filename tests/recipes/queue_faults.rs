@@ -8,11 +8,14 @@ use std::{
 
 use actix_zookeeper::{
     Client, ErrorKind, Outcome,
-    recipes::{NewJob, Queue},
+    recipes::{Job, NewJob, Queue},
 };
 use actix_zookeeper_testkit::{MemoryServer, model::Settings, opcode};
 use futures_util::future::{join_all, try_join_all};
-use tokio::time::{Instant, sleep};
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, sleep},
+};
 
 use crate::{
     common::PATIENCE,
@@ -53,8 +56,8 @@ async fn waiting_workers_neither_poll_nor_wake_as_a_herd() {
         sleep(SECOND).await;
     }
     assert_eq!(requests_during(&server, sleep(SECOND * 100)).await, BTreeMap::new());
-    // The producer, the first in line, and its successor.
-    assert_eq!(requests_during(&server, queue.put("job")).await.len(), 3);
+    // The producer, the first in line, and the two behind it.
+    assert_eq!(requests_during(&server, queue.put("job")).await.len(), 4);
     assert!(workers[0].is_finished() && !workers[1].is_finished());
     try_join_all((0..19).map(|_| queue.put("job"))).await.unwrap();
     assert!(try_join_all(workers).await.unwrap().iter().all(Result::is_ok));
@@ -246,4 +249,96 @@ async fn bad_settings_are_refused_and_a_lower_limit_applies_at_once() {
     let queue = queue.limit(2);
     queue.put("").await.unwrap();
     assert_eq!(queue.put("").await.unwrap_err().kind(), ErrorKind::Full);
+}
+
+/// Starts a worker in a session of its own, and lets it get into the line.
+async fn waiting_worker(server: &MemoryServer) -> (Client, JoinHandle<Job>) {
+    let zk = server.client().await.unwrap();
+    let queue = Queue::new(&zk, "/q");
+    let job = tokio::spawn(async move { queue.take(Duration::MAX).await.unwrap() });
+    sleep(SECOND / 10).await;
+    (zk, job)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_dies_in_line_holds_the_others_up_for_a_second() {
+    for place in 0..3 {
+        let ((server, _, queue), mut workers) = (start().await, Vec::new());
+        for _ in 0..5 {
+            workers.push(waiting_worker(&server).await);
+        }
+        server.isolate(&workers.remove(place).0);
+        let (start, mut jobs) = (Instant::now(), Vec::new());
+        for (_, job) in workers {
+            queue.put("job").await.unwrap();
+            jobs.push(job.await.unwrap());
+        }
+        assert!(start.elapsed() < SECOND * 2, "place {place}: {:?}", start.elapsed());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_was_left_for_a_dead_worker_does_not_wait_for_the_backlog() {
+    let (server, _, queue) = start().await;
+    server.isolate(&waiting_worker(&server).await.0);
+    for data in ["a", "b", "c", "d"] {
+        queue.put(data).await.unwrap();
+    }
+    assert_eq!(finish(&queue).await, "b");
+    sleep(SECOND).await;
+    assert_eq!([finish(&queue).await, finish(&queue).await, finish(&queue).await], ["a", "c", "d"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_worker_keeps_the_order_right_after_a_take_that_gave_up() {
+    for millis in 0..40 {
+        let (server, zk, queue) = start().await;
+        for data in ["a", "b", "c"] {
+            queue.put(data).await.unwrap();
+        }
+        assert_eq!(finish(&queue).await, "a");
+        let machine = server.machine(&zk);
+        server.with(|model| model.set_distance(machine, Duration::from_millis(5)));
+        let job = match queue.take(Duration::from_millis(millis)).await {
+            Ok(job) => job,
+            Err(_) => {
+                sleep(Duration::from_millis(1)).await;
+                take(&queue).await
+            }
+        };
+        assert_eq!(job.data(), "b", "after {millis} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_take_outlasts_an_expiry_while_it_makes_a_dead_letter() {
+    for millis in (0..200).step_by(5) {
+        let (server, zk, queue) = start().await;
+        queue.put("poison").await.unwrap();
+        take(&queue).await.retry(Duration::ZERO).await.unwrap();
+        queue.put("sound").await.unwrap();
+        let (machine, queue) = (server.machine(&zk), queue.max_attempts(1));
+        server.with(|model| model.set_distance(machine, Duration::from_millis(5)));
+        let expiry = async {
+            sleep(Duration::from_millis(millis)).await;
+            server.expire(&zk).unwrap();
+        };
+        let (taken, ()) = tokio::join!(queue.take(SECOND * 5), expiry);
+        // An expiry right after its claim makes a dead letter of the second job too.
+        let error = taken.err().filter(|error| error.kind() != ErrorKind::TimedOut);
+        assert_eq!(error, None, "after {millis} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_go_on_after_the_dead_letters_were_deleted_by_hand() {
+    let (_, zk, queue) = start().await;
+    let queue = queue.max_attempts(1);
+    queue.put("poison").await.unwrap();
+    queue.put("sound").await.unwrap();
+    zk.delete("/q/dead").await.unwrap();
+    drop(take(&queue).await);
+    sleep(SECOND).await;
+    assert_eq!(finish(&queue).await, "sound");
+    assert_eq!(queue.dead_letters(9).await.unwrap().len(), 1);
 }

@@ -84,7 +84,12 @@ impl Claim {
             return failure.map_or(Ok(None), Err);
         }
         if claim.attempt.number() > max_attempts {
-            return claim.end(Ending::Failed(Duration::ZERO)).await.map(|()| None);
+            let zk = claim.attempt.zk.clone();
+            return match claim.end(Ending::Failed(Duration::ZERO)).await {
+                // The end of the session must not fail the take, which comes to the job again in the next.
+                Err(error) if !zk.status().is_final => Err(error),
+                _ => Ok(None),
+            };
         }
         Ok(Some(claim))
     }
@@ -126,9 +131,7 @@ impl Attempt {
     }
 
     async fn end(&self, ending: Ending) -> Result<()> {
-        let Err(error) = async { self.transaction(ending).await?.commit(&self.zk).await }.await else {
-            return Ok(());
-        };
+        let Err(error) = self.commit(ending).await else { return Ok(()) };
         if error.kind() != ErrorKind::SessionExpired && !self.zk.status().is_final {
             tracing::warn!(%error, "a job could not be finished, and is given back");
             self.give_back().await;
@@ -139,6 +142,18 @@ impl Attempt {
             }
             _ => error,
         })
+    }
+
+    async fn commit(&self, ending: Ending) -> Result<()> {
+        let transaction = self.transaction(ending).await?;
+        match transaction.commit(&self.zk).await {
+            // The job is still there, so someone may have deleted a node of the queue's own, such as `dead`.
+            Err(error) if error.kind() == ErrorKind::NoNode && error.multi_index() > Some(0) => {
+                self.layout.create(&self.zk).await?;
+                transaction.commit(&self.zk).await
+            }
+            result => result,
+        }
     }
 
     /// Removes the claim, whatever has become of the job, unless it is another session's by now.

@@ -1,19 +1,23 @@
 //! Gets jobs for the takes that wait on one handle.
 //!
 //! The handle stands in line with one node, whose name says how many jobs it wants. It passes over as many free jobs as
-//! those ahead of it want, so busy workers claim side by side and seldom collide. If that leaves none, it watches its
-//! predecessor, and only the first in line watches the queue. The line only saves work: claims keep a job to one worker.
+//! those ahead of it want, so busy workers claim side by side and seldom collide. If that leaves none, it watches the two
+//! before it, and only the first two in line watch the queue. The line only saves work: claims keep a job to one worker.
+//! So anyone may overtake a first in line that does not come for its jobs.
 
 use std::{pin::Pin, time::Duration};
 
 use futures_util::{
-    FutureExt, StreamExt,
-    future::{join_all, maybe_done},
+    FutureExt,
+    future::{join_all, maybe_done, try_join_all},
 };
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
 
 use super::{
-    claim::Claim,
+    claim::{Claim, Ending},
     layout::{CLAIMS, JOBS, JobNode, LINE, Layout},
     scan::{Found, Scan, Wanted},
     takes::{Take, Takes},
@@ -23,6 +27,7 @@ use crate::{
     messages::{Delete, GetData, Multi},
     path,
     recipes::{
+        directory::Directory,
         error::closed,
         observe::{any_event, children_watched, data_watched},
         owned_node::{OwnedNode, SequentialNode},
@@ -34,6 +39,10 @@ use crate::{
 
 /// The most jobs that are claimed in one turn.
 const JOBS_AT_ONCE: usize = 64;
+/// How many at the front of the line watch the queue. With one, its death would go unnoticed until its session expired.
+const WATCHERS: usize = 2;
+/// How long free jobs are left for the first in line.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// The way to a handle's task, which ends when this is dropped.
 #[derive(Debug)]
@@ -43,7 +52,8 @@ impl Consumer {
     pub fn start(zk: &Client, layout: Layout, max_attempts: u32) -> Self {
         let (sender, takes) = mpsc::unbounded_channel();
         zk.spawn(
-            Dispatcher { layout, max_attempts, visited: Vec::new() }.run(patient(zk), Takes::new(takes)),
+            Dispatcher { layout, max_attempts, visited: Vec::new(), awaited: None }
+                .run(patient(zk), Takes::new(takes)),
         );
         Self(sender)
     }
@@ -59,6 +69,8 @@ struct Dispatcher {
     layout: Layout,
     max_attempts: u32,
     visited: Vec<String>,
+    /// The first in line while jobs are left for it, and when its grace ends. This outlasts a turn.
+    awaited: Option<(String, Instant)>,
 }
 
 /// The replies and requests that a [`View`] is made from.
@@ -70,7 +82,8 @@ struct Reads {
 
 /// The line and the queue, as one look found them.
 struct View {
-    predecessor: Option<String>,
+    /// The paths of the nearest nodes before ours, at most [`WATCHERS`] of them.
+    predecessors: Vec<String>,
     /// Its jobs are those that are left for us.
     found: Found,
 }
@@ -103,14 +116,16 @@ impl Dispatcher {
         drop(place);
         join_all(&mut claims).await;
         let claims = claims.iter_mut().filter_map(|claim| Pin::new(claim).take_output());
-        let mut outcome = Ok(());
+        let (mut outcome, mut unwanted) = (Ok(()), Vec::new());
         for claim in claims {
             match claim {
-                Ok(Some(claim)) => takes.hand_over(claim),
+                Ok(Some(claim)) => unwanted.extend(takes.hand_over(claim)),
                 Ok(None) => {}
                 Err(error) => outcome = Err(error),
             }
         }
+        // The next turn would pass over these jobs while they are claimed.
+        join_all(unwanted.into_iter().map(|claim| claim.end(Ending::Unused))).await;
         outcome
     }
 
@@ -123,8 +138,9 @@ impl Dispatcher {
         zk.connected().await?;
         let (line, name) = (self.layout.node(LINE), format!("{count}-"));
         let enter = OwnedNode::sequential(zk, &line, &name, "", Parents::Persistent);
-        let (entered, mut reads) = tokio::join!(biased; enter, self.read(zk));
-        let SequentialNode { node, stat, .. } = match entered {
+        // A node from a turn that was given up must go first, or we would leave the first jobs for it.
+        let entered = Directory::of(zk, &line).create_then(enter, self.read(zk)).await;
+        let (SequentialNode { node, stat, .. }, mut reads) = match entered {
             Err(error) if error.kind() == ErrorKind::SequenceExhausted => {
                 return restart_line(zk, &line).await.map(|()| None);
             }
@@ -137,25 +153,40 @@ impl Dispatcher {
                 None if is_first_look => {}
                 None => return Ok(None),
                 Some(View { found, .. }) if !found.jobs.is_empty() => return Ok(Some((node, found.jobs))),
-                Some(View { predecessor: Some(predecessor), .. }) => {
-                    watches.clear();
-                    let watch = || zk.send(GetData::new(format!("{line}/{predecessor}")).watch());
-                    if let Some((_, mut watch)) = if_present(zk, watch).await? {
-                        watch.next().await;
-                    }
+                Some(View { predecessors, .. }) if predecessors.len() == WATCHERS => {
+                    self.wait(zk, &predecessors, &mut Vec::new(), Duration::MAX).await?;
                     now = self.layout.now(zk).await?;
                 }
                 // A job may come before the watches are set, so the queue is read once more behind them.
                 Some(_) if watches.is_empty() => watches = self.watch_queue(zk).await?,
-                Some(View { found, .. }) => {
+                Some(View { predecessors, found }) => {
                     let until_due = |due: i64| Duration::from_millis(due.abs_diff(now));
                     let wait = found.next_due.map_or(Duration::MAX, until_due);
-                    let _ = tokio::time::timeout(wait, any_event(&mut watches)).await;
+                    self.wait(zk, &predecessors, &mut watches, wait).await?;
                     (now, watches) = tokio::try_join!(biased; self.layout.now(zk), self.watch_queue(zk))?;
                 }
             }
             (reads, is_first_look) = (self.read(zk).await, false);
         }
+    }
+
+    /// Waits until one of `predecessors` leaves, one of `watches` fires, the grace ends, or `longest` has passed.
+    async fn wait(
+        &self,
+        zk: &Client,
+        predecessors: &[String],
+        watches: &mut Vec<Watch>,
+        longest: Duration,
+    ) -> Result<()> {
+        let watch = |node| if_present(zk, move || zk.send(GetData::new(node).watch()));
+        for watched in try_join_all(predecessors.iter().map(watch)).await? {
+            let Some((_, watch)) = watched else { return Ok(()) };
+            watches.push(watch);
+        }
+        let grace =
+            self.awaited.as_ref().map_or(Duration::MAX, |(_, end)| end.duration_since(Instant::now()));
+        let _ = tokio::time::timeout(longest.min(grace), any_event(watches)).await;
+        Ok(())
     }
 
     /// The line, the claims and the start of a scan, from one round trip.
@@ -187,8 +218,23 @@ impl Dispatcher {
         let ahead: usize = line[..place].iter().map(|(_, count, _)| count).sum();
         let wanted = Wanted { count: ahead + count, claimed: claims.into_iter().collect(), now };
         let mut found = scan.find_noting(&wanted, &mut self.visited).await?;
-        found.jobs.drain(..ahead.min(found.jobs.len()));
-        Ok(Some(View { predecessor: line[..place].last().map(|(.., name)| (*name).to_owned()), found }))
+        let mut before = line[..place].iter().map(|(.., name)| self.layout.child(LINE, name));
+        let predecessors = before.clone().rev().take(WATCHERS).collect();
+        let first = before.next().filter(|_| !found.jobs.is_empty());
+        match self.overdue(first) {
+            // If its worker is only slow, it enters the line again.
+            Some(first) => drop(own.zk.delete(first)),
+            None => drop(found.jobs.drain(..ahead.min(found.jobs.len()))),
+        }
+        Ok(Some(View { predecessors, found }))
+    }
+
+    /// Notes for which first in line jobs are left now, and returns it if its grace has ended.
+    fn overdue(&mut self, first: Option<String>) -> Option<String> {
+        if self.awaited.as_ref().map(|(node, _)| node) != first.as_ref() {
+            self.awaited = first.map(|node| (node, Instant::now() + GRACE));
+        }
+        self.awaited.take_if(|(_, end)| *end <= Instant::now()).map(|(node, _)| node)
     }
 
     /// Watches for a new job, and for the end of a claim.

@@ -49,6 +49,8 @@ impl Scan {
         let mut found = Found::default();
         self.descend(self.top.clone(), true, wanted, &mut found, visited).await?;
         *visited = std::mem::take(&mut found.needed);
+        // A bucket is listed after its parent, or jobs that it got before the next bucket began could be missed.
+        visited.sort_unstable();
         Ok(found)
     }
 

@@ -51,12 +51,12 @@ impl Takes {
         }
     }
 
-    /// If all have given up, dropping the claim gives the job back.
-    pub fn hand_over(&mut self, mut claim: Claim) {
-        while let Some(take) = self.waiting.pop_front() {
-            let Err(Ok(unwanted)) = take.send(Ok(claim)) else { return };
-            claim = unwanted;
+    /// Returns the claim if all have given up.
+    pub fn hand_over(&mut self, mut claim: Claim) -> Option<Claim> {
+        while let Some(take) = self.waiting.pop_front().or_else(|| self.arrivals.try_recv().ok()) {
+            claim = take.send(Ok(claim)).err()?.ok()?;
         }
+        Some(claim)
     }
 
     pub fn fail(&mut self, error: &Error) {
