@@ -54,6 +54,7 @@ fn find_deletes_only_with_consent_and_keeps_the_parents_of_what_stays() {
         ("/t/ --name old*", "must not end with '/'"),
         ("/t --content=", "matches every node"),
         ("/ --min-depth 1", "needs a test"),
+        ("/ --owner 0x0", "has no owner"),
     ] {
         place.run(&format!("find {slip} --delete -y")).fails(2, cause);
     }

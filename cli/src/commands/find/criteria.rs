@@ -39,7 +39,7 @@ pub struct Criteria {
     #[arg(long, value_name = "[+-]N", value_parser = count, allow_hyphen_values = true)]
     children: Vec<Bound>,
     /// It is an ephemeral node of this session, in hex as `stat` prints it
-    #[arg(long, value_name = "SESSION", value_parser = hexadecimal)]
+    #[arg(long, value_name = "SESSION", value_parser = session)]
     owner: Option<i64>,
     /// It is an ephemeral node
     #[arg(long)]
@@ -133,6 +133,13 @@ fn size(text: &str) -> Result<Bound, &'static str> {
         _ => None,
     };
     bound.ok_or("expected a whole number of bytes, k or M, as in 0, +100k or -1M")
+}
+
+fn session(text: &str) -> Result<i64, String> {
+    match hexadecimal(text).map_err(|error| error.to_string())? {
+        0 => Err("expected a session; 0x0 is what `stat` shows for every node that has no owner".into()),
+        id => Ok(id),
+    }
 }
 
 /// A date, or a duration before now, in Unix milliseconds.
