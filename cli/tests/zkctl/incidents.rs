@@ -79,18 +79,20 @@ fn an_ensemble_is_followed_over_tls_until_it_has_no_quorum() {
     plain.run("locks /l").fails(0, "a server or port that was not asked");
     plain.run("status").fails(0, "the leader is not among");
     assert_eq!(objects(&plain.ok("--json status --discover")).len(), 3);
-    place.run("status").fails(3, "TLS");
+    let without_tls = || place.run("--timeout 1s status").errors;
+    until(|| without_tls().contains("no answer within 1s; this port speaks TLS"), without_tls);
 
-    followers[0].kill();
-    followers[1].pause().unwrap();
-    until(|| leader.mode().is_none(), || "the loss of the quorum".into());
-    let mut members = Vec::new();
-    let has_answered = || {
-        members = objects(&run("--timeout 2s status").fails(3, "3 of 3 servers"));
-        column(&members, "role") == json!(["not-serving", "unreachable", "unreachable"])
-    };
-    until(has_answered, || "the old leader's answer".into());
-    assert_eq!(members[2]["problem"], "no answer within 2s");
+    followers.into_iter().for_each(Server::kill);
+    let roles = || column(&objects(&run("status").fails(3, "are not healthy")), "role");
+    until(|| roles() == json!(["not-serving", "unreachable", "unreachable"]), || roles().to_string());
+}
+
+#[test]
+fn a_silent_server_is_given_up() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let place = Place::at(silent.local_addr().unwrap().to_string());
+    let members = objects(&place.run("--json --timeout 100ms status").fails(3, "1 of 1 servers"));
+    assert_eq!([&members[0]["role"], &members[0]["problem"]], ["unreachable", "no answer within 100ms"]);
 }
 
 #[test]

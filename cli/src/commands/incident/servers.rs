@@ -169,7 +169,23 @@ impl Servers {
                 (None, answer) => answer,
             }
         });
-        answer.await.map_err(|error| Fault::Unreachable(error.to_string()))
+        // A TLS port takes the four bytes for the start of a record, and hangs up only after ten seconds.
+        let mut reason = None;
+        let probe = async {
+            tokio::time::sleep(self.timeout / 2).await;
+            reason = self.transport.explain_hangup(&endpoint).await;
+            std::future::pending().await
+        };
+        let answer = tokio::select! {
+            answer = answer => answer,
+            never = probe, if word == Word::Srvr => never,
+        };
+        answer.map_err(|error| match reason {
+            Some(reason) if error.kind() == io::ErrorKind::TimedOut => {
+                Fault::Unreachable(format!("{error}; {reason}"))
+            }
+            _ => Fault::Unreachable(error.to_string()),
+        })
     }
 }
 
