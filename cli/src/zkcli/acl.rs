@@ -24,10 +24,13 @@ pub fn parse(cx: &mut Context, text: &str) -> Parsed {
             tell(cx, &format!("{entry} does not have the form scheme:id:perm"));
             continue;
         };
+        // `digest:USER:PASSWORD` is always refused, and the warnings would spell the password.
+        let is_password = who.strip_prefix("digest:").is_some_and(|id| !id.contains(':'));
         let mut perms = Perms::empty();
         for letter in letters.chars() {
             match letter.to_string().parse() {
                 Ok(perm) => perms |= perm,
+                Err(_) if is_password => {}
                 Err(_) => tell(cx, &format!("Unknown perm type: {letter}")),
             }
         }

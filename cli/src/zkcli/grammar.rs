@@ -133,8 +133,10 @@ impl Syntax {
                 Some(rest) => rest,
             };
             while !rest.is_empty() {
+                // A word of `addauth` may be a password.
+                let shown = if self.name == "addauth" { "-" } else { word };
                 let unknown =
-                    || parser_exception("UnrecognizedOption", format!("Unrecognized option: {word}"));
+                    || parser_exception("UnrecognizedOption", format!("Unrecognized option: {shown}"));
                 let (name, takes_value) = self.option_at(rest).ok_or_else(unknown)?;
                 rest = &rest[name.len()..];
                 let value = match rest {

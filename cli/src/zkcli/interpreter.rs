@@ -1,5 +1,7 @@
 //! Runs zkCli's commands one after another, and keeps the exit status.
 
+use actix_zookeeper::messages::AddAuth;
+
 use super::{
     acl, ensemble,
     exception::{Exception, Result, number},
@@ -19,6 +21,9 @@ use crate::{
 const NOT_FOUND_STATUS: i32 = 127;
 /// How many lines `history` shows, itself included.
 const HISTORY_SHOWN: usize = 11;
+/// The commands that wait for no server.
+const OFFLINE: [&str; 8] =
+    ["addauth", "close", "connect", "history", "printwatches", "redo", "removewatches", "version"];
 
 pub struct Interpreter {
     /// The commands' names, for the completion and the history.
@@ -107,9 +112,16 @@ impl Interpreter {
 
     async fn call(&mut self, cx: &mut Context, call: &Call<'_>) -> Result {
         let session = &mut self.session;
+        // A single command has only just tried to connect.
+        if cx.mode != Mode::Single && !OFFLINE.contains(&call.syntax.name) {
+            session.retry(cx).await?;
+        }
         match call.syntax.name {
             "addWatch" => watcher::add_watch(cx, session, call).await,
-            "addauth" => session.add_auth(cx, call).await,
+            "addauth" => {
+                let credential = AddAuth::new(call.required(0)?, call.argument(1).unwrap_or_default());
+                session.add_auth(cx, credential).await
+            }
             "close" => session.close(cx).await,
             "config" => ensemble::config(cx, session, call).await,
             "create" => nodes::create(cx, session, call).await,

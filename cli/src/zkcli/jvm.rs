@@ -15,8 +15,7 @@ const QUOTES: [char; 2] = ['"', '\''];
 
 /// Each `-Dkey=value` in the JVM's order, in which a later one replaces an earlier one.
 pub fn system_properties(invocation: &Invocation) -> Result<Vec<(String, String)>> {
-    let of_script =
-        if invocation.is_kafka { variable("KAFKA_OPTS") } else { zkcli_flags(&invocation.program)? };
+    let of_script = if invocation.is_kafka { variable("KAFKA_OPTS") } else { zkcli_flags(invocation)? };
     let flags =
         [variable("JAVA_TOOL_OPTIONS"), variable("JDK_JAVA_OPTIONS"), of_script, variable("_JAVA_OPTIONS")];
     let properties = flags.iter().flat_map(|flags| flags.split_ascii_whitespace()).filter_map(|flag| {
@@ -34,9 +33,9 @@ fn variable(name: &str) -> String {
 }
 
 /// `CLIENT_JVMFLAGS` and `JVMFLAGS`, as the scripts of the installation leave them.
-fn zkcli_flags(program: &Path) -> Result<String> {
-    let scripts =
-        configuration_directory(program).into_iter().flat_map(|it| SCRIPTS.map(|name| it.join(name)));
+fn zkcli_flags(Invocation { program, directory, .. }: &Invocation) -> Result<String> {
+    let directory = directory.clone().or_else(|| configuration_directory(program));
+    let scripts = directory.into_iter().flat_map(|it| SCRIPTS.map(|name| it.join(name)));
     let scripts: Vec<_> = scripts.filter(|script| script.is_file()).collect();
     let Some(last) = scripts.last() else {
         return Ok(format!("{} {}", variable("CLIENT_JVMFLAGS"), variable("JVMFLAGS")));

@@ -13,6 +13,8 @@ const DEFAULT_SESSION_TIMEOUT: &str = "30s";
 /// What zkCli mode takes from a command line, besides zkctl's own options.
 pub struct Invocation {
     pub(super) program: PathBuf,
+    /// ZooKeeper's configuration directory, from zkCli.sh's own `--config`.
+    pub(super) directory: Option<PathBuf>,
     /// Whether the servers came as the first word, as zookeeper-shell.sh takes them.
     pub(super) is_kafka: bool,
     /// As they were typed.
@@ -45,6 +47,7 @@ pub fn translate(
     let mut is_zkcli = is_kafka || matches!(name, "zkCli.sh" | "zkCli");
     let (mut words, mut options, mut unknown) = (words.peekable(), Vec::new(), Vec::new());
     let (mut servers, mut timeout, mut is_read_only, mut waits_for_connection) = (None, None, false, false);
+    let mut directory = None;
     if is_kafka {
         servers = words.next_if(|word| !is_option(word));
         if servers.is_none() && words.peek().is_none() {
@@ -60,6 +63,9 @@ pub fn translate(
             "-server" => servers = Some(value_of(&word, &mut words)?),
             "-timeout" => timeout = Some(OsString::from_iter([value_of(&word, &mut words)?, "ms".into()])),
             "-r" | "--read-only" => is_read_only = true,
+            "--config" if is_zkcli && words.peek().is_some_and(|next| Path::new(next).is_dir()) => {
+                directory = words.next().map(PathBuf::from);
+            }
             "-waitforconnection" => waits_for_connection = true,
             "-client-configuration" | KAFKA_FILE => {
                 options.extend(["--java-config".into(), value_of(&word, &mut words)?]);
@@ -96,7 +102,8 @@ pub fn translate(
         }
     }
     let servers = servers.and_then(|servers| servers.into_string().ok());
-    let invocation = Invocation { program: program.into(), is_kafka, servers, waits_for_connection, command };
+    let invocation =
+        Invocation { program: program.into(), directory, is_kafka, servers, waits_for_connection, command };
     Ok((options, Some(invocation)))
 }
 

@@ -3,8 +3,7 @@
 use actix_zookeeper::{Client, ConnectString, ErrorKind, messages::AddAuth};
 
 use super::{
-    exception::{Exception, Result, check_path, keeper_message},
-    grammar::Call,
+    exception::{Exception, Result, check_path, keeper_message, kind_in_java},
     printing::tell,
     watcher::Watcher,
 };
@@ -16,8 +15,8 @@ use crate::{
 #[derive(Default)]
 enum State {
     Open(Client),
-    /// No session could be opened, so each call fails like this.
-    Down(Failure),
+    /// No session could be opened, so a call fails like this. The credentials wait for a session.
+    Down(Failure, Vec<AddAuth>),
     /// The server refused a credential. The next call fails with that, and ends the session.
     Refused(Failure),
     #[default]
@@ -36,10 +35,7 @@ impl Session {
     pub async fn connect(&mut self, cx: &mut Context, servers: Option<ConnectString>) -> Result {
         self.close(cx).await?;
         match cx.connect(servers).await {
-            Ok(zk) => {
-                self.watcher.follow(&zk).await?;
-                self.state = State::Open(zk);
-            }
+            Ok(zk) => self.open(zk).await?,
             Err(failure) => {
                 // zkCli's log would have the cause.
                 tell(cx, &format!("zkctl: {failure}"));
@@ -49,16 +45,47 @@ impl Session {
                         keeper_message(ErrorKind::ConnectionLoss, "")
                     )));
                 }
-                self.state = State::Down(failure);
+                self.state = State::Down(failure, Vec::new());
             }
         }
+        Ok(())
+    }
+
+    /// Tries again if no server has been reached yet. Scripts count on that while their server starts.
+    pub async fn retry(&mut self, cx: &mut Context) -> Result {
+        let State::Down(failure, credentials) = &mut self.state else { return Ok(()) };
+        if kind_in_java(failure) != Some(ErrorKind::ConnectionLoss) {
+            return Ok(());
+        }
+        match cx.connect(None).await {
+            Ok(zk) => {
+                let credentials = std::mem::take(credentials);
+                self.open(zk).await?;
+                self.watcher.print_ready(cx)?;
+                for credential in credentials {
+                    self.add_auth(cx, credential).await?;
+                }
+            }
+            Err(latest) => {
+                if latest.message != failure.message {
+                    tell(cx, &format!("zkctl: {latest}"));
+                }
+                *failure = latest;
+            }
+        }
+        Ok(())
+    }
+
+    async fn open(&mut self, zk: Client) -> Result {
+        self.watcher.follow(&zk).await?;
+        self.state = State::Open(zk);
         Ok(())
     }
 
     pub async fn close(&mut self, cx: &mut Context) -> Result {
         let was_alive = match &self.state {
             State::Open(zk) => !zk.status().is_final,
-            state => matches!(state, State::Down(_)),
+            state => matches!(state, State::Down(..)),
         };
         self.end(cx, was_alive.then_some("Closed")).await?;
         self.state = State::Ended;
@@ -73,9 +100,15 @@ impl Session {
     }
 
     /// zkCli does not wait for the answer, so it is the next call that fails.
-    pub async fn add_auth(&mut self, cx: &mut Context, call: &Call<'_>) -> Result {
-        let State::Open(zk) = &self.state else { return Ok(()) };
-        let added = zk.send(AddAuth::new(call.required(0)?, call.argument(1).unwrap_or_default())).await;
+    pub async fn add_auth(&mut self, cx: &mut Context, credential: AddAuth) -> Result {
+        let added = match &mut self.state {
+            State::Open(zk) => zk.send(credential).await,
+            State::Down(_, credentials) => {
+                credentials.push(credential);
+                Ok(())
+            }
+            State::Refused(_) | State::Ended => Ok(()),
+        };
         match added {
             Err(error) if error.kind() == ErrorKind::AuthFailed => {
                 self.end(cx, Some("AuthFailed")).await?;
@@ -95,7 +128,7 @@ impl Session {
     pub fn client(&self) -> std::result::Result<Client, Failure> {
         match &self.state {
             State::Open(zk) => Ok(zk.clone()),
-            State::Down(failure) | State::Refused(failure) => Err(failure.clone()),
+            State::Down(failure, _) | State::Refused(failure) => Err(failure.clone()),
             State::Ended => Err(Exit::Unreachable.because("the session is closed")),
         }
     }
@@ -124,7 +157,7 @@ impl Session {
                 AuthFailed => "AUTH_FAILED",
                 _ => "CLOSED",
             },
-            State::Down(_) => "NOT_CONNECTED",
+            State::Down(..) => "NOT_CONNECTED",
             State::Refused(_) => "AUTH_FAILED",
             State::Ended => "CLOSED",
         }

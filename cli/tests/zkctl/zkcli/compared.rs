@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use actix_zookeeper_testkit::{Ensemble, Server};
+use actix_zookeeper_testkit::{Ensemble, Port, Server};
 use regex::Regex;
 use similar::TextDiff;
 
@@ -33,6 +33,8 @@ fn transcript(ended: &Ended, root: &str) -> String {
     let output =
         replace(&output, r"(?m)^(.time) = \w{3} \w{3} \d\d \d\d:\d\d:\d\d (\w+) \d{4}$", "$1 = DATE $2");
     let errors = replace(&ended.errors.replace(root, "ROOT"), r"(?m)^(SLF4J: |\tat ).*\n", "");
+    // Debian corrects this slip in Apache's text.
+    let errors = errors.replace("commmitted", "committed");
     format!("{output}EVENTS\n{}\nERRORS\n{errors}STATUS {}\n", events.join("\n"), ended.status)
 }
 
@@ -96,13 +98,25 @@ fn an_uncaught_exception_ends_a_script() {
 }
 
 #[test]
-fn the_members_of_an_ensemble() {
-    let ensemble = Ensemble::builder(1).each(|server| server.super_user()).start().unwrap();
+fn the_members_and_hard_quotas_of_an_ensemble() {
+    let ensemble = Ensemble::builder(1)
+        .each(|server| server.super_user().property("zookeeper.enforceQuota", true))
+        .start()
+        .unwrap();
     let (place, member) = (Place::at(ensemble.connect_string()), &ensemble.config_lines()[0]);
-    let refused = "config -s\nconfig -c\nreconfig -remove 1\naddauth digest super:test\nreconfig -v 5 -remove 1\n\
-                   reconfig -remove 1\nreconfig -add nonsense\nsync /\n";
-    let seen = compare(&place, "", refused);
-    assert!(seen.contains("\nversion=") && seen.contains("version No is not valid : "), "{seen}");
+    let ports = [(); 3].map(|()| Port::reserve().unwrap());
+    let [quorum, election, client] = ports.each_ref().map(|port| port.address().port());
+    let refused = format!(
+        "config -s\nconfig -c\nreconfig -remove 1\naddauth digest super:test\nreconfig -v 5 -remove 1\n\
+         reconfig -remove 1\nreconfig -add nonsense\nreconfig -add 2=127.0.0.1:{quorum}:{election};{client}\n\
+         create ROOT\nsetquota -B 1 ROOT\nset ROOT long\ncreate ROOT/a long\nsync /\n"
+    );
+    let seen = compare(&place, "", &refused);
+    for wanted in
+        ["\nversion=", "version No is not valid : ", "No quorum of new", "Quota has exceeded : ROOT\n"]
+    {
+        assert!(seen.contains(wanted), "{wanted:?} in {seen}");
+    }
 
     // Each change has a new version, so the tools take turns.
     place.write("members", member);

@@ -2,7 +2,7 @@
 
 use std::{os::unix::fs::symlink, process::Command};
 
-use actix_zookeeper_testkit::{Port, Server};
+use actix_zookeeper_testkit::{Port, Proxy, Server};
 use nix::sys::signal::Signal;
 
 use crate::{
@@ -99,6 +99,10 @@ fn what_cannot_be_undone_or_is_secret_stays_guarded() {
     assert!(ended.text().ends_with("0 - create\n1 - addauth\n2 - ann\n3 - history\n"), "{}", ended.text());
     assert!(!ended.errors.contains("hunter2"), "{}", ended.errors);
 
+    let slips = script(&place, "create /a 1 digest:ann:ZZZZ\naddauth digest ann:my -ZZZZ");
+    assert!(slips.errors.contains("Acl is not valid : /a\n") && slips.errors.contains("Unrecognized option"));
+    assert!(!slips.errors.contains('Z'), "{}", slips.errors);
+
     // The small batches would take some nodes before the root is refused.
     let server = Server::start().unwrap();
     let whole = Place::at(server.connect_string());
@@ -141,6 +145,22 @@ fn without_a_server_each_call_loses_its_connection() {
     let lost = "KeeperErrorCode = ConnectionLoss for";
     assert!(ended.errors.ends_with(&format!("{lost} /a\n{lost} /zookeeper/config\n")), "{}", ended.errors);
     place.run("--zkcli -timeout 400 -waitforconnection version").fails(1, "java.io.IOException");
+}
+
+#[test]
+fn a_script_reaches_a_server_that_starts_late_with_its_credentials() {
+    let (place, proxy) = (Place::new(), Proxy::start(Server::shared().address()).unwrap());
+    place.script("addauth digest ann:secret\ncreate /a private auth::cdrwa");
+    proxy.refuse();
+    let mut command = place.command(&format!("--zkcli -server {}{}", proxy.connect_string(), place.root));
+    let mut early = Running::start(command.env("ZK__CONNECT_TIMEOUT", "300ms"));
+    early.send("addauth digest ann:secret\nget /a\n");
+    early.expect_note("KeeperErrorCode = ConnectionLoss for /a\n");
+    proxy.accept().unwrap();
+    // On a loaded machine, some attempts may take too long.
+    early.send("get /a\n".repeat(200));
+    let output = early.finish().fails(0, "");
+    assert!(output.contains(&format!("{CONNECTED}private\n")), "{output}");
 }
 
 #[test]

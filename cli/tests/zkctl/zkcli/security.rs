@@ -73,6 +73,10 @@ fn files_and_jvm_flags_are_honoured_or_refused_by_name() {
     place.write("conf/java.env", format!("CLIENT_JVMFLAGS=\"$CLIENT_JVMFLAGS {JAAS_FLAG}\"\n"));
     assert_known_as(run("zkCli.sh", "-server TLS whoami", &variables[..1]), both);
 
+    fs::create_dir(place.directory.path().join("other")).unwrap();
+    place.write("other/zookeeper-env.sh", format!("JVMFLAGS='-D{}'", TLS.join(" -D")));
+    assert_known_as(run("zkCli.sh", "--config other -server TLS whoami", &[]), certificate);
+
     place.write("jaas.conf", jaas("wrong"));
     run("zkCli.sh", "-server PLAIN ls /", &[]).fails(1, "KeeperErrorCode = AuthFailed for /\n");
 }
