@@ -88,6 +88,7 @@ fn a_fault_in_the_file_is_named_and_no_password_is_shown() {
         (client(&format!("{KERBEROS} useKeyTab=yes;")), "true or false in `useKeyTab`"),
         (client(&format!("{KERBEROS} useKeyTab=true keyTab=\"a\";")), "needs a `principal`"),
         (client(&format!("{KERBEROS} useTicketCache=true ticketCache=\"/elsewhere\";")), "KRB5CCNAME"),
+        (client("# a comment"), "not with `#`"),
         (String::new(), "is missing"),
     ] {
         directory.write("jaas.conf", &text);

@@ -92,6 +92,7 @@ async fn version_1_certificates_are_held_to_their_signature_and_dates() {
          old=$(openssl req -help 2>&1 | grep -o -e -x509v1 || true)
          sign=\"openssl req -x509 $old -config /dev/null -in request\"
          $sign -CA signer.pem -CAkey signer.key -out good.pem
+         $sign -CA signer.pem -CAkey signer.key -sha1 -out weak.pem
          $sign -CA namesake.pem -CAkey other.key -out forged.pem
          touch index; echo 01 > serial
          printf '[ca]\\ndefault_ca=a\\n[a]\\ndatabase=index\\nserial=serial\\npolicy=p\\n[p]\\nCN=supplied' > ca.cnf
@@ -102,6 +103,7 @@ async fn version_1_certificates_are_held_to_their_signature_and_dates() {
     );
     site.copy("ca.crl", AUTHORITY.revocation_list(&[]).unwrap());
     let trusting = |mode| settings("signer.pem", "zk1", mode);
+    let tls_1_2 = trusting("off") + "cipher_suites = 'TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256'";
     for (cert, key, tls, cause) in [
         ("good.pem", "client.key", trusting("common-name"), None),
         ("good.pem", "client.key", trusting("strict"), Some("version 1")),
@@ -114,13 +116,14 @@ async fn version_1_certificates_are_held_to_their_signature_and_dates() {
             Some("not for the name"),
         ),
         ("good.pem", "other.key", trusting("off"), Some("does not verify")),
+        ("good.pem", "other.key", tls_1_2, Some("does not verify")),
+        ("weak.pem", "client.key", trusting("off"), Some("SHA-2")),
         ("forged.pem", "client.key", trusting("off"), Some("does not verify")),
         ("expired.pem", "client.key", trusting("off"), Some("expired at 2001")),
     ] {
         check(&site, (&site.read(cert), &site.read(key)), "zk1", &tls, cause).await;
     }
 
-    // TLS 1.2 signs its handshake in another way.
     let server = Server::builder()
         .tls(Tls::new(&AUTHORITY).unwrap().client_auth(ClientAuth::None).protocol(TlsProtocol::V1_2))
         .config(format!("ssl.keyStore.location={}", site.path("server.pem").display()))

@@ -19,7 +19,9 @@ pub(super) fn parse(text: &str) -> Result<BTreeMap<String, Vec<Module>>, String>
     let mut parser = Parser { rest: text };
     parser.sections().map_err(|problem| {
         let read = text[..text.len() - parser.rest.len()].replace("\r\n", "\n");
-        format!("line {}: {problem}", Zeroizing::new(read).split(['\r', '\n']).count())
+        let hint =
+            if parser.rest.starts_with('#') { "; a comment starts with `//`, not with `#`" } else { "" };
+        format!("line {}: {problem}{hint}", Zeroizing::new(read).split(['\r', '\n']).count())
     })
 }
 

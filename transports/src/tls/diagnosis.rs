@@ -135,8 +135,8 @@ fn explain_certificate(cause: &CertificateError, roots: String) -> TlsError {
             bad("is marked as an authority: issue it again with `basicConstraints=CA:FALSE`")
         }
         (_, Some(webpki::Error::UnsupportedCertVersion)) => bad(
-            "is X.509 version 1, which counts only if a trusted authority signed it directly, with no `crl_files` and \
-                 a `hostname_verification` other than \"strict\": check that, or issue it again with a subjectAltName",
+            "is X.509 version 1: issue it again with a subjectAltName, or have a trusted authority sign it \
+             directly with SHA-2, set `hostname_verification` to \"common-name\" and give no `crl_files`",
         ),
         _ => bad(&format!("is not acceptable: {cause}")),
     }

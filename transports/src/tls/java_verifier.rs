@@ -100,7 +100,12 @@ impl ServerCertVerifier for JavaVerifier {
 impl JavaVerifier {
     /// Whether a trusted authority issued it directly, and its dates and signature are all there is to check.
     fn is_plain_version_1(&self, leaf: &X509Certificate<'_>) -> bool {
+        // An identifier starts with the tag and the length of its OID.
+        let is_used = |algorithm: &&dyn SignatureVerificationAlgorithm| {
+            algorithm.signature_alg_id()[2..].starts_with(leaf.signature_algorithm.algorithm.as_bytes())
+        };
         leaf.version() == X509Version::V1
+            && provider().signature_verification_algorithms.all.iter().any(is_used)
             && leaf.extensions().is_empty()
             && !self.checks_revocation
             && self.roots_named(leaf.issuer()).any(|root| root.name_constraints.is_none())
