@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use actix_zookeeper_testkit::{Authority, CertificateRequest, Server, Tls};
+use actix_zookeeper_testkit::{Authority, CertificateRequest, Server, Tls, TlsProtocol};
 
 use crate::running::{Place, Running};
 
@@ -28,7 +28,8 @@ Operator {
 fn zkcli_and_zkctl_log_in_with_the_same_files() {
     let authority = Authority::new().unwrap();
     let with_common_name = authority.issue(CertificateRequest::new("localhost")).unwrap();
-    let tls = Tls::new(&authority).unwrap().identity(&with_common_name);
+    // By default Java's 3.8.0 client speaks only TLS 1.2, and a 3.9.3 server only 1.3.
+    let tls = Tls::new(&authority).unwrap().identity(&with_common_name).protocol(TlsProtocol::V1_2);
     let server = Server::builder().tls(tls).sasl_user("ann", r#"a"b\c"#).start().unwrap();
     let port = server.tls_address().port();
     let place = Place::at(format!("localhost:{port}"));
@@ -51,7 +52,7 @@ fn zkcli_and_zkctl_log_in_with_the_same_files() {
          jars=/usr/share/java
          java -cp $jars/zookeeper.jar:$jars/netty-codec.jar:$jars/netty-resolver.jar:$jars/slf4j-nop.jar \
              -Djava.security.auth.login.config=jaas.conf org.apache.zookeeper.ZooKeeperMain \
-             -server $ZK__SERVERS -client-configuration client.properties whoami",
+             -server $ZK__SERVERS -timeout 60000 -client-configuration client.properties whoami",
     );
     let assert_logged_in = |output: String| {
         assert!(output.contains("CN=operator") && output.contains("ann"), "{output}");
@@ -67,7 +68,7 @@ fn zkcli_and_zkctl_log_in_with_the_same_files() {
     assert_logged_in(place.ok("whoami --java-config zoo.cfg --java-config tls"));
 
     // The file's servers beat the variable, which names the TLS port.
-    let alone = place.run("--java-config zoo.cfg ls /");
+    let alone = place.run("--timeout 60s --session-timeout 60s --java-config zoo.cfg ls /");
     assert!(alone.text() == "zookeeper\n" && alone.errors.contains("no ZK__ variable"), "{}", alone.errors);
 
     place.write("tls", PROPERTIES.replace("trust-me", "hunter2"));
