@@ -39,7 +39,7 @@ fn layered(texts: &[&str], variables: &[(&str, &str)]) -> Result<Config, ConfigE
 
 #[test]
 fn a_brokers_file_is_read_however_it_is_saved() {
-    let utf16 = format!("\u{feff}{}", BROKER.split_once('\n').unwrap().1);
+    let utf16 = format!("\u{feff}{BROKER}");
     for content in [
         BROKER.into(),
         format!("\u{feff}{}", BROKER.replace('\n', "\r\n")).into_bytes(),
@@ -180,6 +180,9 @@ fn a_security_key_that_cannot_be_honoured_is_named_as_it_was_written() {
 fn the_wrong_file_is_refused() {
     for text in ["", "# nothing\n", "bootstrap.servers=kafka:9093\nsecurity.protocol=SSL"] {
         assert_refused(load("client.properties", text), "", "no `zookeeper.` property");
+    }
+    for cut_off in [&b"\xff\xfe=\xff\x07"[..], b"\xef\xbb\xbfa=\xc3", b"\xef"] {
+        assert_refused(load("client.properties", cut_off), "", "no `zookeeper.` property");
     }
     assert_refused(load("a.properties", "a=1\nzookeeper.connect=C:\\users"), "", "line 2");
     assert_refused(load("a.properties", "zookeeper.connect=a,\\"), "", "middle of a line");

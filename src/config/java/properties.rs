@@ -56,13 +56,14 @@ fn parse(path: &Path) -> Result<Vec<(String, String)>, ConfigError> {
     use crate::{config::file, transports::file::read_bounded};
 
     let content = read_bounded(path, file::MAX_MIB).map_err(file::unreadable)?;
+    // A byte order mark overrides Latin-1. The parser could decode too, but panics on a character that is cut off.
+    let text = encoding_rs::WINDOWS_1252.decode(&content).0.replace("\r\n", "\n");
     // The parser also decodes the escapes in comments, such as `# C:\users`, which Java does not.
-    let text = String::from_utf8_lossy(&content).replace("\r\n", "\n").replace('\u{feff}', "");
     let comments: Vec<_> =
         text.split(['\r', '\n']).map(|line| line.trim_start().starts_with(['#', '!'])).collect();
 
     let mut pairs = Vec::new();
-    for line in PropertiesIter::new(&content[..]) {
+    for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
         match line.map(|line| line.consume_content()).map_err(|error| error.line_number().unwrap_or(1)) {
             Ok(LineContent::KVPair(key, value)) => pairs.push((key, value)),
             Ok(LineContent::Comment(_)) => {}
