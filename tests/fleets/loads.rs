@@ -74,8 +74,7 @@ async fn nodes_that_grow_while_they_are_read() {
         assert!(read_all().await.iter().all(|sizes| sizes.ends_with(&[LARGE; 24])));
         resize(growing, SMALL).await;
     };
-    site.assert_bounded(4, async |fleet| grow(fleet, 3).await).await;
-    // A client cannot know what was written since its last read. When all the nodes grow at once, one merged reply
-    // may hold them all, which is past the bound. The server must still survive that.
-    site.run(4, true, async |fleet| grow(fleet, growing.len()).await).await;
+    for at_once in [3, growing.len()] {
+        site.assert_bounded(4, async |fleet| grow(fleet, at_once).await).await;
+    }
 }
