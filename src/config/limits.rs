@@ -23,6 +23,10 @@ pub struct Limits {
     /// Bytes of one reply. Default: 64 MiB.
     #[serde(deserialize_with = "values::count")]
     pub reply_size: usize,
+    /// Bytes of the paths of a session's ephemeral nodes, with four more for each; further creates are refused. Keep it
+    /// below twice the servers' `jute.maxbuffer`, or the end of the session brings them down. Default: 2,096,000.
+    #[serde(deserialize_with = "values::count")]
+    pub ephemeral_bytes: usize,
     /// Events kept for one watch whose consumer is behind; past it the stream shows a gap. Default: 65,536.
     #[serde(deserialize_with = "values::count")]
     pub watch_buffer: usize,
@@ -36,6 +40,7 @@ impl Default for Limits {
             bytes_waiting: 256 << 20,
             request_size: (1 << 20) - 1,
             reply_size: 64 << 20,
+            ephemeral_bytes: 2_096_000,
             watch_buffer: 65_536,
         }
     }
@@ -51,6 +56,7 @@ impl Limits {
             ("limits.bytes_waiting", self.bytes_waiting, usize::MAX),
             ("limits.request_size", self.request_size, ON_WIRE),
             ("limits.reply_size", self.reply_size, ON_WIRE),
+            ("limits.ephemeral_bytes", self.ephemeral_bytes, usize::MAX),
             ("limits.watch_buffer", self.watch_buffer, usize::MAX),
         ] {
             if value == 0 {

@@ -140,6 +140,13 @@ error_kinds! {
         /// `limits.calls_waiting` or `limits.bytes_waiting` is used up.
         #[error("too much is waiting to be sent")]
         QueueFull,
+        /// The paths of the session's ephemeral nodes would pass `limits.ephemeral_bytes`, beyond which the end of the
+        /// session brings an ensemble down.
+        #[error("the paths of the session's ephemeral nodes would take more than {limit} bytes (limits.ephemeral_bytes)")]
+        TooManyEphemerals {
+            /// The limit in force.
+            limit: usize,
+        },
         /// A write queued before this one may not have been applied, so this one was held back.
         #[error("an earlier write in the queue failed")]
         EarlierWriteFailed,

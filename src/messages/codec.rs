@@ -33,6 +33,8 @@ pub struct Encoder<'a> {
     /// The watch to set on the server, which is not always the one that the caller gets.
     pub(crate) watch: Option<WatchKind>,
     pub(crate) fault: Option<Error>,
+    /// The encoded size of the paths of the ephemeral nodes that the request creates.
+    pub(crate) ephemeral_bytes: usize,
 }
 
 impl<'a> Encoder<'a> {
@@ -43,7 +45,7 @@ impl<'a> Encoder<'a> {
         default_acl: &'a [Acl],
         watch: Option<WatchKind>,
     ) -> Self {
-        Self { writer, root, default_acl, watch, fault: None }
+        Self { writer, root, default_acl, watch, fault: None, ephemeral_bytes: 0 }
     }
 
     #[inline]
@@ -81,6 +83,11 @@ impl<'a> Encoder<'a> {
     pub(crate) fn watched_path(&mut self, path: &str) {
         self.path(path);
         self.writer.bool(self.watch.is_some());
+    }
+
+    /// Notes an ephemeral node whose path has `length` bytes below the root.
+    pub(crate) fn note_ephemeral(&mut self, length: usize) {
+        self.ephemeral_bytes += size_of::<i32>() + self.root.len() + length;
     }
 
     /// Writes `acl`, or the default one.

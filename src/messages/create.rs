@@ -6,6 +6,8 @@ use super::{Decoder, Encoder, IntoData, Operation, Role, Spec, actix_messages};
 use crate::{Acl, Error, ErrorKind, Result, ServerVersion, Stat, path, wire::opcode};
 
 const LONGEST_TTL_MS: i64 = (1 << 40) - 1;
+/// The digits that the server appends to the path of a sequential node.
+const SEQUENCE_DIGITS: usize = 10;
 
 /// Creates a node, which is persistent unless said otherwise. The reply is its path.
 #[derive(Clone, Debug)]
@@ -117,6 +119,9 @@ impl Operation for Create {
             out.path_prefix(&self.path)
         } else {
             out.path(&self.path)
+        }
+        if self.lifetime == Lifetime::Ephemeral {
+            out.note_ephemeral(self.path.len() + if self.sequential { SEQUENCE_DIGITS } else { 0 });
         }
         out.buffer(self.data.as_deref());
         out.acl(self.acl.as_deref());

@@ -33,6 +33,8 @@ struct Parts<O: ?Sized> {
     scope: Arc<Scope>,
     /// The size of its frame, as the server's limit counts it.
     size: usize,
+    /// What the ephemeral nodes that it creates add to the transaction that ends the session.
+    ephemeral_bytes: u32,
     node: NodeKey,
     /// The server's name for the path whose watches it changes.
     watched: Option<Arc<str>>,
@@ -72,6 +74,7 @@ impl Call {
         let root = spec.root(&scope.root);
         let mut measure = Encoder::new(Writer::measuring(), root, &scope.default_acl, None);
         operation.encode(&mut measure);
+        let ephemeral_bytes = u32::try_from(measure.ephemeral_bytes).unwrap_or(u32::MAX);
         let (size, fault) = (REQUEST_HEADER_SIZE + measure.size(), measure.fault);
         let watched: Option<Arc<str>> =
             matches!(spec.role, Role::Watch(_) | Role::Unwatch).then(|| server_path(root, path).into());
@@ -93,6 +96,7 @@ impl Call {
             spec,
             scope,
             size,
+            ephemeral_bytes,
             node,
             watched,
             deadline: None,
@@ -122,6 +126,10 @@ impl Call {
 
     pub(super) fn size(&self) -> usize {
         self.0.size
+    }
+
+    pub(super) fn ephemeral_bytes(&self) -> usize {
+        self.0.ephemeral_bytes as usize
     }
 
     pub(super) fn node(&self) -> NodeKey {

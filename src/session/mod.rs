@@ -80,7 +80,7 @@ impl Session {
             logs_in,
             lifecycle: Lifecycle::new(config.clone(), resume, now),
             link: None,
-            requests: Requests::new(config.clone()),
+            requests: Requests::new(config.clone(), resume.is_some()),
             watches: Watches::default(),
             outbox: Outbox::default(),
             features: Features::default(),
@@ -234,6 +234,10 @@ impl Session {
                 self.actions.push_back(Action::Challenge(
                     Reader::new(reply.body.bytes()).buffer()?.map(<[u8]>::to_vec),
                 ));
+                Reach::Server
+            }
+            Purpose::Internal(Internal::CountEphemerals) => {
+                self.requests.handle_ephemerals(reply, now);
                 Reach::Server
             }
             Purpose::Internal(request) => lifecycle.handle_internal_reply(request, reply, outbox)?,

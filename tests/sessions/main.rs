@@ -5,6 +5,7 @@ mod closing;
 mod common;
 mod connecting;
 mod deadlines;
+mod ephemerals;
 mod expiry;
 mod failover;
 // It counts descriptors and threads in /proc.

@@ -256,7 +256,11 @@ impl Lifecycle {
                 }
                 self.last_zxid.handle_catch_up(zxid);
             }
-            Internal::Ping | Internal::Probe(_) | Internal::Sasl(_) | Internal::Credential(_) => {}
+            Internal::Ping
+            | Internal::Probe(_)
+            | Internal::Sasl(_)
+            | Internal::Credential(_)
+            | Internal::CountEphemerals => {}
         }
         Ok(Reach::Server)
     }

@@ -21,6 +21,8 @@ pub(in crate::session) enum Internal {
     },
     /// A request with this opcode that changes nothing.
     Probe(i32),
+    /// Its reply lists all the session's ephemeral nodes, whatever the chroot.
+    CountEphemerals,
     CloseSession,
 }
 
@@ -33,6 +35,7 @@ impl Internal {
             Self::Sasl(_) => SASL,
             Self::Credential(_) => AUTH,
             Self::Probe(opcode) => *opcode,
+            Self::CountEphemerals => GET_EPHEMERALS,
             Self::CloseSession => CLOSE_SESSION,
         }
     }
@@ -40,7 +43,7 @@ impl Internal {
     pub fn encode(&self, out: &mut Writer<'_>) {
         match self {
             Self::Ping | Self::CatchUp { read_only: true } | Self::CloseSession => {}
-            Self::HeartbeatSync | Self::CatchUp { read_only: false } => out.str("/"),
+            Self::HeartbeatSync | Self::CatchUp { read_only: false } | Self::CountEphemerals => out.str("/"),
             Self::HeartbeatWrite => QuorumSync::write_body(out),
             Self::Sasl(token) => out.buffer(Some(token)),
             Self::Credential(credential) => credential.encode(out),

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::{
     incoming::{Body, Incoming, Reply},
+    internal::Internal,
     sent::{Purpose, Sent},
     splitter::Splitter,
     watch_request::WatchRequest,
@@ -102,6 +103,9 @@ impl Receiver {
                 (skip, Body::Whole(&[]))
             }
             Some(Purpose::Single { .. }) if size > limit => (skip, Body::TooLarge(size)),
+            Some(Purpose::Internal(Internal::CountEphemerals)) if size > LARGEST_OTHER_FRAME => {
+                (skip, Body::TooLarge(size))
+            }
             Some(
                 Purpose::Internal(_) | Purpose::Watches(_) | Purpose::Reads { .. } | Purpose::Writes { .. },
             )

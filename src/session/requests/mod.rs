@@ -5,6 +5,7 @@
 
 mod barrier;
 mod context;
+mod ephemerals;
 mod in_flight;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,13 @@ use std::{
 };
 
 pub(super) use self::context::Context;
-use self::{barrier::Blocks, in_flight::InFlight, waiting::Waiting, window::Window};
+use self::{
+    barrier::Blocks,
+    ephemerals::{EphemeralBudget, Verdict},
+    in_flight::InFlight,
+    waiting::Waiting,
+    window::Window,
+};
 use super::{
     batcher::{Batch, Batcher, Conditions, Member},
     call::Call,
@@ -46,6 +53,7 @@ pub(super) struct Requests {
     batch: Batch,
     in_flight: InFlight,
     window: Window,
+    ephemerals: EphemeralBudget,
     /// A write on which the server hung up, and its error. The next link tells whether the server lacks its opcode.
     suspect: Option<(Call, Error)>,
     /// No later than the earliest deadline of a call.
@@ -54,7 +62,7 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub fn new(config: Arc<Config>) -> Self {
+    pub fn new(config: Arc<Config>, is_resumed: bool) -> Self {
         Self {
             waiting: Waiting::default(),
             batcher: Batcher::new(config.limits.request_size),
@@ -62,6 +70,7 @@ impl Requests {
             batch: Batch::default(),
             in_flight: InFlight::new(config.limits.reply_size),
             window: Window::default(),
+            ephemerals: EphemeralBudget::new(config.limits.ephemeral_bytes, is_resumed),
             suspect: None,
             next_sweep: None,
             counters: Counters::default(),
@@ -106,11 +115,16 @@ impl Requests {
             && cx.features.support(cx.link.endpoint(), opcode::MULTI_READ, ServerVersion::V3_6)
                 == Support::Yes;
         // Calls on a batched handle move from the queue to the batcher.
-        let is_unordered = |call: &mut Call| {
+        let is_unordered = |call: &Call| {
             (call.is_groupable() && !cx.link.is_read_only())
                 || (call.scope().batched && call.is_mergeable() && can_merge_reads)
         };
-        while let Some(call) = self.waiting.queue_mut().pop_front_if(is_unordered) {
+        while let Some(call) = self.waiting.queue_mut().pop_front_if(|call| {
+            is_unordered(call) && self.ephemerals.check(call.ephemeral_bytes(), cx.now) == Verdict::Allowed
+        }) {
+            if call.is_write() {
+                self.ephemerals.handle_write(call.ephemeral_bytes());
+            }
             self.batcher.push(call, cx.now);
         }
         let has_room = |requests: &Self, link: &Link| {
@@ -150,7 +164,7 @@ impl Requests {
     /// Returns false if the call at the front of the queue has to wait.
     fn send_front(&mut self, cx: &mut Context<'_>, conditions: Conditions) -> bool {
         let Some(call) = self.waiting.queue().front() else { return false };
-        let spec = call.spec();
+        let (spec, verdict) = (call.spec(), self.ephemerals.check(call.ephemeral_bytes(), cx.now));
         if call.is_overdue(cx.now) {
             if call.is_ordered_write() {
                 self.waiting.fail_overdue(&Error::not_sent(ErrorKind::RequestTimeout), cx.outbox, cx.now);
@@ -164,6 +178,11 @@ impl Requests {
             // The server's own refusal could overtake the replies to earlier reads.
             (_, Role::Write | Role::Sync) if cx.link.is_read_only() => {
                 self.refuse_front(ErrorKind::NotReadOnly, cx.outbox)
+            }
+            _ if verdict == Verdict::NeedsCount => self.count_ephemerals(cx),
+            _ if verdict == Verdict::Refused => {
+                let limit = self.config.limits.ephemeral_bytes;
+                self.refuse_front(ErrorKind::TooManyEphemerals { limit }, cx.outbox)
             }
             (Support::Probe(_) | Support::Untried, _) | (_, Role::Auth) if !cx.link.is_idle() => false,
             (Support::Probe(opcode), _) => {
@@ -182,6 +201,32 @@ impl Requests {
             }
             _ => self.send_alone(cx),
         }
+    }
+
+    /// Takes the next step towards a count of the session's ephemeral nodes. Returns false if that has to wait.
+    fn count_ephemerals(&mut self, cx: &mut Context<'_>) -> bool {
+        match cx.features.support(cx.link.endpoint(), opcode::GET_EPHEMERALS, ServerVersion::V3_6) {
+            // A server that cannot list them does not put them into one transaction either.
+            Support::No => self.ephemerals.handle_count(0, cx.now),
+            _ if !cx.link.is_idle() || self.batcher.len() > 0 => return false,
+            Support::Probe(opcode) => cx.link.send(Internal::Probe(opcode), cx.now),
+            Support::Yes | Support::Untried => {
+                cx.link.send(Internal::CountEphemerals, cx.now);
+                cx.link.mark_trial(opcode::GET_EPHEMERALS);
+            }
+        }
+        true
+    }
+
+    /// Handles the reply to [`Internal::CountEphemerals`], which lists the paths as the session's end would.
+    pub fn handle_ephemerals(&mut self, reply: &Reply<'_>, now: Instant) {
+        let bytes = match reply.body {
+            Body::Whole(paths) if reply.header.code == 0 => paths.len().saturating_sub(size_of::<i32>()),
+            Body::TooLarge(size) => size,
+            // A server that will not count gives no reason to think that there is room.
+            Body::Whole(_) => usize::MAX,
+        };
+        self.ephemerals.handle_count(bytes, now);
     }
 
     fn refuse_front(&mut self, kind: ErrorKind, outbox: &mut Outbox) -> bool {
@@ -210,6 +255,7 @@ impl Requests {
             call.encode(output, watch)
         });
         if call.is_write() {
+            self.ephemerals.handle_write(call.ephemeral_bytes());
             self.batcher.handle_write(&call, request);
         }
         self.counters.calls_sent += 1;
@@ -277,6 +323,7 @@ impl Requests {
         self.waiting.put_back(batcher.extract(|_| true));
         self.waiting.put_back(self.batch.drain().map(|member| member.call).collect());
         self.window = Window::default();
+        self.ephemerals.handle_link_end();
         let (again, mut lost) = self.in_flight.cut_off(cause != CutOff::Final);
         self.waiting.put_back(again);
         let has_hole = lost.iter().any(Call::is_ordered_write);

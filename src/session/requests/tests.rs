@@ -19,7 +19,7 @@ impl Rig {
     fn new() -> Self {
         let config = Arc::new(Config::new("zk:2181".parse().unwrap()));
         let scope = Arc::new(Scope::new(&config));
-        Self { requests: Requests::new(config), outbox: Outbox::default(), scope, now: Instant::now() }
+        Self { requests: Requests::new(config, false), outbox: Outbox::default(), scope, now: Instant::now() }
     }
 
     fn submit<O: Operation>(&mut self, operation: O) -> Receiver<Result<O::Reply>> {
