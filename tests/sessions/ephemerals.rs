@@ -54,7 +54,7 @@ async fn the_ensemble_survives_the_end_of_the_largest_session() {
 
 #[tokio::test]
 async fn every_way_to_create_one_counts_and_other_calls_go_on() {
-    let Proxied { zk, .. } = with_room_for_ten().await;
+    let Proxied { zk, proxy: _proxy, .. } = with_room_for_ten().await;
     let sequential = Create::new(format!("/{:0190}", 0), "").ephemeral().sequential();
     zk.send((0..7).map(ephemeral).collect::<Multi>()).await.unwrap();
     zk.send(sequential.clone()).await.unwrap();
