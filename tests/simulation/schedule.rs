@@ -116,6 +116,8 @@ struct Running {
 impl Fleet {
     fn start(world: Rc<World>) -> Self {
         let fleet = Self { workloads: workloads::choose(&world), world, processes: RefCell::default() };
+        // The workloads have made their first nodes, and no fault may undo that.
+        fleet.world.spread_members();
         fleet.processes.replace((0..fleet.world.processes).map(|index| fleet.launch(index)).collect());
         fleet
     }

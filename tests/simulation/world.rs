@@ -21,6 +21,7 @@ pub const PATIENCE: u32 = 30;
 pub struct World {
     pub server: MemoryServer,
     pub scheduler: Scheduler,
+    members: usize,
     /// How many processes run at a time.
     pub processes: usize,
     /// The session timeout of every client.
@@ -52,6 +53,7 @@ impl World {
         let world = Self {
             server: MemoryServer::start_with(settings.clone()),
             scheduler,
+            members,
             processes: pick([2, 2, 3, 3, 4]),
             timeout,
             has_faults,
@@ -61,8 +63,12 @@ impl World {
             trace: is_traced.then(RefCell::default),
         };
         world.note(format_args!("session timeout {timeout:?}, latency {:?}, {settings:?}", world.latency));
-        (0..members).for_each(|member| world.reset_distance(Machine::Member(member)));
         world
+    }
+
+    /// Until this is called, the members have no delay between them, so that a write is committed at once.
+    pub fn spread_members(&self) {
+        (0..self.members).for_each(|member| self.reset_distance(Machine::Member(member)));
     }
 
     pub fn model<T>(&self, action: impl FnOnce(&mut Model) -> T) -> T {

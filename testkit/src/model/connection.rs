@@ -189,7 +189,12 @@ impl Connection {
             out.buffer(Some(&password(shown.id))).raw(if has_read_only { &[0] } else { &[] });
         });
         self.send(response, cx.now(), cx);
-        if alive { self.state = State::Open(session) } else { self.close(cx) }
+        if alive {
+            self.state = State::Open(session);
+        } else {
+            cx.journal.called_expired.insert(session.id);
+            self.close(cx);
+        }
     }
 
     pub fn reply(&mut self, header: Header, zxid: i64, answer: &Answer, at: Duration, cx: &mut Context) {

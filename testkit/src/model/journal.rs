@@ -1,6 +1,9 @@
 //! What the ensemble has been asked and has done, for a test to look at.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{Change, ConnectionId, tree::Transaction};
 
@@ -29,6 +32,8 @@ pub(super) struct Journal {
     pub requests: Vec<RequestRecord>,
     pub history: Vec<Change>,
     pub refusals: Vec<&'static str>,
+    /// The sessions that a member has refused to resume.
+    pub called_expired: BTreeSet<i64>,
 }
 
 impl Journal {

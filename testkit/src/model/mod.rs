@@ -397,6 +397,11 @@ impl Model {
         self.members[self.leader()?].leader()?.sessions().expiry(session)
     }
 
+    /// Whether a member has told a client that this session has expired. A deposed leader may be wrong about that.
+    pub fn was_called_expired(&self, session: i64) -> bool {
+        self.cx.journal.called_expired.contains(&session)
+    }
+
     /// The open connections, with their sessions and watches.
     pub fn connections(&self) -> Vec<ConnectionInfo> {
         self.members.iter().flat_map(|member| member.clients.list()).collect()

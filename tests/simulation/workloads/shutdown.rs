@@ -49,6 +49,7 @@ impl Shutdowns {
         let instance = format!("/shutdown/jobs/{}", registration.instance().id);
         let exists = |path: &str| world.model(|model| model.tree().node(path).is_some());
         let limit = if world.has_faults { world.time_up_to(3.0) } else { world.timeout * 3 };
+        let session = world.model(|model| model.tree().node(hold.path()).and_then(|node| node.owner()));
         let is_stuck = !world.is_calm() && one_in(5);
 
         let ((stop, told_to_stop), (stopped, has_stopped)) = (oneshot::channel(), oneshot::channel::<()>());
@@ -77,7 +78,9 @@ impl Shutdowns {
             // Timers are rounded up to whole milliseconds.
             let is_late = started.elapsed().as_millis() > limit.as_millis() + 1;
             assert!(!is_late || stops != process.application.stops_ended(), "a shutdown missed its deadline");
-            if result.is_ok() {
+            // A client has to believe a server that calls its session expired, even a leader that has just been deposed.
+            if result.is_ok() && !session.is_some_and(|id| world.model(|model| model.was_called_expired(id)))
+            {
                 assert!(!exists(&instance) && !exists(hold.path()), "a shutdown succeeded and left nodes");
             }
             assert!(world.has_faults || result.is_err() == is_stuck, "without any fault: {result:?}");
