@@ -74,6 +74,8 @@ impl Client {
     }
 
     /// Ends the session, with its ephemeral nodes, and stops the client for all its handles; see [`Close`].
+    ///
+    /// After the handle's timeout it stops waiting, and the client goes on closing.
     pub fn close(&self) -> Reply<()> {
         self.send(Close)
     }

@@ -1,6 +1,9 @@
 //! How each message reaches the session.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use actix::{Message, dev::channel::AddressReceiver};
 
@@ -52,7 +55,8 @@ pub enum Command {
 pub enum Control {
     /// A write that has failed because too many calls wait. The session raises the write barrier, and then answers it.
     Overflow(Call),
-    Close(ReplyTo<()>),
+    /// It has the timeout of the handle that asks.
+    Close(Duration, ReplyTo<()>),
     Detach(Arc<Scope>, ReplyTo<SavedSession>),
     Save(Arc<Scope>, ReplyTo<SavedSession>),
     SetServers(ConnectString, Arc<Scope>, ReplyTo<()>),
@@ -108,8 +112,8 @@ impl<O: Operation + Message<Result = Result<O::Reply>>> Request for O {
 impl Request for Close {
     type Output = ();
 
-    fn into_command(self, _: Arc<Scope>, caller: ReplyTo<()>) -> Option<Command> {
-        Some(Control::Close(caller).into())
+    fn into_command(self, scope: Arc<Scope>, caller: ReplyTo<()>) -> Option<Command> {
+        Some(Control::Close(scope.timeout, caller).into())
     }
 
     fn when_closed(result: &CloseResult) -> Option<Fallback<()>> {

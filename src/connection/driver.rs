@@ -13,7 +13,10 @@ use std::{
 
 use actix::{Addr, AsyncContext};
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
-use tokio::{sync::watch, time::Sleep};
+use tokio::{
+    sync::{oneshot, watch},
+    time::Sleep,
+};
 
 use super::{
     CloseResult, Command, Connection, Control, Inbox, Setup,
@@ -25,7 +28,7 @@ use super::{
     writable::find_writable,
 };
 use crate::{
-    ConnectString, Error, ErrorKind, Result,
+    ConnectString, Error, ErrorKind, Outcome, Result,
     backoff::Backoff,
     host_provider::{Connected, HostProvider, Replace},
     messages::Counters,
@@ -146,7 +149,7 @@ impl Driver {
         self.take_commands(inbox, now);
         // The close goes through the mailbox, behind the calls that the last handle left there.
         if !has_handles && !std::mem::replace(&mut self.is_dropped, true) {
-            ctx.address().do_send(Command::from(Control::Close(None)));
+            ctx.address().do_send(Command::from(Control::Close(Duration::MAX, None)));
         }
         // A close withdraws the heartbeat's deadline. Lock holders must see that before the server ends the session.
         self.publish_proof();
@@ -174,6 +177,8 @@ impl Driver {
         }
         self.set_timer(cx);
         let Some(closed) = self.session.final_result() else { return Poll::Pending };
+        // The answer to a close may have to pass a task, and this can be the last turn.
+        self.poll_tasks(now, cx);
         self.closed.get_or_init(|| closed);
         #[cfg(feature = "metrics")]
         self.metrics.publish_last(self.session.state(), self.counters_at_hand());
@@ -208,7 +213,10 @@ impl Driver {
             Control::Reports(reports) => self.reports = reports.0.into(),
             Control::Heartbeat { is_wanted } => self.session.want_heartbeat(is_wanted),
             Control::Burst { is_open } => self.session.handle_burst(is_open),
-            Control::Close(caller) => self.session.close(CloseWaiter::Close(caller), now),
+            Control::Close(timeout, caller) => {
+                let caller = self.bound_close(timeout, caller);
+                self.session.close(CloseWaiter::Close(caller), now);
+            }
             Control::Detach(scope, caller) => match self.session.check(&scope) {
                 Err(error) if error.kind() == ErrorKind::SessionExpired => {
                     answer(caller, Err(error.during("detach", None)))
@@ -236,6 +244,25 @@ impl Driver {
                 self.tasks.push(counted.map(|()| TaskResult::Nothing).boxed_local());
             }
         }
+    }
+
+    /// The session gives a close `request_timeout`. A handle with less stops waiting sooner, and the close goes on.
+    fn bound_close(&mut self, timeout: Duration, caller: ReplyTo<()>) -> ReplyTo<()> {
+        if timeout >= self.setup.config.request_timeout {
+            return caller;
+        }
+        let (waiter, closed) = oneshot::channel();
+        self.tasks.push(Box::pin(async move {
+            let result = tokio::time::timeout(timeout, closed).await.ok().and_then(|closed| closed.ok());
+            let late = || {
+                Error::new(ErrorKind::RequestTimeout, Outcome::Unknown)
+                    .because("the client goes on closing, and its ephemeral nodes may stay until the session times out")
+                    .during("close", None)
+            };
+            answer(caller, result.unwrap_or_else(|| Err(late())));
+            TaskResult::Nothing
+        }));
+        Some(waiter)
     }
 
     fn counters(&self) -> impl Future<Output = Counters> + use<> {

@@ -48,7 +48,7 @@ impl ScopedMailboxes {
         match &command {
             Command::Control(control)
                 if !self.is_empty()
-                    && matches!(**control, Control::Marker(_) | Control::Close(_) | Control::Detach(..)) =>
+                    && matches!(**control, Control::Marker(_) | Control::Close(..) | Control::Detach(..)) =>
             {
                 self.deferred.push(command);
                 None

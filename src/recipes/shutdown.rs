@@ -8,7 +8,7 @@ use tracing::Instrument;
 
 use super::{
     Candidate, Guard, PersistentNode, Registration, Runner, WriteGuard, health::IsShuttingDown,
-    task::timed_out,
+    retry::patient, task::timed_out,
 };
 use crate::{
     Client, Error, Outcome, Result,
@@ -100,7 +100,7 @@ impl Shutdown {
         }
         let last = if run.stage("stopping work", 6, self.take(Stage::StopWork)).await {
             run.stage("releasing", 7, self.take(Stage::Release)).await;
-            self.zk.close().boxed()
+            patient(&self.zk).close().boxed()
         } else {
             // The guards are dropped after this, when the client sends no more deletes.
             self.zk.send(Detach).map(|saved| saved.map(drop)).boxed()
