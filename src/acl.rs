@@ -107,14 +107,15 @@ pub struct Acl {
     pub scheme: String,
     /// Who is allowed.
     pub id: String,
-    /// Whether a server already holds the entry, so that a copy of its node must be able to hold it too.
-    stored: bool,
+    /// The scheme and id that match nobody, if a server already holds them. A copy of its node must be able to hold
+    /// them too, but an entry that was changed since is checked like any other.
+    stored: Option<Box<(String, String)>>,
 }
 
 impl Acl {
     /// An entry of any scheme.
     pub fn new(scheme: impl Into<String>, id: impl Into<String>, perms: Perms) -> Self {
-        Self { perms, scheme: scheme.into(), id: id.into(), stored: false }
+        Self { perms, scheme: scheme.into(), id: id.into(), stored: None }
     }
 
     /// Anyone may do anything: `world:anyone:cdrwa`.
@@ -187,7 +188,9 @@ impl Acl {
     pub(crate) fn stored(scheme: &str, id: &str, perms: Perms) -> Self {
         // A reader without the ADMIN permission gets `x` for each hash. That is not what the server holds.
         let is_masked = scheme == "digest" && id.ends_with(":x");
-        Self { stored: !is_masked, ..Self::new(scheme, id, perms) }
+        let entry = Self::new(scheme, id, perms);
+        let is_excused = !is_masked && entry.validate().is_err();
+        Self { stored: is_excused.then(|| Box::new((scheme.into(), id.into()))), ..entry }
     }
 
     /// Refuses an id that no client can have, such as a `digest` id with a password in place of its hash.
@@ -221,7 +224,9 @@ impl Acl {
 
     /// As [`Acl::validate`], except that an entry which a server already holds may be written again.
     pub(crate) fn validate_for_writing(&self) -> Result<(), ParseAclError> {
-        if self.stored { Ok(()) } else { self.validate() }
+        let is_as_stored =
+            self.stored.as_deref().is_some_and(|(scheme, id)| (scheme, id) == (&self.scheme, &self.id));
+        if is_as_stored { Ok(()) } else { self.validate() }
     }
 
     /// The id without the hash of a `digest` entry. The hash has no salt, so it gives the password away.
@@ -314,7 +319,7 @@ impl FromStr for Acl {
     type Err = ParseAclError;
 
     fn from_str(text: &str) -> Result<Self, ParseAclError> {
-        let entry = Self { stored: false, ..Self::parse_stored(text)? };
+        let entry = Self { stored: None, ..Self::parse_stored(text)? };
         entry.validate().map(|()| entry)
     }
 }

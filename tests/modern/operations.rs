@@ -3,8 +3,8 @@ use std::time::Duration;
 use actix_zookeeper::{
     Acl, ErrorKind, Outcome, Perms,
     messages::{
-        CountDescendants, Create, GetChildren, GetConfig, GetData, GetEphemerals, Identity, Multi, MultiRead,
-        MultiResult, ReadResult, WhoAmI,
+        CountDescendants, Create, GetAcl, GetChildren, GetConfig, GetData, GetEphemerals, Identity, Multi,
+        MultiRead, MultiResult, ReadResult, SetAcl, WhoAmI,
     },
 };
 use actix_zookeeper_testkit::{Server, Version};
@@ -139,4 +139,17 @@ async fn who_am_i_lists_the_address() {
 async fn the_config_of_a_standalone_server_is_empty() {
     let (config, stat) = sandbox().await.send(GetConfig).await.unwrap();
     assert_eq!((config.members.len(), stat.data_length), (0, 0));
+}
+
+#[tokio::test]
+async fn an_acl_entry_that_was_read_and_then_changed_is_checked() {
+    let zk = sandbox().await;
+    let legacy = Acl::parse_stored("digest:ann:secret:r").unwrap();
+    zk.send(Create::new("/a", "").acl([Acl::open(), legacy])).await.unwrap();
+    let (stored, _) = zk.send(GetAcl::new("/a")).await.unwrap();
+    zk.send(SetAcl::new("/a", stored.clone())).await.unwrap();
+    for mut entry in stored {
+        (entry.scheme, entry.id) = ("digest".into(), "ann:hunter2".into());
+        assert_eq!(zk.send(SetAcl::new("/a", [entry])).await.unwrap_err().kind(), ErrorKind::InvalidAcl);
+    }
 }
