@@ -86,3 +86,11 @@ fn an_impossible_port_beside_a_good_one_counts_as_none() {
         serde_json::from_str(r#"{"address":"a","port":"80","sslPort":-1}"#).unwrap();
     assert_eq!(instance.uri(), "http://a:80");
 }
+
+#[test]
+fn null_in_a_template_counts_as_nothing() {
+    for (parts, uri) in [("null", "http://a:80"), (r#"[null,{"value":"address","variable":true}]"#, "a")] {
+        let json = format!(r#"{{"address":"a","port":80,"uriSpec":{{"parts":{parts}}}}}"#);
+        assert_eq!(serde_json::from_str::<ServiceInstance>(&json).unwrap().uri(), uri);
+    }
+}

@@ -120,12 +120,22 @@ fn uri_spec(raw: &RawValue) -> Result<Option<UriSpec>> {
     if !raw.get().starts_with('{') {
         return Ok(text(raw)?.as_deref().map(UriSpec::new));
     }
-    let parts = field(&serde_json::from_str(raw.get())?, "parts", |raw| {
+    let object: Object = serde_json::from_str(raw.get())?;
+    // Go and others write an empty list as null.
+    if object.get("parts").is_some_and(|parts| parts.get() == "null") {
+        return Ok(None);
+    }
+    let parts = field(&object, "parts", |raw| {
         let part = |part: &Object| {
             let value = field(part, "value", text)?.unwrap_or_default();
             Ok(UriPart { value, variable: field(part, "variable", boolean)?.unwrap_or_default() })
         };
-        serde_json::from_str::<Vec<Object>>(raw.get())?.iter().map(part).collect::<Result<_>>().map(Some)
+        serde_json::from_str::<Vec<Option<Object>>>(raw.get())?
+            .iter()
+            .flatten()
+            .map(part)
+            .collect::<Result<_>>()
+            .map(Some)
     })?;
     Ok(Some(UriSpec { parts: parts.unwrap_or_default() }))
 }
