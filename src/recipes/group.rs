@@ -9,6 +9,7 @@ use super::{
     Cache, CacheState, Changes, NodeState, Observed, PersistentNode, PersistentNodeBuilder, Probe, Snapshot,
     changes::Publisher,
     error::{check_name, closed},
+    snapshot::view_state,
     task::{Task, with_timeout},
 };
 use crate::{Client, Result, SessionState, messages::IntoData, path};
@@ -102,7 +103,7 @@ impl Group {
     /// The members now, and whenever one comes, goes or changes its payload.
     pub fn changes(&self) -> Changes<Observed<Members>> {
         let (mut publisher, states) = Publisher::new(None, Some(Observed::Failed(closed())));
-        let (group, mut events) = (self.clone(), self.cache.events());
+        let (group, mut events) = (self.clone(), self.cache.wake_ups());
         let source = Task::spawn(&self.zk, async move {
             while events.next().await.is_some() {
                 // One list serves for a whole burst.
@@ -124,6 +125,7 @@ impl Group {
 
 impl From<&Group> for Probe {
     fn from(group: &Group) -> Self {
-        Self::from(&group.cache)
+        let cache = group.cache.clone();
+        Self::of_cache(move || view_state(&cache))
     }
 }

@@ -11,6 +11,11 @@ pub struct Snapshot<T> {
     pub(super) state: CacheState,
 }
 
+/// The state of a view of `cache`, which is not current while the mirrored node cannot be read.
+pub(super) fn view_state(cache: &Cache) -> CacheState {
+    Snapshot::of_children(cache, |_| ()).state
+}
+
 impl<T> Snapshot<T> {
     /// What `read` makes of the children in `cache`. If their parent cannot be read, their absence is not current.
     pub(super) fn of_children(cache: &Cache, read: impl FnOnce(&CacheState) -> T) -> Self {

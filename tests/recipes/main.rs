@@ -27,3 +27,4 @@ mod runner;
 mod semaphore;
 mod shared_nodes;
 mod support;
+mod views;

@@ -24,7 +24,8 @@ use crate::{
 pub enum CacheState {
     /// It lacks only the changes that are on their way to it.
     Current,
-    /// It may lack changes: no server with a quorum is answering, or it is reading its nodes again.
+    /// It may lack changes: no server with a quorum is answering, the server fails its reads, or it is reading
+    /// its nodes again.
     Stale,
     /// It will not change again, for this reason. Its nodes can still be read.
     Stopped(Error),
@@ -136,8 +137,8 @@ impl Subscribers {
         }
     }
 
-    pub fn add(&self, cache: Cache) -> CacheEvents {
-        let (mut subscriber, events) = Subscriber::new(cache);
+    pub fn add(&self, cache: Cache, is_view: bool) -> CacheEvents {
+        let (mut subscriber, events) = Subscriber::new(cache, is_view);
         let mut audience = self.0.lock();
         subscriber.tell(CacheEvent::State(audience.state.clone()), audience.buffer_limit);
         audience.subscribers.retain(Subscriber::is_listening);
@@ -150,6 +151,13 @@ impl Subscribers {
     /// Sends an event, which is only built if someone listens.
     pub fn tell(&self, event: impl FnOnce() -> CacheEvent) {
         self.0.lock().tell(event);
+    }
+
+    /// Has the views read the cache again, after a change that has no event.
+    pub fn wake_views(&self) {
+        let Audience { subscribers, buffer_limit, .. } = &mut *self.0.lock();
+        let views = subscribers.iter_mut().filter(|subscriber| subscriber.is_view);
+        views.for_each(|view| view.tell(CacheEvent::Gap, *buffer_limit));
     }
 }
 
@@ -173,13 +181,15 @@ struct Subscriber {
     events: mpsc::UnboundedSender<CacheEvent>,
     buffered: Arc<AtomicUsize>,
     ends_in_gap: bool,
+    /// It comes from [`Cache::wake_ups`].
+    is_view: bool,
 }
 
 impl Subscriber {
-    fn new(cache: Cache) -> (Self, CacheEvents) {
+    fn new(cache: Cache, is_view: bool) -> (Self, CacheEvents) {
         let (sender, events) = mpsc::unbounded_channel();
         let buffered = Arc::<AtomicUsize>::default();
-        let subscriber = Self { events: sender, buffered: buffered.clone(), ends_in_gap: false };
+        let subscriber = Self { events: sender, buffered: buffered.clone(), ends_in_gap: false, is_view };
         (subscriber, CacheEvents { events, buffered, _cache: cache })
     }
 

@@ -24,8 +24,14 @@ use super::{
     store::Store,
 };
 use crate::{
-    Client, ErrorKind, EventKind, Result, SessionState, Watch, WatchEvent, recipes::error::closed,
-    retry::Retry, tree, watch::SessionEvents,
+    Client, ErrorKind, EventKind, Result, SessionState, Watch, WatchEvent,
+    recipes::{
+        error::closed,
+        retry::{failure_backoff, is_permanent},
+    },
+    retry::Retry,
+    tree,
+    watch::SessionEvents,
 };
 
 /// Nodes of a walk that are applied as one, while readers wait.
@@ -65,13 +71,24 @@ impl Follower {
     }
 
     pub async fn run(mut self, zk: Client) {
-        let mut policy = Retry::forever(&zk).across_sessions();
+        let (mut policy, mut backoff) = (Retry::forever(&zk).across_sessions(), failure_backoff());
+        let mut last_refusal = None;
         loop {
             let Err(error) = self.follow_session(zk.session()).await;
+            if self.subscribers.state() == CacheState::Current {
+                backoff.reset();
+                last_refusal = None;
+            }
             self.set_state(CacheState::Stale);
-            if let Err(error) = policy.after(error).await {
+            let Err(error) = policy.after(error).await else { continue };
+            // Before the first load, the error goes to whoever waits for it.
+            if !self.was_loaded || is_permanent(&zk, &error) {
                 return self.set_state(CacheState::Stopped(error));
             }
+            if last_refusal.replace(error.kind()) != Some(error.kind()) {
+                tracing::warn!(%error, "a cache is not following its nodes");
+            }
+            tokio::time::sleep(backoff.next_pause()).await;
         }
     }
 

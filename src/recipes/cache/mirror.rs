@@ -171,6 +171,7 @@ impl Mirror {
         while let Some(key) = self.unreadable.range(start..end).next().map(|(key, _)| key.clone()) {
             self.unreadable.remove(&key);
             self.revision += 1;
+            self.subscribers.wake_views();
         }
         while let Some(key) = self.nodes.range(start..end).next_back().map(|(key, _)| key.clone())
             && let Some(node) = self.nodes.remove(&key)

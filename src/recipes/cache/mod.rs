@@ -181,7 +181,13 @@ impl Cache {
 
     /// The changes from now on. The first item is the present state.
     pub fn events(&self) -> CacheEvents {
-        self.0.subscribers.add(self.clone())
+        self.0.subscribers.add(self.clone(), false)
+    }
+
+    /// [`events`](Self::events) for a view that reads the cache again after each. One also comes when an unreadable
+    /// node has gone.
+    pub(super) fn wake_ups(&self) -> CacheEvents {
+        self.0.subscribers.add(self.clone(), true)
     }
 
     /// [`nodes`](Self::nodes), and exactly the changes that follow them.

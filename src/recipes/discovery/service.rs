@@ -14,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{ServiceInstance, pool::Pool};
 use crate::{
     Result,
-    recipes::{Cache, CacheEvents, CacheState, Snapshot},
+    recipes::{Cache, CacheEvents, CacheState, Snapshot, snapshot::view_state},
 };
 
 /// How many of the cache's events are answered with one view.
@@ -83,7 +83,7 @@ impl Service {
     ///
     /// It is also stale, and has no instances, while the service's own node may not be read.
     pub fn state(&self) -> CacheState {
-        Snapshot::of_children(&self.cache, |_| ()).state
+        view_state(&self.cache)
     }
 
     /// Waits until it shows every registration that was complete before this call; see [`Cache::sync`].
@@ -95,7 +95,7 @@ impl Service {
     pub fn changes(&self) -> ServiceChanges {
         ServiceChanges {
             service: self.clone(),
-            events: self.cache.events().ready_chunks(EVENTS_AT_ONCE),
+            events: self.cache.wake_ups().ready_chunks(EVENTS_AT_ONCE),
             last: None,
         }
     }

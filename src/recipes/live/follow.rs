@@ -15,6 +15,7 @@ use crate::{
         Cache, CacheState,
         error::{check_path, closed},
         retry::{failure_backoff, is_permanent, patient},
+        snapshot::view_state,
     },
 };
 
@@ -79,7 +80,7 @@ impl<T> Source<T> {
     fn update(&self, cache: &Cache) {
         let mut parse = self.parser.lock();
         // The state comes first, so that a value from before a reload is never called current.
-        let state = cache.state();
+        let state = view_state(cache);
         if let CacheState::Stopped(_) = state {
             // Its successor may have published something newer.
             return;
@@ -162,7 +163,7 @@ impl<T: Send + Sync + 'static> Source<T> {
 
     /// Returns why the cache has stopped.
     async fn follow_cache(&self, cache: Cache) -> Error {
-        let mut events = cache.events().ready_chunks(EVENTS_AT_ONCE);
+        let mut events = cache.wake_ups().ready_chunks(EVENTS_AT_ONCE);
         self.update(&cache);
         self.cache.send_replace(Some(Ok(cache.clone())));
         while events.next().await.is_some() {

@@ -108,7 +108,8 @@ impl<T: Send + Sync + 'static> Live<T> {
         self.source.views().borrow().errors.clone()
     }
 
-    /// Whether it is following the server. It is [stale](CacheState::Stale) until the first load.
+    /// Whether it is following the server. It is [stale](CacheState::Stale) until the first load, and while its
+    /// path cannot be read.
     pub fn state(&self) -> CacheState {
         self.source.state()
     }
