@@ -108,7 +108,7 @@ async fn version_1_certificates_are_held_to_their_signature_and_dates() {
         ("good.pem", "client.key", trusting("common-name"), None),
         ("good.pem", "client.key", trusting("strict"), Some("version 1")),
         ("good.pem", "client.key", trusting("off") + "crl_files = 'ca.crl'", Some("version 1")),
-        ("good.pem", "client.key", settings("ca.pem", "zk1", "off"), Some("version 1")),
+        ("good.pem", "client.key", settings("ca.pem", "zk1", "off"), Some("unknown issuer")),
         (
             "good.pem",
             "client.key",

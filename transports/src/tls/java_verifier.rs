@@ -51,6 +51,12 @@ impl ServerCertVerifier for JavaVerifier {
             })) => {
                 presented = names;
             }
+            // rustls would blame the version, when it is the trust store that lacks the issuer.
+            Err(_)
+                if leaf.version() == X509Version::V1 && self.roots_named(leaf.issuer()).next().is_none() =>
+            {
+                return Err(CertificateError::UnknownIssuer.into());
+            }
             Err(_) if self.is_plain_version_1(&leaf) => self.verify_version_1(&leaf, now)?,
             outcome => return outcome,
         }
