@@ -163,10 +163,12 @@ impl Loader {
         let translation = java.translate(variables.apply(&table)?)?;
         translation.add_to(&mut table);
         let table = self.defaults.into_iter().chain(table).collect();
-        build(Reader(variables.apply(&table)?), file).map_err(|error| {
+        let config = build(Reader(variables.apply(&table)?), file).map_err(|error| {
             let origin = variables.origin_of(&error, &table).or_else(in_file);
             translation.restate(&error).unwrap_or_else(|| error.written_in(origin))
-        })
+        })?;
+        java.check(&config)?;
+        Ok(config)
     }
 }
 

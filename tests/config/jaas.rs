@@ -36,6 +36,7 @@ fn the_properties_choose_the_file_the_section_and_the_servers_principal() {
     }
     for (line, principal) in [
         ("zookeeper.sasl.client.username=zookeeper", None),
+        ("zookeeper.sasl.enabled=false", None),
         ("zookeeper.sasl.client.username=zk", Some("zk/_HOST")),
         ("zookeeper.sasl.client.canonicalize.hostname=false", Some("zookeeper/_HOST")),
         ("zookeeper.server.realm=B", Some("zookeeper/_HOST@B")),
@@ -53,7 +54,9 @@ fn the_properties_choose_the_file_the_section_and_the_servers_principal() {
 
 #[test]
 fn a_login_is_never_skipped() {
-    for line in ["zookeeper.sasl.client=true", "zookeeper.sasl.clientconfig=Other"] {
+    for line in
+        ["zookeeper.sasl.client=true", "zookeeper.sasl.enabled=true", "zookeeper.sasl.clientconfig=Other"]
+    {
         assert_refused(with_properties(line, &[]), line.split_once('=').unwrap().0, "no JAAS file");
     }
     let file = "java.security.auth.login.config";
@@ -65,6 +68,16 @@ fn a_login_is_never_skipped() {
         ("java.security.auth.login.config=FILE.gone", file, "cannot read"),
     ] {
         assert_refused(with_properties(&format!("{file}=FILE\n{line}"), &[]), key, cause);
+    }
+}
+
+#[test]
+fn fips_mode_forbids_digest_md5_wherever_the_login_is_named() {
+    let own =
+        [("ZK__SASL__MECHANISM", "digest-md5"), ("ZK__SASL__USERNAME", "a"), ("ZK__SASL__PASSWORD", "b")];
+    for variables in [&[("ZK__SASL__JAAS_FILE", "FILE")][..], &own] {
+        let result = with_properties("zookeeper.fips-mode=true", variables);
+        assert_refused(result, "zookeeper.fips-mode", "forbids DIGEST-MD5");
     }
 }
 

@@ -7,6 +7,7 @@ use actix_zookeeper::{
     config::{Loader, Origin},
     transports::{HostnameVerification, TlsVersion},
 };
+use actix_zookeeper_testkit::Authority;
 
 use crate::{Directory, assert_refused, load};
 
@@ -26,6 +27,7 @@ zookeeper.connection.timeout.ms 6000
 zookeeper.request.timeout=0
 zookeeper.max.in.flight.requests=10
 zookeeper.sync.time.ms=2000
+zookeeper.sasl.enabled=false
 zookeeper.set.acl=TRUE
 jute.maxbuffer=0x400000
 ";
@@ -76,6 +78,13 @@ fn a_zoo_cfg_gives_the_servers() {
             format!("{ports}dynamicConfigFile={}", dynamic.display()),
             "zk1:2191,10.0.0.2:2192",
             "zk1:2281,zk2:2281",
+        ),
+        (
+            "secureClientPort=2181\nserver.1=zk1:2888:3888:participant;127.0.0.1:12181\n\
+             server.2=zk2:2888:3888|zk2b:2888:3888:participant;127.0.0.1:12181"
+                .to_owned(),
+            "127.0.0.1:12181",
+            "zk1:2181,zk2:2181,zk2b:2181",
         ),
         ("server.1=0.0.0.0:2888:3888;1;2".to_owned(), "localhost:1", "localhost:2"),
         ("clientPort=2181\nclient.portUnification=true".to_owned(), "localhost:2181", "localhost:2181"),
@@ -159,6 +168,7 @@ fn a_security_key_that_cannot_be_honoured_is_named_as_it_was_written() {
         (SECURE, "zookeeper.ssl.enabled.protocols=TLSv1,TLSv1.1", "TLSv1.2 or TLSv1.3"),
         (SECURE, "zookeeper.ssl.ciphersuites=TLS_RSA_WITH_AES_128_CBC_SHA", "TLS_AES_128_GCM_SHA256"),
         (SECURE, "zookeeper.ssl.crl=true", "`tls.crl_files`"),
+        (SECURE, "com.sun.net.ssl.checkRevocation=true", "`tls.crl_files`"),
         (SECURE, "zookeeper.ssl.ocsp.enable=true", "OCSP"),
         (SECURE, "zookeeper.ssl.context.supplier.class=a.B", "Java class"),
         (SECURE, "zookeeper.ssl.trustStore.location=a.bcfks", "BCFKS"),
@@ -174,6 +184,21 @@ fn a_security_key_that_cannot_be_honoured_is_named_as_it_was_written() {
         assert!(!format!("{result:?}").contains("hunter2"), "{result:?}");
         assert_refused(result, line.split_once('=').unwrap().0, cause);
     }
+}
+
+#[test]
+fn a_demand_for_revocation_checks_is_met_only_by_a_list() {
+    let (directory, authority) = (Directory::new(), Authority::new().unwrap());
+    let load = |switch: &str, lists: &str| {
+        let java = directory.write("java", format!("{SECURE}{switch}"));
+        let own = directory.write("zk.toml", format!("tls.crl_files = [{lists}]"));
+        let loader = Loader::new().variables([("", ""); 0]).java_file(java).file(own);
+        loader.java_properties([("com.sun.net.ssl.checkRevocation", "true")]).load()
+    };
+    assert_refused(load("zookeeper.ssl.crl=true", ""), "zookeeper.ssl.crl", "`tls.crl_files`");
+    let list = format!("{:?}", authority.revocation_list(&[]).unwrap());
+    assert_eq!(load("zookeeper.ssl.crl=true", &list).unwrap().tls.unwrap().crl_files.len(), 1);
+    assert!(load("zookeeper.ssl.crl=false", "").unwrap().tls.is_some());
 }
 
 #[test]

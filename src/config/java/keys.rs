@@ -18,6 +18,8 @@ pub(super) const PROTOCOL: Key = &["zookeeper.ssl.protocol"];
 pub(super) const PROTOCOLS: Key = &["zookeeper.ssl.enabledProtocols", "zookeeper.ssl.enabled.protocols"];
 pub(super) const CIPHER_SUITES: Key = &["zookeeper.ssl.ciphersuites", "zookeeper.ssl.cipher.suites"];
 pub(super) const CRL: Key = &["zookeeper.ssl.crl", "zookeeper.ssl.crl.enable"];
+/// The JVM's own switch, which ZooKeeper's falls back on.
+pub(super) const JVM_CRL: Key = &["com.sun.net.ssl.checkRevocation"];
 pub(super) const OCSP: Key = &["zookeeper.ssl.ocsp", "zookeeper.ssl.ocsp.enable"];
 pub(super) const CONTEXT_SUPPLIER: Key = &["zookeeper.ssl.context.supplier.class"];
 pub(super) const KAFKA_VERIFICATION: &str = "zookeeper.ssl.endpoint.identification.algorithm";
@@ -26,6 +28,8 @@ pub(super) const VERIFICATION: Key = &["zookeeper.ssl.hostnameVerification", KAF
 pub(super) const JAAS_FILE: Key = &["java.security.auth.login.config"];
 pub(super) const KERBEROS_FILE: Key = &["java.security.krb5.conf"];
 pub(super) const SASL: Key = &["zookeeper.sasl.client"];
+/// Many brokers' files have this key. Java does not read it, so `false` must not stop a login.
+pub(super) const SASL_ENABLED: Key = &["zookeeper.sasl.enabled"];
 pub(super) const JAAS_SECTION: Key = &["zookeeper.sasl.clientconfig"];
 pub(super) const SERVICE: Key = &["zookeeper.sasl.client.username"];
 pub(super) const CANONICALIZE: Key = &["zookeeper.sasl.client.canonicalize.hostname"];
@@ -71,7 +75,7 @@ const IGNORED: Key = &[
     "zookeeper.sasl.serverconfig",
 ];
 
-const SECURITY: [Key; 17] = [
+const SECURITY: [Key; 18] = [
     SECURE,
     PROTOCOL,
     PROTOCOLS,
@@ -85,6 +89,7 @@ const SECURITY: [Key; 17] = [
     TRUST_STORE.location,
     TRUST_STORE.kind,
     SASL,
+    SASL_ENABLED,
     JAAS_SECTION,
     SERVICE,
     CANONICALIZE,

@@ -16,7 +16,7 @@ use self::{
     keys::Key,
     properties::{Properties, Property},
 };
-use super::{ConfigError, Limits};
+use super::{Config, ConfigError, Limits};
 
 /// What Kafka gives its nodes under `zookeeper.set.acl`.
 const KAFKA_ACL: &str = "auth::cdrwa,world:anyone:r";
@@ -63,6 +63,12 @@ impl JavaFiles {
             servers::translate(file, is_secure, &mut settings)?;
         }
         Ok(settings)
+    }
+
+    /// Refuses settings that fall short of what the files demand, whichever source they came from.
+    pub fn check(&self, config: &Config) -> Result<(), ConfigError> {
+        config.tls.iter().try_for_each(|tls| tls::check_revocation(self, tls))?;
+        config.sasl.iter().try_for_each(|sasl| sasl::check_fips_mode(self, sasl))
     }
 
     fn translate_numbers<'a>(&'a self, settings: &mut Translation<'a>) -> Result<(), ConfigError> {

@@ -3,11 +3,7 @@
 use std::{env, path::Path};
 
 use super::{JavaFiles, Translation, keys, properties::Property};
-use crate::{
-    ConfigError,
-    config::{JaasConfig, SaslConfig},
-    sasl::jaas,
-};
+use crate::{ConfigError, config::SaslConfig, sasl::jaas};
 
 pub(super) fn translate<'a>(files: &'a JavaFiles, settings: &mut Translation<'a>) -> Result<(), ConfigError> {
     let switch = files.flag(keys::SASL)?;
@@ -19,15 +15,11 @@ pub(super) fn translate<'a>(files: &'a JavaFiles, settings: &mut Translation<'a>
     let principal = service_principal(files)?;
     match files.given(keys::JAAS_FILE)? {
         _ if is_named_elsewhere => {}
-        Some(file) => {
-            let path = jaas_path(file)?;
-            check_fips_mode(files, &path, section)?;
-            settings.set("sasl.jaas_file", path, file);
-        }
+        Some(file) => settings.set("sasl.jaas_file", jaas_path(file)?, file),
         None => {
             // Java may get the file from its command line, and going on without it would skip the login.
-            let wish =
-                section.or(switch.map(|(property, _)| property)).or(files.given(keys::SERVER_PRINCIPAL)?);
+            let switch = switch.map(|(property, _)| property).or(files.enabled(keys::SASL_ENABLED)?);
+            let wish = section.or(switch).or(files.given(keys::SERVER_PRINCIPAL)?);
             let cause = "asks for SASL, but no JAAS file is named; add `java.security.auth.login.config`, \
                          or set ZK__SASL__JAAS_FILE, or set `zookeeper.sasl.client=false`";
             return wish.map_or(Ok(()), |property| Err(property.error(cause)));
@@ -68,14 +60,14 @@ fn service_principal(files: &JavaFiles) -> Result<Option<(Property<'_>, String)>
     Ok(Some((source, principal)))
 }
 
-fn check_fips_mode(files: &JavaFiles, path: &str, section: Option<Property<'_>>) -> Result<(), ConfigError> {
+pub(super) fn check_fips_mode(files: &JavaFiles, sasl: &SaslConfig) -> Result<(), ConfigError> {
     let Some(mode) = files.enabled(keys::FIPS_MODE)? else { return Ok(()) };
-    let mut config = JaasConfig::new(path);
-    config.section = section.map(Property::text).transpose()?.map(String::from);
-    match jaas::read(&config) {
-        Ok(SaslConfig::DigestMd5 { .. }) => {
-            Err(mode.error("forbids DIGEST-MD5, which the JAAS file asks for"))
-        }
+    let login = match sasl {
+        SaslConfig::Jaas(config) => &jaas::read(config)?,
+        other => other,
+    };
+    match login {
+        SaslConfig::DigestMd5 { .. } => Err(mode.error("forbids DIGEST-MD5, which the login asks for")),
         _ => Ok(()),
     }
 }

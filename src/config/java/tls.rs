@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use super::{JavaFiles, Translation, contradiction, keys, properties::Property};
-use crate::{ConfigError, config::file::Table};
+use crate::{
+    ConfigError,
+    config::{TlsConfig, file::Table},
+};
 
 /// Our keys for one of Java's stores.
 struct Target {
@@ -48,7 +51,7 @@ pub(super) fn translate<'a>(
         // Java's default, which a file that sets up TLS counts on.
         settings.set("tls.hostname_verification", "common-name", source);
     }
-    refuse_unsupported(files, settings)?;
+    refuse_unsupported(files)?;
     translate_store(files, &keys::TRUST_STORE, &TRUST, settings)?;
     translate_store(files, &keys::KEY_STORE, &KEYS, settings)?;
     translate_verification(files, settings)?;
@@ -64,15 +67,20 @@ fn in_spelling_of(other: Property<'_>, key: keys::Key) -> &'static str {
     if other.key.contains(char::is_uppercase) { key[0] } else { key[key.len() - 1] }
 }
 
-fn refuse_unsupported(files: &JavaFiles, settings: &Translation<'_>) -> Result<(), ConfigError> {
+fn refuse_unsupported(files: &JavaFiles) -> Result<(), ConfigError> {
     if let Some(class) = files.given(keys::CONTEXT_SUPPLIER)? {
         return Err(class.error("names a Java class, which this client cannot run; name the stores instead"));
     }
     if let Some(ocsp) = files.enabled(keys::OCSP)? {
         return Err(ocsp.error("this client does not use OCSP; it checks the lists in `tls.crl_files`"));
     }
-    match files.enabled(keys::CRL)? {
-        Some(crl) if !settings.is_overridden("tls.crl_files") => Err(crl.error(
+    Ok(())
+}
+
+pub(super) fn check_revocation(files: &JavaFiles, tls: &TlsConfig) -> Result<(), ConfigError> {
+    let key = if files.get(keys::CRL)?.is_some() { keys::CRL } else { keys::JVM_CRL };
+    match files.enabled(key)? {
+        Some(crl) if tls.crl_files.is_empty() => Err(crl.error(
             "this client fetches no revocation lists; name them in `tls.crl_files` or ZK__TLS__CRL_FILES",
         )),
         _ => Ok(()),
