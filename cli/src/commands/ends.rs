@@ -31,8 +31,8 @@ impl End {
     pub fn parse(cx: &Context, typed: &str, resolve: fn(&Context, &str) -> Result<String>) -> Result<Self> {
         match typed.split_once(':') {
             Some(("file" | "dir", "")) => Err(Exit::Usage.because(format!("{typed:?} lacks its name"))),
-            Some(("file", file)) => Ok(Self::Export(file.into())),
-            Some(("dir", directory)) => Ok(Self::Directory(directory.into())),
+            Some(("file", file)) => Ok(Self::Export(with_home(file))),
+            Some(("dir", directory)) => Ok(Self::Directory(with_home(directory))),
             _ => resolve(cx, typed).map(Self::Subtree).map_err(|failure| {
                 if cx.mode == Mode::Single && !typed.starts_with('/') { failure.and(KINDS) } else { failure }
             }),
@@ -41,6 +41,14 @@ impl End {
 
     pub fn subtree(&self) -> Option<&str> {
         if let Self::Subtree(path) = self { Some(path) } else { None }
+    }
+}
+
+/// A Unix shell leaves the `~` of `dir:~/config` as it is.
+fn with_home(typed: &str) -> PathBuf {
+    match (Path::new(typed).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(below), Some(home)) => home.join(below),
+        _ => typed.into(),
     }
 }
 

@@ -157,6 +157,25 @@ fn a_line_of_an_export() {
 }
 
 #[test]
+fn the_sources_and_patterns_of_a_sync() {
+    let place = Place::new();
+    let deep = format!("zkctl sync-tree / dir:d --exclude '{}a{}'", "{a,".repeat(1000), "}".repeat(1000));
+    let long = format!("zkctl export / --exclude {}", "a".repeat(100_000));
+    for (label, line, cause) in [
+        ("gzipped line above", "gzip -1 </dev/zero | zkctl sync-tree file:- /new", "is longer than 64 MiB"),
+        ("file above", "mkdir big; truncate -s 8G big/a; zkctl sync-tree dir:big /new", "more than 64 MiB"),
+        ("named pipe", "mkdir pipes; mkfifo pipes/a; zkctl sync-tree dir:pipes /new", "a special file"),
+        ("deep pattern", &deep, "--exclude"),
+        ("pattern above", &long, "at most 4096 bytes"),
+    ] {
+        capped(&place, label, line).fails(2, cause);
+    }
+    assert_eq!(place.ok("ls /"), "");
+    capped(&place, "file below", "truncate -s 64M big/a; zkctl sync-tree dir:big dir:copy").ok();
+    assert_eq!(place.directory.path().join("copy/a").metadata().unwrap().len(), 64 << 20);
+}
+
+#[test]
 fn the_export_of_a_node_comes_back_wherever_the_node_fits() {
     let server = Server::builder().property("jute.maxbuffer", 12 * MIB).start().unwrap();
     let place = Place::at(server.connect_string());

@@ -120,7 +120,9 @@ fn a_bad_source_leaves_the_target_alone() {
         ("/b/keep /b", 2, "inside the other"),
         ("/b /b", 2, "the same node"),
         ("/a /no/parent", 1, "the parent of the target"),
-        ("dir:twins dir:.", 2, "inside the other"),
+        ("/a /no/parent --follow", 1, "the parent of the target"),
+        ("/a dir:.git", 2, "git's own files"),
+        ("dir:~/twins dir:.", 2, "inside the other"),
         ("dir:empty /b --follow", 2, "--follow needs"),
     ] {
         place.run(&format!("sync-tree --prune {arguments}")).fails(status, cause);

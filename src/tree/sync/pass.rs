@@ -9,10 +9,10 @@ use super::{
     counters::{Basis, Counters},
     ends::{Destination, Origin, Part, read_nodes, read_subtree, walk_of},
     plan::{Planner, Remainder, Seen, Surplus, no_source},
-    subtree_writer::SubtreeWriter,
+    subtree_writer::{SubtreeWriter, nearest_ancestor},
 };
 use crate::{
-    Error, ErrorKind, Outcome, Result, Stat,
+    Error, ErrorKind, Outcome, Result, Stat, path,
     retry::Retry,
     tree::{
         Incomplete, Numbering, Pair, Progress, Sequence, SequenceScan, bulk, catch_up, compare,
@@ -63,6 +63,10 @@ impl<'a> Engine<'a> {
             }
             let Some(to) = to else { return Ok(()) };
             refuse_system_path(&to.zk, &to.path)?;
+            if let Some(parent) = path::parent(&to.path) {
+                catch_up(&to.zk).await?;
+                nearest_ancestor(&to.zk, parent, &rules).await?;
+            }
             if let Some(from) = &from {
                 refuse_overlap("sync", from, &to).await?;
                 refuse_same_node("sync", from, &to).await?;

@@ -154,15 +154,7 @@ impl SubtreeWriter {
     async fn prepare_root(&self, root: &mut Entry) -> Result<()> {
         let zk = &self.to.zk;
         let Some(parent) = path::parent(&self.to.path) else { return Ok(()) };
-        let mut nearest = parent;
-        while let Err(error) = Retry::new(zk).run(|zk| zk.get(nearest)).await {
-            match (error.kind(), path::parent(nearest)) {
-                (ErrorKind::NoAuth, _) => break,
-                (ErrorKind::NoNode, Some(above)) if self.rules.create_parents => nearest = above,
-                (ErrorKind::NoNode, _) => return Err(error.because("it is the parent of the target")),
-                _ => return Err(error),
-            }
-        }
+        let nearest = nearest_ancestor(zk, parent, &self.rules).await?;
         if root.acl.is_some() && nearest == parent {
             return Ok(());
         }
@@ -194,6 +186,20 @@ impl SubtreeWriter {
             |parent: &&str, read| Ok(((*parent).to_owned(), usable_acl(&self.to.below(parent), read)?));
         Ok(read_all(zk, &parents, read, keep).await?.into_iter().collect())
     }
+}
+
+/// The target's `parent` or, if that is missing and may be created, the nearest node above it.
+pub(super) async fn nearest_ancestor<'p>(zk: &Client, parent: &'p str, rules: &Rules) -> Result<&'p str> {
+    let mut nearest = parent;
+    while let Err(error) = Retry::new(zk).run(|zk| zk.get(nearest)).await {
+        match (error.kind(), path::parent(nearest)) {
+            (ErrorKind::NoAuth, _) => break,
+            (ErrorKind::NoNode, Some(above)) if rules.create_parents => nearest = above,
+            (ErrorKind::NoNode, _) => return Err(error.because("it is the parent of the target")),
+            _ => return Err(error),
+        }
+    }
+    Ok(nearest)
 }
 
 /// Whether a new node without an ACL gets its parent's. The open default would make it writable by all.

@@ -133,6 +133,9 @@ impl SyncTree {
             Some(parent) if !parent.exists() && !self.parents => {
                 return refuse("its parent is missing; -p creates it");
             }
+            Some(_) if target.iter().any(|name| name == ".git") => {
+                return refuse("git's own files cannot be a target");
+            }
             Some(_) => {}
         }
         if let End::Export(source) | End::Directory(source) = from
