@@ -41,8 +41,10 @@ pub enum FollowEvent {
     Lag {
         /// How long ago the oldest change was heard of that the target lacks. It is zero if there is none.
         lag: Duration,
-        /// The nodes that were created, changed or deleted since the last such event.
+        /// The changes that were passed to the target since the last such event.
         written: u64,
+        /// The nodes that a comparison of the whole tree has gone through since then.
+        compared: u64,
     },
     /// The whole tree is about to be compared again, for this reason.
     Resyncing(&'static str),
@@ -62,9 +64,10 @@ pub enum FollowEvent {
 struct Shared {
     backlog: Backlog,
     written: u64,
+    compared: u64,
 }
 
-pub(super) fn follow<'a>(source: Source<'a>, engine: Engine<'a>) -> BoxStream<'a, Result<FollowEvent>> {
+pub(super) fn follow<'a>(source: Source<'a>, mut engine: Engine<'a>) -> BoxStream<'a, Result<FollowEvent>> {
     let from = match source.0 {
         Origin::Subtree(from) if !engine.rules.dry_run => from,
         _ => {
@@ -75,7 +78,9 @@ pub(super) fn follow<'a>(source: Source<'a>, engine: Engine<'a>) -> BoxStream<'a
     };
     let mut backlog = Backlog::new(&from, &engine.rules);
     backlog.note_gap("it has not been compared yet");
-    let (zk, shared) = (from.zk.clone(), Arc::new(Mutex::new(Shared { backlog, written: 0 })));
+    let (zk, shared) = (from.zk.clone(), Arc::new(Mutex::new(Shared { backlog, written: 0, compared: 0 })));
+    let (mut observer, counts) = (engine.on_change, shared.clone());
+    engine.on_change = Box::new(move |change| observer(change).map(|()| counts.lock().written += 1));
     let follower = Follower {
         from,
         engine,
@@ -99,8 +104,9 @@ pub(super) fn follow<'a>(source: Source<'a>, engine: Engine<'a>) -> BoxStream<'a
             return event;
         }
         tick = sleep(&zk, REPORT_EVERY);
-        let Shared { backlog, written } = &mut *shared.lock();
-        Poll::Ready(Some(Ok(FollowEvent::Lag { lag: backlog.lag(), written: std::mem::take(written) })))
+        let Shared { backlog, written, compared } = &mut *shared.lock();
+        let (written, compared) = (std::mem::take(written), std::mem::take(compared));
+        Poll::Ready(Some(Ok(FollowEvent::Lag { lag: backlog.lag(), written, compared })))
     })
     .boxed()
 }
@@ -194,7 +200,7 @@ impl Follower<'_> {
             self.shared.lock().backlog.listen(watch);
         }
         let summary = self.sync_all(|| Ok(())).await?;
-        self.note_written(summary);
+        self.note_written();
         self.state = State::Following;
         Ok(FollowEvent::Synced(summary))
     }
@@ -207,6 +213,8 @@ impl Follower<'_> {
         });
         let allowed = self.engine.rules.allows_empty_source;
         self.engine.rules.allows_empty_source |= is_emptied;
+        let shared = self.shared.clone();
+        let may_go_on = move || may_go_on().map(|()| shared.lock().compared += 1);
         let result = self.engine.sync_all(Source(Origin::Subtree(self.from.clone())), may_go_on).await;
         self.engine.rules.allows_empty_source = allowed;
         let summary = result.map_err(|stop| stop.cause)?;
@@ -233,7 +241,7 @@ impl Follower<'_> {
             backlog.take()
         };
         match self.write(&mut batch, known_up_to).await {
-            Ok(summary) => self.note_written(summary),
+            Ok(()) => self.note_written(),
             Err(error) => {
                 self.shared.lock().backlog.put_back(batch);
                 return Err(error.into());
@@ -243,7 +251,7 @@ impl Follower<'_> {
     }
 
     /// Reading an ACL takes a request, so it is spared where stats show that the ACLs are still those that were compared.
-    async fn write(&mut self, batch: &mut Batch, known_up_to: i64) -> Result<Summary> {
+    async fn write(&mut self, batch: &mut Batch, known_up_to: i64) -> Result<()> {
         let (rules, others) = (self.engine.rules.clone(), &mut batch.others);
         let has_same_acl = |pair: &Pair| {
             let is_same = matches!(pair, Pair::Both(from, _) if from.stat.is_some_and(|stat| {
@@ -254,17 +262,14 @@ impl Follower<'_> {
         };
         let without_acls = Rules { ignores_acls: true, ..rules.clone() };
         let set = self.engine.sync_some(&self.from, &batch.set, &without_acls, has_same_acl).await;
-        let set = set.map_err(|stop| stop.cause)?;
+        set.map_err(|stop| stop.cause)?;
         batch.sort();
         let others = self.engine.sync_some(&self.from, &batch.others, &rules, |_| true).await;
-        let others = others.map_err(|stop| stop.cause)?;
-        Ok(Summary { changed: set.changed + others.changed, ..others })
+        others.map(drop).map_err(|stop| stop.cause)
     }
 
-    fn note_written(&mut self, summary: Summary) {
-        let shared = &mut *self.shared.lock();
-        shared.backlog.note_written();
-        shared.written += summary.created + summary.changed + summary.deleted;
+    fn note_written(&mut self) {
+        self.shared.lock().backlog.note_written();
         (self.conflicts, self.backoff) = (0, Backoff::default());
     }
 
@@ -288,7 +293,7 @@ impl Follower<'_> {
             result => result?,
         };
         self.quiet = LEAST_QUIET;
-        self.note_written(summary);
+        self.note_written();
         if summary.changes() > 0 {
             return Ok(Some(FollowEvent::Synced(summary)));
         }

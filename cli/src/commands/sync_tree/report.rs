@@ -49,10 +49,13 @@ impl Report {
     pub fn event(&self, out: &mut Output, event: &FollowEvent) -> Result {
         let with_place = |summary| merged([json!(summary), self.keys.clone()]);
         let (name, details, text) = match event {
-            FollowEvent::Lag { lag, written } => (
+            FollowEvent::Lag { lag, written, compared } => (
                 "lag",
-                json!({ "lag_ms": lag.as_millis(), "written": written }),
-                format!("{:.3}s, {} written", lag.as_secs_f64(), counted(*written, "node")),
+                json!({ "lag_ms": lag.as_millis(), "written": written, "compared": compared }),
+                with_counts(
+                    format!("{:.3}s, {written} written", lag.as_secs_f64()),
+                    [(*compared, "compared")],
+                ),
             ),
             FollowEvent::Resyncing(cause) => ("resyncing", json!({ "cause": cause }), format!("({cause})")),
             FollowEvent::Retrying(error) => {
@@ -127,7 +130,7 @@ fn counts(summary: Summary, is_dry: bool) -> String {
     with_counts(
         line,
         [
-            (counters_advanced, &advanced),
+            (counters_advanced, advanced.as_str()),
             (summary.extra, "only in the target"),
             (summary.ephemeral, EPHEMERAL),
         ],
@@ -149,7 +152,7 @@ fn verified(summary: Summary) -> String {
     )
 }
 
-fn with_counts(line: String, counts: [(u64, &str); 3]) -> String {
+fn with_counts<'w>(line: String, counts: impl IntoIterator<Item = (u64, &'w str)>) -> String {
     counts
         .into_iter()
         .filter(|(count, _)| *count > 0)
