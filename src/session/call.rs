@@ -144,6 +144,10 @@ impl Call {
         self.0.spec.role == Role::Write
     }
 
+    pub(super) fn may_delete(&self) -> bool {
+        matches!(self.0.spec.opcode, opcode::DELETE | opcode::MULTI)
+    }
+
     /// Whether it is a write that later ones may depend on.
     pub(super) fn is_ordered_write(&self) -> bool {
         self.is_write() && !self.0.scope.batched

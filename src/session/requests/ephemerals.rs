@@ -9,13 +9,13 @@
 
 use std::time::{Duration, Instant};
 
-/// Creates that keep being refused have the server count no more often than this, unless the client writes in between.
+/// Creates that keep being refused have the server count no more often than this, unless the client deletes in between.
 const COUNT_LIFETIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
     Allowed,
-    /// Follow it with [`EphemeralBudget::handle_count`].
+    /// Follow it with [`EphemeralBudget::begin_count`].
     NeedsCount,
     Refused,
 }
@@ -24,14 +24,16 @@ pub(super) struct EphemeralBudget {
     limit: usize,
     /// The session's paths take no more bytes than this.
     most_used: usize,
-    /// When the server counted, if this client has not written since.
+    /// What was allowed since the latest count was asked for, and so is not in it.
+    uncounted: usize,
+    /// When the server counted, if this client has created or deleted nothing since.
     counted: Option<Instant>,
 }
 
 impl EphemeralBudget {
     /// A session that `is_resumed` from another process may own any number of nodes.
     pub fn new(limit: usize, is_resumed: bool) -> Self {
-        Self { limit, most_used: if is_resumed { limit } else { 0 }, counted: None }
+        Self { limit, most_used: if is_resumed { limit } else { 0 }, uncounted: 0, counted: None }
     }
 
     /// Whether a call may create ephemeral nodes whose paths take `bytes`.
@@ -48,13 +50,20 @@ impl EphemeralBudget {
 
     /// A write is on its way to the server, with `bytes` of ephemeral paths.
     #[inline]
-    pub fn handle_write(&mut self, bytes: usize) {
-        (self.most_used, self.counted) = (self.most_used.saturating_add(bytes), None);
+    pub fn handle_write(&mut self, bytes: usize, may_delete: bool) {
+        self.most_used = self.most_used.saturating_add(bytes);
+        self.uncounted = self.uncounted.saturating_add(bytes);
+        self.counted = self.counted.filter(|_| bytes == 0 && !may_delete);
     }
 
-    /// With no write outstanding, the server has found `bytes` of paths.
+    /// The server is being asked to count, with no write outstanding.
+    pub fn begin_count(&mut self) {
+        self.uncounted = 0;
+    }
+
+    /// The server has found `bytes` of paths.
     pub fn handle_count(&mut self, bytes: usize, now: Instant) {
-        (self.most_used, self.counted) = (bytes, Some(now));
+        (self.most_used, self.counted) = (bytes.saturating_add(self.uncounted), Some(now));
     }
 
     /// The next link may serve another session.
@@ -70,15 +79,18 @@ mod tests {
     #[test]
     fn only_a_fresh_count_refuses() {
         let (mut budget, now) = (EphemeralBudget::new(100, false), Instant::now());
-        budget.handle_write(90);
+        budget.handle_write(90, false);
         assert_eq!(
             [0, 10, 11].map(|bytes| budget.check(bytes, now)),
             [Verdict::Allowed, Verdict::Allowed, Verdict::NeedsCount]
         );
-        budget.handle_count(80, now);
+        budget.begin_count();
+        budget.handle_write(5, false);
+        budget.handle_count(75, now);
+        budget.handle_write(0, false);
         assert_eq!([20, 21].map(|bytes| budget.check(bytes, now)), [Verdict::Allowed, Verdict::Refused]);
         assert_eq!(budget.check(21, now + COUNT_LIFETIME), Verdict::NeedsCount);
-        budget.handle_write(0);
+        budget.handle_write(0, true);
         assert_eq!(budget.check(21, now), Verdict::NeedsCount);
     }
 

@@ -123,7 +123,7 @@ impl Requests {
             is_unordered(call) && self.ephemerals.check(call.ephemeral_bytes(), cx.now) == Verdict::Allowed
         }) {
             if call.is_write() {
-                self.ephemerals.handle_write(call.ephemeral_bytes());
+                self.ephemerals.handle_write(call.ephemeral_bytes(), call.may_delete());
             }
             self.batcher.push(call, cx.now);
         }
@@ -207,10 +207,11 @@ impl Requests {
     fn count_ephemerals(&mut self, cx: &mut Context<'_>) -> bool {
         match cx.features.support(cx.link.endpoint(), opcode::GET_EPHEMERALS, ServerVersion::V3_6) {
             // A server that cannot list them does not put them into one transaction either.
-            Support::No => self.ephemerals.handle_count(0, cx.now),
+            Support::No => self.ephemerals = EphemeralBudget::new(self.config.limits.ephemeral_bytes, false),
             _ if !cx.link.is_idle() || self.batcher.len() > 0 => return false,
             Support::Probe(opcode) => cx.link.send(Internal::Probe(opcode), cx.now),
             Support::Yes | Support::Untried => {
+                self.ephemerals.begin_count();
                 cx.link.send(Internal::CountEphemerals, cx.now);
                 cx.link.mark_trial(opcode::GET_EPHEMERALS);
             }
@@ -255,7 +256,7 @@ impl Requests {
             call.encode(output, watch)
         });
         if call.is_write() {
-            self.ephemerals.handle_write(call.ephemeral_bytes());
+            self.ephemerals.handle_write(call.ephemeral_bytes(), call.may_delete());
             self.batcher.handle_write(&call, request);
         }
         self.counters.calls_sent += 1;
