@@ -179,7 +179,7 @@ fn trees() -> Vec<Row> {
                 .times(&[10.0; 3]),
             Row { farthest: Duration::ZERO, ..row("memory", Unit::Cost("bytes a node"), trees::memory) }
                 .rehearsing(move |trial| trees::load(trial, shape.small()))
-                .times(&[2.0]),
+                .times(&[1.0]),
         ]);
     }
     for (name, shape) in [("linear-wide", Shape::wide as fn(_) -> _), ("linear-deep", Shape::deep)] {
