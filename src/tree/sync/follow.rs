@@ -3,7 +3,7 @@
 use std::{future::poll_fn, sync::Arc, task::Poll, time::Duration};
 
 use futures_util::{
-    FutureExt, StreamExt,
+    FutureExt, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 use parking_lot::Mutex;
@@ -12,13 +12,19 @@ use tokio::time::Instant;
 use super::{
     Rules, Source, Summary,
     backlog::{Backlog, Batch},
-    ends::Origin,
+    ends::{Origin, Part, read_subtree},
     pass::{Engine, is_conflict, root_of},
 };
 use crate::{
     Client, Error, ErrorKind, Outcome, Result, Stat,
     retry::Backoff,
-    tree::{Pair, catch_up::last_zxid, end::End, throttle::sleep},
+    tree::{
+        Pair,
+        catch_up::{catch_up, last_zxid},
+        compare::{compare, is_same_data},
+        end::End,
+        throttle::sleep,
+    },
 };
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -306,7 +312,8 @@ impl Follower<'_> {
         let has_target_changed = match &mut target {
             Some(target) => {
                 target.has_work()
-                    && (target.gap().is_some() || self.first_difference(target).await?.is_some())
+                    && (target.gap().is_some()
+                        || self.first_difference(Part::Only(&target.take().into_paths())).await?.is_some())
             }
             None => false,
         };
@@ -337,30 +344,66 @@ impl Follower<'_> {
         if let Some(changes) = &mut target
             && is_equal
             && changes.has_work()
-            && changes.gap().is_none()
         {
-            if let Some(error) = self.first_difference(changes).await? {
-                return Err(Stop::Fatal(error));
+            let had_gap = changes.gap().is_some();
+            let found = match had_gap {
+                true => self.difference_after_gap().await,
+                false => self.first_difference(Part::Only(&changes.take().into_paths())).await,
+            };
+            match found {
+                Ok(Some(error)) => return Err(Stop::Fatal(error)),
+                Ok(None) if had_gap => {}
+                Ok(None) => {
+                    self.state = State::Resting { target, until, is_equal };
+                    return Ok(None);
+                }
+                Err(error) => {
+                    changes.note_gap("its changes could not be read");
+                    self.state = State::Resting { target, until, is_equal };
+                    return Err(error.into());
+                }
             }
-            self.state = State::Resting { target, until, is_equal };
-            return Ok(None);
         }
         Ok(self.shared.lock().backlog.has_work().then_some(FollowEvent::Changed))
     }
 
-    /// An error that names a persistent node which is among the target's `changes`, and differs from the source's.
-    async fn first_difference(&mut self, changes: &mut Backlog) -> Result<Option<Error>> {
-        let (paths, mut first) = (changes.take().into_paths(), None);
-        let note = |pair: &Pair| {
-            let (from, to) = pair.sides();
-            let [from, to] = [from, to].map(|node| node.filter(|it| !it.is_ephemeral()).map(|it| &it.data));
-            if from != to {
-                first.get_or_insert_with(|| pair.path().to_owned());
+    /// Looks for an unheard change of a verified target. A difference is one only while the source has not changed.
+    async fn difference_after_gap(&mut self) -> Result<Option<Error>> {
+        let shared = self.shared.clone();
+        let search = async {
+            if let Some(to) = self.engine.target.subtree() {
+                catch_up(&to.zk).await?;
             }
-            false
+            let found = self.first_difference(Part::All).await?;
+            self.from.zk.quorum_sync().await?;
+            Ok(found.filter(|_| !shared.lock().backlog.has_work()))
         };
-        let rules = Rules { ignores_acls: true, dry_run: true, ..self.engine.rules.clone() };
-        self.engine.sync_some(&self.from, &paths, &rules, note).await.map_err(|stop| stop.cause)?;
+        tokio::select! {
+            biased;
+            () = work_in(&shared) => Ok(None),
+            found = search => found,
+        }
+    }
+
+    /// An error that names a persistent node in this `part` of the target that differs from the source's.
+    async fn first_difference(&mut self, part: Part<'_>) -> Result<Option<Error>> {
+        let rules = Rules { ignores_acls: true, ..self.engine.rules.clone() };
+        let has_top = self.engine.target.subtree().is_some_and(|to| to.path == "/");
+        let mut pairs =
+            compare(read_subtree(&self.from, part, &rules), self.engine.target.read(part, &rules));
+        let mut first = None;
+        while first.is_none()
+            && let Some(pair) = pairs.try_next().await?
+        {
+            let (from, to) = pair.sides();
+            let is_same = match [from, to].map(|node| node.filter(|it| !it.is_ephemeral())) {
+                [Some(from), Some(to)] => {
+                    is_same_data(from.data.as_ref(), to.data.as_ref(), has_top && to.path == "/")
+                }
+                [from, to] => from.is_none() && to.is_none(),
+            };
+            first = (!is_same).then(|| pair.path().to_owned());
+        }
         Ok(first.zip(self.engine.target.subtree()).map(|(path, to)| {
             Error::new(ErrorKind::BadVersion, Outcome::Refused)
                 .because("someone else has changed the target since it was verified, and following on would undo that")
