@@ -11,6 +11,9 @@ use crate::{
     zkcli,
 };
 
+/// The parser of globs recurses for each brace.
+const LONGEST_GLOB: usize = 4096;
+
 const EXAMPLES: &str = "\
 Examples:
   zkctl --server zk1,zk2,zk3                  open the shell
@@ -79,6 +82,13 @@ impl Arguments {
 pub fn hexadecimal(text: &str) -> Result<i64, ParseIntError> {
     let digits = text.trim_start_matches("0x");
     i64::from_str_radix(digits, 16).or_else(|_| u64::from_str_radix(digits, 16).map(u64::cast_signed))
+}
+
+pub fn check_glob_length(pattern: &str) -> Result<(), String> {
+    if pattern.len() > LONGEST_GLOB {
+        return Err(format!("a pattern may have {LONGEST_GLOB} bytes"));
+    }
+    Ok(())
 }
 
 #[cfg(test)]

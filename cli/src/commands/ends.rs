@@ -42,6 +42,18 @@ impl End {
     pub fn subtree(&self) -> Option<&str> {
         if let Self::Subtree(path) = self { Some(path) } else { None }
     }
+
+    /// What a user may write for the root of this tree.
+    pub fn root_names<'e>(&'e self, part: &'e Part) -> Vec<&'e str> {
+        match self {
+            Self::Subtree(path) => vec![path.as_str()],
+            Self::Export(_) => Vec::from_iter(part.part.as_deref()),
+            Self::Directory(directory) => {
+                let typed = directory.to_str();
+                typed.into_iter().chain(typed.and_then(|typed| typed.strip_prefix("./"))).collect()
+            }
+        }
+    }
 }
 
 /// A Unix shell leaves the `~` of `dir:~/config` as it is.

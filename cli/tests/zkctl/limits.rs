@@ -166,7 +166,7 @@ fn the_sources_and_patterns_of_a_sync() {
         ("file above", "mkdir big; truncate -s 8G big/a; zkctl sync-tree dir:big /new", "more than 64 MiB"),
         ("named pipe", "mkdir pipes; mkfifo pipes/a; zkctl sync-tree dir:pipes /new", "a special file"),
         ("deep pattern", &deep, "--exclude"),
-        ("pattern above", &long, "at most 4096 bytes"),
+        ("pattern above", &long, "may have 4096 bytes"),
     ] {
         capped(&place, label, line).fails(2, cause);
     }

@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use actix_zookeeper_testkit::{Proxy, Server};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -89,6 +90,24 @@ fn a_prune_spares_excluded_and_ephemeral_nodes_and_asks_first() {
     assert!(!place.run("export /b --exclude secret --exclude /deep/*").text().contains("lock-1"));
     place.ok("create -p /a/held/e");
     place.run(arguments).fails(1, "it is ephemeral");
+}
+
+#[test]
+fn a_pattern_that_repeats_the_directory_or_the_part_is_refused() {
+    let place = Place::new();
+    place.script("create -p /t/db/url\ncreate -p /b/local\nexport /t -f t.jsonl");
+    shell(&place, "mkdir -p d/d; touch d/local d/d/local");
+    for arguments in [
+        "/t dir:d --exclude d/local",
+        "/t dir:./d/ --exclude d/local",
+        "/t dir:./d --exclude ./d/local",
+        "file:t.jsonl /b --part /db --exclude /db/local",
+    ] {
+        place.run(&format!("sync-tree --prune {arguments}")).fails(2, "write \"/local\"");
+    }
+    assert_eq!(place.ok("ls /b"), "local\n");
+    place.ok("sync-tree /t dir:d --prune --exclude /d/local");
+    assert_eq!(files(&place, "d"), [".zkdata", "d/local", "db/.zkdata", "db/url/.zkkeep"]);
 }
 
 #[test]
@@ -259,4 +278,22 @@ fn following_says_when_the_two_are_equal() {
         place.ok(&format!("sync-tree {there} --prune --until-equal")).contains("verified equal: 2 nodes")
     );
     assert_eq!(other.script("ls /t\nget /t/new"), "new\n1");
+}
+
+#[test]
+fn a_change_of_a_verified_target_stays_although_the_follower_was_cut_off() {
+    let (place, proxy) = (Place::new(), Proxy::start(Server::shared().address()).unwrap());
+    place.script("create -p /a/x 1");
+    let there = format!("{}{}", proxy.connect_string(), place.root);
+    let mut follower = place.start(&format!("sync-tree /a /b --follow --prune --to-server {there}"));
+    follower.expect("verified equal");
+    proxy.cut();
+    follower.expect("verified equal");
+
+    proxy.refuse();
+    proxy.cut();
+    place.ok("create /b/theirs 2");
+    proxy.accept().unwrap();
+    follower.finish().fails(1, "someone else has changed the target");
+    assert_eq!(place.ok("get /b/theirs"), "2");
 }

@@ -10,10 +10,7 @@ use globset::{Glob, GlobSet};
 use jiff::{Timestamp, ZonedDateTime, civil::DateTime, tz::TimeZone};
 use regex::bytes::Regex;
 
-use crate::arguments::hexadecimal;
-
-/// The parser recurses for each brace.
-const LONGEST_GLOB: usize = 4096;
+use crate::arguments::{check_glob_length, hexadecimal};
 
 #[derive(clap::Args)]
 pub struct Criteria {
@@ -161,9 +158,7 @@ fn moment(text: &str) -> Result<i64, String> {
 }
 
 fn glob(pattern: &str) -> Result<GlobSet, String> {
-    if pattern.len() > LONGEST_GLOB {
-        return Err(format!("a pattern may have {LONGEST_GLOB} bytes"));
-    }
+    check_glob_length(pattern)?;
     // A set, since compiling a lone pattern panics if it is too complex.
     Glob::new(pattern).and_then(|glob| GlobSet::new([glob])).map_err(|error| error.kind().to_string())
 }

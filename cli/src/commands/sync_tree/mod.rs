@@ -100,8 +100,8 @@ impl SyncTree {
         let (from, to) =
             (End::parse(cx, &self.from, Context::target)?, End::parse(cx, &self.to, Context::target)?);
         self.refuse_misuse(&from, &to)?;
-        let exclusions =
-            self.selection.exclusions(&Vec::from_iter(from.subtree().into_iter().chain(to.subtree())))?;
+        let roots = [from.root_names(&self.part), to.root_names(&self.part)].concat();
+        let exclusions = self.selection.exclusions(&roots)?;
         let signals = cx.signals.clone();
         let other = signals.interrupt(self.cluster.connect(cx)).await?;
         let result = async {
