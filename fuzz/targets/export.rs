@@ -3,16 +3,18 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../cli/src/dump/mod.rs"]
-mod dump;
 #[path = "../../cli/src/failure.rs"]
 mod failure;
+#[path = "../../cli/src/dump/format.rs"]
+mod format;
 #[path = "../../cli/src/input.rs"]
 mod input;
 #[path = "../../cli/src/output/data.rs"]
 mod output;
 #[path = "../../cli/src/paths.rs"]
 mod paths;
+#[path = "../../cli/src/dump/reader.rs"]
+mod reader;
 
 /// As much of it as `input` needs to compile.
 mod context {
@@ -30,7 +32,8 @@ use std::collections::HashSet;
 
 use actix_zookeeper::{Acl, path, tree::Node};
 use actix_zookeeper_fuzz::fuzz_target;
-use dump::{Header, Line, Reader, Totals};
+use format::{Header, Line, Totals};
+use reader::Reader;
 
 fn read(file: &[u8]) -> Option<Vec<Node>> {
     let mut nodes = Vec::new();

@@ -12,7 +12,7 @@ use actix_zookeeper::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer};
 
-use super::{FORMAT, Header, MASKED, Totals, VERSION, is_masked};
+use super::format::{FORMAT, Header, MASKED, Totals, VERSION, is_masked};
 use crate::{
     failure::{Exit, Failure, Result},
     input::Lines,
