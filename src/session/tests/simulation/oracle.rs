@@ -63,7 +63,8 @@ impl Oracle {
                 continue;
             };
             let record = &self.records[number];
-            trace(format_args!("call {number}: {:.200}", format_args!("{:?}", record.ending)));
+            let ending = format!("{:?}", record.ending);
+            trace(format_args!("call {number}: {ending:.200}"));
             if let Some(Ending::Failed(error)) = &record.ending {
                 assert!(self.explains(world, record, error), "call {number}, {:?}: {error}", record.request);
                 continue;
