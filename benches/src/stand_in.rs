@@ -21,6 +21,8 @@ const MULTI_READ: i32 = 22;
 const ADD_WATCH: i32 = 106;
 const CLOSE_SESSION: i32 = -11;
 const UNIMPLEMENTED: i32 = -6;
+/// The result of a read in a multi that has failed with the code -101.
+const NO_NODE: &[u8] = b"\xff\xff\xff\xff\x00\xff\xff\xff\x9b\xff\xff\xff\x9b";
 const END_OF_MULTI: &[u8] = b"\xff\xff\xff\xff\x01\xff\xff\xff\xff";
 
 /// Serves on a free loopback port until the process ends.
@@ -96,8 +98,8 @@ impl Session {
                 self.burst = data_changed(path).repeat(BURST);
                 reply(out, xid, 0, |out| out.put_i32(0));
             }
-            // Only an empty one, which is how a client asks whether the server is 3.6 or later.
-            MULTI_READ if request == END_OF_MULTI => reply(out, xid, 0, |out| out.put_slice(END_OF_MULTI)),
+            // Only a client's probe for 3.6 comes here, which holds one read.
+            MULTI_READ => reply(out, xid, 0, |out| out.put_slice(&[NO_NODE, END_OF_MULTI].concat())),
             PING | REMOVE_WATCHES | CLOSE_SESSION => reply(out, xid, 0, |_| {}),
             _ => reply(out, xid, UNIMPLEMENTED, |_| {}),
         }
