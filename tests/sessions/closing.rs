@@ -11,7 +11,7 @@ use std::{
 
 use actix::System;
 use actix_zookeeper::{
-    Client, ErrorKind, Outcome, SessionState, WatchEvent,
+    Client, ErrorKind, Outcome, SessionState, Watch, WatchEvent,
     config::{ArbiterChoice, AuthConfig, OnExpiry},
     messages::{Close, Create, Detach, Exists, GetData, SaveSession, SetServers},
     transports::{BoxedStream, Endpoint, Plaintext, Transport, async_trait},
@@ -292,7 +292,9 @@ async fn every_watch_has_ended_by_the_time_that_the_status_says_so() {
             while !session.status().is_final && start.elapsed() < PATIENCE {
                 std::thread::yield_now();
             }
-            watches.iter_mut().all(|watch| watch.next_ready() == Some(WatchEvent::Ended(reason)))
+            // A gap comes first if the client got back to its session while that was being ended.
+            let last = |watch: &mut Watch| std::iter::from_fn(|| watch.next_ready()).last();
+            watches.iter_mut().all(|watch| last(watch) == Some(WatchEvent::Ended(reason)))
         });
         match reason {
             EndReason::Closed => zk.close().await.unwrap(),
