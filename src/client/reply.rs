@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result, connection::Fallback, session::UnseenRefus
 pub struct Reply<T> {
     answer: oneshot::Receiver<Result<T>>,
     when_closed: Option<Fallback<T>>,
-    /// It was refused on the spot.
+    /// It was answered before the call returned, as a refusal by the handle always is.
     is_immediate: bool,
     refusal: Option<Box<UnseenRefusal>>,
 }
@@ -33,7 +33,7 @@ impl<T> Future for Reply<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         // tokio makes a task yield after 128 ready channels, which would make `join_all` over many replies quadratic. A
-        // loop on immediate refusals does have to yield.
+        // loop on immediate answers does have to yield.
         let answer = match self.is_immediate {
             true => Pin::new(&mut self.answer).poll(cx),
             false => Pin::new(&mut unconstrained(&mut self.answer)).poll(cx),

@@ -7,18 +7,17 @@ pub mod java;
 pub mod rig;
 
 use std::{
-    pin::pin,
     sync::{
-        Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
         mpsc,
     },
-    task::{Context, Wake, Waker},
     time::Duration,
 };
 
+use actix::{Handler, Message};
 use actix_zookeeper::{
-    Client, Config, SessionEvent, SessionState, Status, messages::SaveSession, watch::SessionEvents,
+    Client, Config, Connection, SessionEvent, SessionState, Status, messages::SaveSession,
+    watch::SessionEvents,
 };
 use actix_zookeeper_testkit::{Server, expire_session};
 use futures_util::{Stream, StreamExt};
@@ -115,23 +114,25 @@ pub fn stop_the_clock() -> impl Sized {
 
 /// Stops the actors' own thread until the result is dropped. Calls pile up in the mailbox, and no ping is sent.
 pub fn freeze(zk: &Client) -> impl Sized + use<> {
-    /// The actors wake a caller on their own thread.
-    struct Trap(mpsc::Sender<()>, Mutex<mpsc::Receiver<()>>);
+    let ((thaw, thawed), (entered, frozen)) = (mpsc::channel(), mpsc::channel());
+    zk.addr().do_send(Freeze { entered, thawed });
+    frozen.recv_timeout(PATIENCE).expect("the actors do not get to their mailbox");
+    thaw
+}
 
-    impl Wake for Trap {
-        fn wake(self: Arc<Self>) {
-            if self.0.send(()).is_ok() {
-                let _ = self.1.lock().unwrap().recv();
-            }
-        }
-    }
+struct Freeze {
+    entered: mpsc::Sender<()>,
+    thawed: mpsc::Receiver<()>,
+}
 
-    loop {
-        let ((thaw, thawed), (entered, frozen)) = (mpsc::channel::<()>(), mpsc::channel());
-        let (trap, mut reply) = (Waker::from(Arc::new(Trap(entered, thawed.into()))), pin!(zk.counters()));
-        if reply.as_mut().poll(&mut Context::from_waker(&trap)).is_pending() {
-            frozen.recv().unwrap();
-            return thaw;
-        }
+impl Message for Freeze {
+    type Result = ();
+}
+
+impl Handler<Freeze> for Connection {
+    type Result = ();
+
+    fn handle(&mut self, freeze: Freeze, _: &mut Self::Context) {
+        let _ = freeze.entered.send(()).map(|()| freeze.thawed.recv());
     }
 }
