@@ -151,7 +151,7 @@ fn a_custom_transport_carries_a_session() {
 
 #[test]
 fn with_server_gives_a_command_a_server_and_passes_its_status_on() {
-    let ask = r#"exec 3<>"/dev/tcp/${ZK__SERVERS/://}"; echo ruok >&3; cat <&3; exit 7"#;
+    let ask = r#"exec 3<>"/dev/tcp/${ZK__SERVERS/://}"; printf ruok >&3; cat <&3; exit 7"#;
     let mut example = Example::start("with_server", &["bash", "-c", ask]);
     assert_eq!(example.line().unwrap(), "imok");
     assert_eq!(example.process.wait().unwrap().code(), Some(7));

@@ -112,6 +112,8 @@ fn a_client_that_stands_still_is_in_doubt_in_time_however_it_is_asked() {
         elected(&candidate).await;
 
         // This thread runs the client, and from here on it handles no ping, timer or event.
+        // An expiring server may still tell of the deleted nodes, which would be another cause of the loss.
+        rig.proxy.stall(Direction::ToClient);
         let (mut states, mut leadership) = (b.changes(), candidate.changes());
         let told = [
             elsewhere(a.interrupted().map(drop).boxed()),
@@ -139,6 +141,8 @@ fn a_client_that_stands_still_is_in_doubt_in_time_however_it_is_asked() {
         told.into_iter().for_each(|wait| wait());
         assert!(successor().token() > c.token());
         assert!(Instant::now() >= doubt_at + SESSION / 4);
+        rig.proxy.cut();
+        rig.proxy.resume_both();
         assert_eq!(soon(c.lost()).await, Loss::SessionEnded);
         assert_eq!(c.deadline(), None);
     });

@@ -68,10 +68,14 @@ async fn a_member_that_is_cut_off_knows_that_its_list_is_stale() {
     let group = Group::open(&rig.zk, "/group").await.unwrap();
     let _a = group.join("a", "1", PATIENCE).await.unwrap();
     assert!(group.members().is_current());
+    let mut changes = group.changes();
+    until_members(&mut changes, &[("a", "1"), ("b", "2")]).await;
 
     rig.unplug();
     until(async || !group.members().is_current()).await;
     assert_eq!(group.members(), members(&[("b", "2")]));
+    // The list is stale at once. Its cache must hear of the outage too, or it counts as current on the next link.
+    assert_eq!(next(&mut changes).await, Observed::Disconnected);
     rig.proxy.accept().unwrap();
     until(async || group.members().is_current()).await;
     assert_eq!(group.members(), members(&[("a", "1"), ("b", "2")]));

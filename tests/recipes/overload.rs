@@ -125,8 +125,9 @@ async fn a_counter_that_times_out_says_whether_it_may_have_written() {
         AtomicLong::new(&rig.zk, "/count").set(1).await.unwrap();
         let trap = rig.proxy.once(move |frame| frame.opcode == Some(held), Verdict::Hold);
         let counter = AtomicLong::new(&rig.zk.with_timeout(BRIEFLY), "/count");
-        // On a slow machine an attempt may end before it gets as far as its write.
-        until(async || counter.add(1).await.unwrap_err().outcome() == outcome).await;
+        // On a slow machine an attempt may end before it gets as far as its write, or even before its read is sent.
+        let is_far_enough = || held == opcode::SET_DATA || trap.has_sprung();
+        until(async || counter.add(1).await.unwrap_err().outcome() == outcome && is_far_enough()).await;
         until(async || trap.has_sprung()).await;
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    common::{PATIENCE, expire, neighbour, sandbox, until},
+    common::{PATIENCE, expire, neighbour, sandbox, soon, until},
     crew::{Crew, Shift, moved},
     support::{line, until_children, until_watches},
 };
@@ -98,7 +98,7 @@ async fn the_nodes_are_as_documented_and_a_former_owner_is_fenced() {
         sender.send((partition, hold)).unwrap();
         pending().await
     });
-    let mut holds = [holds.recv().await.unwrap(), holds.recv().await.unwrap()];
+    let mut holds = [soon(holds.recv()).await.unwrap(), soon(holds.recv()).await.unwrap()];
     holds.sort_by_key(|(partition, _)| *partition);
     let _b = crew.join(&shards(&neighbour(&zk).await, 2), "b");
     crew.settled(1, &["b"]).await;

@@ -73,7 +73,8 @@ async fn it_tells_what_changed_while_it_was_away() {
 #[tokio::test]
 async fn loading_survives_a_cut_at_each_step() {
     let other = sandbox().await;
-    plant(&other, &paths("/t", &[4, 40])).await;
+    // So many that there is a sixth reply even if all reads are merged and the last cache's watch is still set.
+    plant(&other, &paths("/t", &[4, 100])).await;
     let (zk, proxy) = proxied(&other).await;
     let steps =
         [opcode::ADD_WATCH, opcode::MULTI, opcode::GET_DATA, opcode::GET_CHILDREN, opcode::MULTI_READ];
@@ -152,8 +153,9 @@ async fn it_becomes_current_under_writes_that_outnumber_the_watchs_buffer() {
                     .map(|path| SetData::new(*path, round.to_string()).into()),
             );
             other.send(Multi::from_iter(writes)).await.unwrap();
-            // So that no single burst is too much for the buffer.
+            // So that no single burst is too much for the buffer: the events arrive, and the cache has its turn.
             zk.exists("/").await.unwrap();
+            zk.spawn(async {}).await.unwrap();
         }
     };
     let load = async {

@@ -240,8 +240,12 @@ async fn a_stale_list_says_so_and_is_still_served() {
     let registration = Discovery::new(&rig.other, "/").register(instance(1), PATIENCE).await.unwrap();
     let service = Discovery::new(&rig.zk, "/").service("api").await.unwrap();
     assert!(service.instances().is_current());
+    let mut views = service.changes();
+    next(&mut views).await;
     rig.unplug();
     until(async || *service.instances().state() == CacheState::Stale).await;
+    // The list is stale at once. Its cache must hear of the outage too, or it counts as current on the next link.
+    assert_eq!(next(&mut views).await.state, CacheState::Stale);
     registration.close().await.unwrap();
     assert_eq!((service.instances().len(), service.pick().unwrap().port), (1, Some(1)));
     rig.proxy.accept().unwrap();

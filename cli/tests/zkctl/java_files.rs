@@ -40,7 +40,9 @@ fn zkcli_and_zkctl_log_in_with_the_same_files() {
     place.write("jaas.conf", JAAS);
     let shell = |script: &str| {
         let mut shell = place.program("sh");
-        shell.args(["-ec", script]).env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC");
+        // Java picks one of the addresses of `localhost` at random, and nothing listens on the IPv6 one.
+        let options = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Djava.net.preferIPv4Stack=true";
+        shell.args(["-ec", script]).env("JAVA_TOOL_OPTIONS", options);
         Running::start(&mut shell).finish()
     };
     // Without a type, keytool writes the trust store as PKCS#12, whatever its name.

@@ -143,7 +143,10 @@ fn without_a_server_each_call_loses_its_connection() {
     let ended = place.feed("--zkcli --timeout 200ms", "ls /a\nsync /\nconfig");
     assert!(ended.fails(1, "could not connect").ends_with("disabled\nSync has failed. rc=-4\n"));
     let lost = "KeeperErrorCode = ConnectionLoss for";
-    assert!(ended.errors.ends_with(&format!("{lost} /a\n{lost} /zookeeper/config\n")), "{}", ended.errors);
+    // The cause is told again only if it differs, as when an attempt ends before it hears the refusal.
+    let (causes, calls): (Vec<_>, Vec<_>) = ended.errors.lines().partition(|it| it.starts_with("zkctl: "));
+    assert_eq!(calls, [format!("{lost} /a"), format!("{lost} /zookeeper/config")]);
+    assert!(ended.errors.starts_with("zkctl: ") && causes.windows(2).all(|it| it[0] != it[1]), "{causes:?}");
     place.run("--zkcli -timeout 400 -waitforconnection version").fails(1, "java.io.IOException");
 }
 
