@@ -26,7 +26,8 @@ use futures_util::{
 use crate::{
     common::{PATIENCE, config, expire, neighbour, next, sandbox, soon, until},
     support::{
-        Proxied, changes, create_ephemeral, disconnect, failure, next_status, owner, proxied, restore, starve,
+        Proxied, changes, create_ephemeral, disconnect, failure, next_status, outlast_the_session, owner,
+        proxied,
     },
 };
 
@@ -240,23 +241,26 @@ async fn calls_that_race_with_close_all_end() {
     }
 }
 
-#[tokio::test]
-async fn close_after_a_final_expiry_by_our_clock_is_ok_only_if_it_removes_the_nodes() {
+#[test]
+fn close_after_a_final_expiry_by_our_clock_is_ok_only_if_it_removes_the_nodes() {
     for is_reachable in [true, false] {
-        let Proxied { zk, proxy, witness } = proxied(|config| config.on_expiry = OnExpiry::Stop).await;
-        create_ephemeral(&zk, "/mine").await;
-        starve(&proxy);
-        until(async || zk.status().is_final).await;
-        assert!(owner(&witness, "/mine").await.is_some());
-        if is_reachable {
-            restore(&proxy)
-        } else {
-            proxy.refuse()
-        }
-        let closed = soon(zk.close()).await;
-        assert_eq!(closed.is_ok(), is_reachable, "{closed:?}");
-        assert_eq!(owner(&witness, "/mine").await.is_none(), is_reachable);
-        assert_eq!(zk.close().await, closed);
+        System::new().block_on(async {
+            let Proxied { zk, proxy, witness } = proxied(|config| {
+                (config.on_expiry, config.arbiter) = (OnExpiry::Stop, ArbiterChoice::Caller)
+            })
+            .await;
+            create_ephemeral(&zk, "/mine").await;
+            outlast_the_session(&zk, &proxy).await;
+            until(async || zk.status().is_final).await;
+            assert!(owner(&witness, "/mine").await.is_some());
+            if is_reachable {
+                proxy.accept().unwrap();
+            }
+            let closed = soon(zk.close()).await;
+            assert_eq!(closed.is_ok(), is_reachable, "{closed:?}");
+            assert_eq!(owner(&witness, "/mine").await.is_none(), is_reachable);
+            assert_eq!(zk.close().await, closed);
+        });
     }
 }
 

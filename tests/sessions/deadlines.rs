@@ -27,7 +27,8 @@ async fn a_late_reply_is_discarded_and_later_calls_get_their_own() {
     assert_eq!(failure(soon(write).await), (ErrorKind::RequestTimeout, Outcome::Unknown));
     assert_eq!(failure(soon(read).await).0, ErrorKind::RequestTimeout);
     let (b, a) = (zk.get("/b"), zk.get("/a"));
-    assert!(zk.counters().await.unwrap().calls_in_flight >= 3, "they keep their slots");
+    // The two that have timed out keep their slots.
+    until(async || zk.counters().await.unwrap().calls_in_flight == 5).await;
 
     proxy.resume(Direction::ToClient);
     assert_eq!((a.await.unwrap().0, b.await.unwrap().0), ("late".into(), "unawaited".into()));

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use actix::System;
 use actix_zookeeper::{
     Client, ErrorKind, Outcome, SessionEvent, SessionState, WatchEvent,
-    config::OnExpiry,
+    config::{ArbiterChoice, OnExpiry},
     messages::{Detach, SaveSession, SetServers},
     watch::EndReason,
 };
@@ -14,8 +15,8 @@ use futures_util::StreamExt;
 use crate::{
     common::{config, connect, expire, next, reach, sandbox, soon, until},
     support::{
-        Proxied, changes, create_ephemeral, disconnect, failure, is_handshake_reply, next_status, owner,
-        proxied, restore, starve,
+        Proxied, changes, create_ephemeral, disconnect, failure, is_handshake_reply, next_status,
+        outlast_the_session, owner, proxied, restore, starve,
     },
 };
 
@@ -114,25 +115,28 @@ async fn a_new_server_list_does_not_cancel_the_closing_of_a_session_that_our_clo
     assert_eq!(owner(&witness, "/mine").await, None);
 }
 
-#[tokio::test]
-async fn on_expiry_stop_is_final_whoever_ends_the_session() {
-    for by_the_server in [true, false] {
-        let Proxied { zk, proxy, .. } = proxied(|config| config.on_expiry = OnExpiry::Stop).await;
-        let (mut watch, mut events) = (zk.watch("/").await.unwrap(), changes(&zk).await);
-        match by_the_server {
-            true => expire(&zk, Server::shared()).await,
-            false => starve(&proxy),
-        }
-        assert!(reach(&mut events, SessionState::Expired).await.is_final);
-        restore(&proxy);
-        assert_eq!(soon(events.next()).await, None);
-        let last = soon(watch.by_ref().collect::<Vec<_>>()).await.pop();
-        assert_eq!(last, Some(WatchEvent::Ended(EndReason::SessionExpired)));
-        assert_eq!(failure(zk.get("/").await), EXPIRED);
-        assert_eq!(failure(zk.connected().await), EXPIRED);
-        until(async || proxy.open_connections() == 0).await;
-        zk.close().await.unwrap();
-        assert_eq!(zk.status().state, SessionState::Expired);
+#[test]
+fn on_expiry_stop_is_final_whoever_ends_the_session() {
+    for (by_the_server, arbiter) in [(true, ArbiterChoice::Own), (false, ArbiterChoice::Caller)] {
+        System::new().block_on(async {
+            let Proxied { zk, proxy, .. } =
+                proxied(|config| (config.on_expiry, config.arbiter) = (OnExpiry::Stop, arbiter)).await;
+            let (mut watch, mut events) = (zk.watch("/").await.unwrap(), changes(&zk).await);
+            match by_the_server {
+                true => expire(&zk, Server::shared()).await,
+                false => outlast_the_session(&zk, &proxy).await,
+            }
+            assert!(reach(&mut events, SessionState::Expired).await.is_final);
+            proxy.accept().unwrap();
+            assert_eq!(soon(events.next()).await, None);
+            let last = soon(watch.by_ref().collect::<Vec<_>>()).await.pop();
+            assert_eq!(last, Some(WatchEvent::Ended(EndReason::SessionExpired)));
+            assert_eq!(failure(zk.get("/").await), EXPIRED);
+            assert_eq!(failure(zk.connected().await), EXPIRED);
+            until(async || proxy.open_connections() == 0).await;
+            zk.close().await.unwrap();
+            assert_eq!(zk.status().state, SessionState::Expired);
+        });
     }
 }
 
@@ -175,9 +179,12 @@ async fn wiped_data_ends_the_session_and_is_announced() {
     // The link that brings a short timeout is the last to reach the old data.
     starve(&proxy);
     reach(&mut events, SessionState::Expired).await;
+    // A server that is starting may take a connection and never answer it.
+    proxy.refuse();
     server.wipe_data().unwrap();
     server.restart().unwrap();
     restore(&proxy);
+    proxy.accept().unwrap();
 
     assert_eq!(next_status(&mut events).await.state, SessionState::Connecting);
     assert_eq!(next(&mut events).await, SessionEvent::DataReset);

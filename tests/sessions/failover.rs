@@ -69,7 +69,7 @@ async fn a_silent_link_is_given_up_by_the_granted_timeout_and_the_session_resume
 async fn the_session_survives_a_caller_that_blocks_its_thread_for_twice_the_timeout() {
     let witness = sandbox().await;
     let mut settings = config(&(Server::shared().connect_string() + witness.root()));
-    settings.session_timeout = Duration::from_secs(3);
+    settings.session_timeout = Duration::from_secs(4);
     let zk = Client::connect(settings).await.unwrap();
     create_ephemeral(&zk, "/mine").await;
     let before = zk.status();
@@ -91,13 +91,17 @@ async fn replies_that_come_a_byte_at_a_time_are_whole() {
 #[tokio::test]
 async fn the_session_survives_a_restart_of_its_only_server() {
     let server = Server::start().unwrap();
-    let zk = connect(&server.connect_string()).await;
+    let proxy = Proxy::start(server.address()).unwrap();
+    let zk = connect(&proxy.connect_string()).await;
     create_ephemeral(&zk, "/mine").await;
     let (session, mut events) = (zk.status().session_id, changes(&zk).await);
+    // A server that is starting may take a connection and never answer it, which would use up the session.
+    proxy.refuse();
     server.kill();
     reach(&mut events, SessionState::Disconnected).await;
     let write = zk.set("/mine", "later");
     server.restart().unwrap();
+    proxy.accept().unwrap();
     assert_eq!(Some(write.await.unwrap().ephemeral_owner), session);
 }
 

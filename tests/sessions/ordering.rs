@@ -73,9 +73,9 @@ async fn a_read_that_is_cut_off_is_sent_again_unless_a_later_write_was_sent() {
     assert_eq!(zk.get("/").await.unwrap().1.version, 0);
     assert!(trap.has_sprung());
 
-    proxy.once(answers(opcode::GET_DATA), Verdict::Hold);
+    let trap = proxy.once(answers(opcode::GET_DATA), Verdict::Hold);
     let (before, write, after) = (zk.get("/"), zk.set("/", "new"), zk.get("/"));
-    until(async || witness.get("/").await.unwrap().0 == "new").await;
+    until(async || trap.has_sprung() && witness.get("/").await.unwrap().0 == "new").await;
     proxy.cut();
     assert_eq!((failure(before.await), failure(write.await)), (CUT_OFF, CUT_OFF));
     assert_eq!(after.await.unwrap().0, "new");

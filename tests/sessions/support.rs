@@ -51,7 +51,8 @@ pub fn grant(handshake_reply: &Frame, timeout: Duration) -> Verdict {
 /// Moves the client to a link that grants a short timeout, and then lets no reply through on any link.
 ///
 /// So the client's own clock soon ends a session that the server would keep for long, and no test has to set
-/// itself up within a short timeout. [`restore`] ends it.
+/// itself up within a short timeout. [`restore`] ends it. A client that stops on expiry keeps that timeout as the
+/// limit for its close, so a close that must succeed needs [`outlast_the_session`].
 pub fn starve(proxy: &Proxy) {
     let mut granted = false;
     proxy.intercept(move |frame| match is_handshake_reply(frame) {
@@ -65,6 +66,15 @@ pub fn starve(proxy: &Proxy) {
 
 pub fn restore(proxy: &Proxy) {
     proxy.stop_intercepting();
+}
+
+/// Takes the server away until [`Proxy::accept`], and moves this runtime's clock past the end of the session. The
+/// server keeps that session. The client must be on the caller's arbiter.
+pub async fn outlast_the_session(zk: &Client, proxy: &Proxy) {
+    disconnect(zk, proxy).await;
+    tokio::time::pause();
+    tokio::time::advance(2 * zk.config().session_timeout).await;
+    tokio::time::resume();
 }
 
 pub async fn create_ephemeral(zk: &Client, path: &str) {
