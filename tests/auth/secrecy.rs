@@ -30,6 +30,8 @@ async fn no_secret_is_ever_shown() {
     // For the whole process, as the actors have threads of their own.
     let writer = Mutex::new(fs::File::create(&log).unwrap());
     tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(writer).init();
+    // Other tests may have reached a call site while the subscriber was being set.
+    tracing::callsite::rebuild_interest_cache();
     let mut shown = String::new();
 
     replace(&credential, "filed:filed-s3cret");

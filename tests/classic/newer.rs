@@ -16,7 +16,7 @@ use futures_util::{
 };
 
 use crate::{
-    common::{config, next, sandbox},
+    common::{config, freeze, next, sandbox},
     support::{fails, seen},
 };
 
@@ -103,6 +103,9 @@ async fn the_probe_of_a_first_link_is_no_session_event() {
 #[tokio::test]
 async fn reads_are_merged_only_where_the_server_can() {
     let zk = sandbox().await;
-    try_join_all((0..3000).map(|_| zk.get("/")).collect::<Vec<_>>()).await.unwrap();
+    let frozen = freeze(&zk);
+    let reads: Vec<_> = (0..3000).map(|_| zk.get("/")).collect();
+    drop(frozen);
+    try_join_all(reads).await.unwrap();
     assert_eq!(zk.counters().await.unwrap().reads_merged > 0, server_has(ServerVersion::V3_6));
 }

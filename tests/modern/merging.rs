@@ -18,7 +18,7 @@ use futures_util::{
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use crate::{
-    common::{connect, stop_the_clock},
+    common::{connect, freeze, stop_the_clock},
     property::check,
     support::{Rig, fails, seen, sorted},
 };
@@ -200,16 +200,19 @@ async fn a_crowd_that_turns_to_a_large_value_leaves_a_small_server_persistent() 
     let server =
         Server::builder().heap_megabytes(256).jvm_option("-XX:+ExitOnOutOfMemoryError").start().unwrap();
     let zk = connect(&server.connect_string()).await;
-    let crowd = async |size| {
+    let crowd = async |size, at_once: bool| {
         zk.set("/hot", vec![1; size]).await.unwrap();
+        // Only reads that wait side by side are sure to be merged.
+        let frozen = at_once.then(|| freeze(&zk));
         let reads: Vec<_> = (0..300).map(|_| zk.get("/hot")).collect();
+        drop(frozen);
         for read in reads {
             assert_eq!(read.await.unwrap().0.len(), size);
         }
     };
     zk.create("/hot", "").await.unwrap();
-    for size in [10, 10, 1_000_000] {
-        crowd(size).await;
+    for (size, at_once) in [(10, true), (10, false), (1_000_000, false)] {
+        crowd(size, at_once).await;
     }
     let counters = zk.counters().await.unwrap();
     assert!(counters.reads_merged > 0 && counters.reconnects == 0, "{counters:?}");

@@ -61,6 +61,8 @@ fn a_bad_renewal_is_logged_once_and_unchanged_files_are_not_parsed_again() {
     // Global, because tracing may lose a scoped subscriber's events to threads that have none.
     let log = Arc::new(File::create(site.path("log")).unwrap());
     tracing_subscriber::fmt().with_writer(log).init();
+    // Other tests may have reached a call site while the subscriber was being set.
+    tracing::callsite::rebuild_interest_cache();
     let load_thrice = || (0..3).for_each(|_| tls.load().unwrap());
     load_thrice();
     site.write("client.pem", renewed.cert_pem());
