@@ -6,6 +6,7 @@ use std::{
     os::fd::AsFd,
 };
 
+use actix_zookeeper::tree::Approval;
 use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, poll},
@@ -42,6 +43,11 @@ impl Confirmation {
 
     pub fn is_needed(&self) -> bool {
         !self.yes && is_attended()
+    }
+
+    /// If a question is needed, what holds the job to the nodes that were counted for it.
+    pub fn approval(&self) -> Option<Approval> {
+        self.is_needed().then(Approval::default)
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 
 use super::{
-    Incomplete, Progress,
+    Approval, Incomplete, Progress,
+    approval::{Action, Gate},
     bulk::{self, JobRetry, answers, read_all},
     catch_up,
     error::overtaken,
@@ -25,7 +26,14 @@ pub fn set_acl<'a>(
     path: impl Into<String>,
     acl: impl IntoIterator<Item = Acl>,
 ) -> SetAclTree<'a> {
-    SetAclTree { zk: zk.clone(), path: path.into(), acl: acl.into_iter().collect(), observer: Box::new(drop) }
+    SetAclTree {
+        zk: zk.clone(),
+        path: path.into(),
+        acl: acl.into_iter().collect(),
+        dry_run: false,
+        approval: None,
+        observer: Box::new(drop),
+    }
 }
 
 /// A recursive change of ACLs, which starts when it is awaited; see [`set_acl`].
@@ -34,12 +42,24 @@ pub struct SetAclTree<'a> {
     zk: Client,
     path: String,
     acl: Arc<[Acl]>,
+    dry_run: bool,
+    approval: Option<Approval>,
     observer: Observer<'a>,
 }
 
 job!(SetAclTree);
 
 impl SetAclTree<'_> {
+    /// With `true`, only counts the nodes.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
+    /// A dry run fills `approval`, and any other run changes only its nodes. A change of their data does not matter.
+    pub fn approval(self, approval: impl Into<Option<Approval>>) -> Self {
+        Self { approval: approval.into(), ..self }
+    }
+
     async fn run(mut self) -> Result<Progress, Incomplete> {
         let mut done = Progress::default();
         let result = self.change_all(&mut done).await;
@@ -51,18 +71,26 @@ impl SetAclTree<'_> {
         refuse_system_path(&self.zk, &self.path)?;
         catch_up(&self.zk).await?;
         let mut nodes = ChildrenFirst::new(&self.zk, walk(&self.zk, &self.path).with_stats());
-        while let Some(chunk) = nodes.next_chunk().await? {
+        let mut gate = Gate::new(self.approval.take(), self.dry_run);
+        while let Some(mut chunk) = nodes.next_chunk().await? {
+            chunk.retain(|node| {
+                gate.admit(Action::Overwrite, &node.path, node.stat.map(|it| (it.czxid, it.aversion)))
+            });
             for nodes in chunk.chunks(bulk::UNBATCHED) {
                 let changes = nodes.iter().map(|node| AclChange {
                     path: node.path.clone(),
                     acl: self.acl.clone(),
                     aversion: node.stat.unwrap_or_default().aversion,
                 });
-                set_acls(&self.zk, changes.collect(), done).await?;
+                if self.dry_run {
+                    done.nodes += nodes.len() as u64;
+                } else {
+                    set_acls(&self.zk, changes.collect(), done).await?;
+                }
                 (self.observer)(*done);
             }
         }
-        Ok(())
+        gate.check("set ACL", None)
     }
 }
 

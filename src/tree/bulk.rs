@@ -3,13 +3,13 @@
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::time::Instant;
 
-use crate::{Client, Error, ErrorKind, Reply, Result, retry::Retry};
+use crate::{Client, Error, ErrorKind, Result, retry::Retry};
 
 /// How many calls that cannot share a request a job makes at once. The application's calls wait behind them.
 pub(super) const UNBATCHED: usize = 1024;
 
 /// How many calls a job makes at once. It leaves room in the client's queue.
-pub(super) fn most_calls(zk: &Client) -> usize {
+pub(crate) fn most_calls(zk: &Client) -> usize {
     (zk.config().limits.calls_waiting / 4).clamp(1, 16_384)
 }
 
@@ -63,10 +63,10 @@ pub(super) fn answers<L, F: Future>(
 /// Reads for all `items` at once, and repeats what fails in a transient way.
 ///
 /// `reduce` gets each result as it comes, so that large values do not pile up. Its results are in the items' order.
-pub(super) async fn read_all<T, R, O>(
+pub(super) async fn read_all<T, R, O, F: Future<Output = Result<R>>>(
     zk: &Client,
     items: &[T],
-    read: impl Fn(&T) -> Reply<R>,
+    read: impl Fn(&T) -> F,
     reduce: impl Fn(&T, Result<R>) -> Result<O>,
 ) -> Result<Vec<O>> {
     let mut results: Vec<Option<O>> = items.iter().map(|_| None).collect();

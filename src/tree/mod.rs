@@ -5,11 +5,13 @@
 //! server's own `/zookeeper` subtree.
 
 mod acl;
-mod bulk;
+mod approval;
+pub(crate) mod bulk;
 mod catch_up;
 mod compare;
 mod copy;
 mod delete;
+mod delete_unchanged;
 mod end;
 mod error;
 mod parents;
@@ -23,10 +25,12 @@ mod walk;
 mod write;
 
 pub use acl::{SetAclTree, set_acl};
+pub use approval::Approval;
 pub use catch_up::catch_up;
 pub use compare::{Differences, Pair, compare, walk_order};
 pub use copy::{CopyTree, copy};
 pub use delete::{DeleteTree, delete};
+pub use delete_unchanged::{DeleteUnchanged, delete_unchanged};
 pub use error::Incomplete;
 pub use parents::{Creation, Parents, create_with_parents};
 pub use progress::Progress;

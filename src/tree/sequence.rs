@@ -32,7 +32,7 @@ const MULTIS_AT_ONCE: usize = 16;
 /// More than the bytes of a create and a delete, beside their paths.
 const SKIP_OVERHEAD: usize = 96;
 
-/// What a write or a copy does about the counters of nodes whose children are numbered, such as queues.
+/// What a write or a copy does about the counters of nodes whose children are numbered or all gone, such as queues.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Numbering {
@@ -47,7 +47,8 @@ pub enum Numbering {
     Restart,
 }
 
-/// The counter of a node that has children whose names end in ten digits.
+/// The counter of a node that has children whose names end in ten digits. A node that has had children and has no
+/// persistent one now also has one, as it may be an empty queue or a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sequence {
     /// The number of its next sequential child, or 0 if the server gave none of these numbers.
@@ -69,7 +70,6 @@ pub struct SequenceScan {
     /// The latest node and its ancestors.
     branch: Vec<Parent>,
     found: BTreeMap<String, Sequence>,
-    finds_emptied: bool,
 }
 
 #[derive(Debug)]
@@ -81,11 +81,6 @@ struct Parent {
 }
 
 impl SequenceScan {
-    /// Also finds each node that has had children and has no persistent one now, as it may be a queue or a lock.
-    pub(super) fn with_emptied() -> Self {
-        Self { finds_emptied: true, ..Self::default() }
-    }
-
     /// Removes the sequence of a node whose children have all been noted.
     pub(super) fn take(&mut self, path: &str) -> Option<Sequence> {
         self.found.remove(path)
@@ -93,6 +88,11 @@ impl SequenceScan {
 
     /// Takes in the next node. Without stats, a counter is guessed from the highest number among the children.
     pub fn note(&mut self, path: &str, stat: Option<&Stat>) {
+        self.note_with_counter(path, stat, stat.map_or(0, counter));
+    }
+
+    /// Takes in the next node, whose `counter` is its sequence if no child follows.
+    pub(super) fn note_with_counter(&mut self, path: &str, stat: Option<&Stat>, counter: u32) {
         if stat.is_some_and(Stat::is_ephemeral) {
             return;
         }
@@ -107,12 +107,12 @@ impl SequenceScan {
                 (Some(next), Some(path)) => {
                     self.found.insert(path.to_owned(), Sequence { next, children: parent.children });
                 }
-                (None, Some(path)) if self.finds_emptied => _ = self.found.remove(path),
+                (None, Some(path)) if parent.children == 1 => _ = self.found.remove(path),
                 _ => {}
             }
         }
-        if let Some(next @ 1..) = stat.map(counter).filter(|_| self.finds_emptied) {
-            self.found.insert(path.to_owned(), Sequence { next, children: 0 });
+        if counter > 0 {
+            self.found.insert(path.to_owned(), Sequence { next: counter, children: 0 });
         }
         self.branch.push(Parent { depth, stat: stat.copied(), children: 0, next: None });
     }
@@ -145,6 +145,15 @@ fn next_after(number: u32, stats: Option<(&Stat, &Stat)>) -> u32 {
 /// How many children the node has ever had. `cversion` counts each one's creation, and each one's deletion.
 pub(super) fn counter(stat: &Stat) -> u32 {
     stat.cversion.wrapping_add(stat.num_children).cast_unsigned() / 2
+}
+
+/// The counter of a source's node, from its stat or else from the sequences that are `known`. It is 0 without either.
+pub(super) fn source_counter(
+    path: &str,
+    stat: Option<&Stat>,
+    known: Option<&BTreeMap<String, Sequence>>,
+) -> u32 {
+    stat.map(counter).or_else(|| Some(known?.get(path)?.next)).unwrap_or(0)
 }
 
 /// How many numbers each node has yet to skip, once it has its children. Nodes with none are left out.

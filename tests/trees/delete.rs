@@ -1,5 +1,5 @@
 use actix_zookeeper::{
-    Acl, ErrorKind, Perms,
+    Acl, Client, ErrorKind, Perms, Stat,
     messages::{Create, SetAcl},
     tree,
 };
@@ -53,6 +53,56 @@ async fn a_repeat_spares_a_node_that_took_the_place_of_a_deleted_one() {
         let done = with_loss(&proxy, is_write_of(path), true, job, recreate).await.unwrap();
         assert_eq!((done.nodes, other.get(path).await.unwrap().0), (1, "new".into()));
     }
+}
+
+async fn with_stats(zk: &Client, paths: &[&str]) -> Vec<(String, Stat)> {
+    let read = paths.iter().map(async |path| (path.to_string(), zk.exists(path).await.unwrap().unwrap()));
+    futures_util::future::join_all(read).await
+}
+
+#[tokio::test]
+async fn a_conditional_delete_stops_at_a_changed_node_or_reports_each() {
+    let zk = sandbox().await;
+    let all = ["/t", "/t/gone", "/t/large", "/t/replaced", "/t/same", "/t/same/x", "/t/set"];
+    plant(&zk, &all).await;
+    zk.set("/t/large", vec![0; 5000]).await.unwrap();
+    let nodes = with_stats(&zk, &all).await;
+    zk.delete("/t/gone").await.unwrap();
+    zk.delete("/t/replaced").await.unwrap();
+    plant(&zk, &["/t/replaced"]).await;
+    zk.set("/t/set", "theirs").await.unwrap();
+
+    let stop = tree::delete_unchanged(&zk, nodes.clone()).await.unwrap_err();
+    assert_eq!(
+        (stop.kind(), stop.cause.path(), stop.done.nodes),
+        (ErrorKind::BadVersion, Some("/t/replaced"), 1)
+    );
+    let mut refused = Vec::new();
+    let job = tree::delete_unchanged(&zk, nodes).on_refusal(|error| {
+        refused.push(format!("{} {:?}", error.path().unwrap(), error.kind()));
+        Ok(())
+    });
+    assert_eq!(job.await.unwrap().nodes, 2);
+    assert_eq!(refused, ["/t/replaced BadVersion", "/t/set BadVersion", "/t NotEmpty"]);
+    assert_eq!(contents(&zk, "/t").await.len(), 3);
+}
+
+#[tokio::test]
+async fn an_approved_delete_spares_a_node_that_changes_after_its_last_check() {
+    let Rig { zk, other, proxy } = Rig::new().await;
+    plant(&other, &["/t", "/t/a", "/t/b"]).await;
+    let approval = tree::Approval::default();
+    let job = || tree::delete(&zk, "/t").approval(approval.clone());
+    assert_eq!(job().dry_run(true).await.unwrap().nodes, 3);
+    let trap = proxy.once(is_write_of("/t/"), Verdict::Hold);
+    let meddle = async {
+        sprung(&trap).await;
+        other.set("/t/b", "theirs").await.unwrap();
+        proxy.release();
+    };
+    let stop = soon(async { tokio::join!(job().into_future(), meddle).0 }).await.unwrap_err();
+    assert_eq!((stop.kind(), stop.cause.path(), stop.done.nodes), (ErrorKind::BadVersion, Some("/t/b"), 1));
+    assert_eq!(other.children("/t").await.unwrap(), ["b"]);
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use actix_zookeeper::{
     Acl, Client, ErrorKind, Perms,
     messages::{Create, Delete, Multi, SetAcl},
-    tree::{self, Numbering, Sequence},
+    tree::{self, Numbering, Sequence, Source, Target},
 };
 use actix_zookeeper_testkit::Verdict;
 
@@ -49,6 +49,25 @@ async fn a_copy_goes_on_where_its_source_would() {
     for (target, next) in [("/c/q", 1300), ("/b/q", 1301)] {
         tree::copy(&zk, "/a/q", &zk, target).overwrite(true).await.unwrap();
         assert_eq!(next_number(&other, target).await, next);
+    }
+}
+
+#[tokio::test]
+async fn a_node_without_persistent_children_keeps_its_counter() {
+    let zk = sandbox().await;
+    plant(&zk, &["/a"]).await;
+    queue(&zk, "/a/empty", 7, 0..0).await;
+    queue(&zk, "/a/lock", 4, 0..0).await;
+    zk.send(Create::new("/a/lock/held-", "").sequential().ephemeral()).await.unwrap();
+    let no_deletes = [Acl::world(Perms::READ | Perms::CREATE)];
+    zk.send(SetAcl::new("/a/lock", no_deletes.clone())).await.unwrap();
+
+    tree::copy(&zk, "/a", &zk, "/copied").await.unwrap();
+    tree::sync(Source::subtree(&zk, "/a"), Target::subtree(&zk, "/synced")).await.unwrap();
+    for root in ["/copied", "/synced"] {
+        let (empty, lock) = (format!("{root}/empty"), format!("{root}/lock"));
+        assert_eq!((next_number(&zk, &empty).await, next_number(&zk, &lock).await), (7, 5));
+        assert_eq!(acl_of(&zk, &lock).await, no_deletes);
     }
 }
 

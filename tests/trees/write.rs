@@ -182,6 +182,23 @@ async fn a_node_that_changes_before_the_first_attempt_is_overwritten() {
 }
 
 #[tokio::test]
+async fn an_approved_write_spares_a_node_that_changes_before_the_first_attempt() {
+    let Rig { zk, other, proxy } = Rig::new().await;
+    other.create("/t", "old").await.unwrap();
+    let approval = tree::Approval::default();
+    let job = || tree::write(&zk, nodes(&["/t".into()], None)).overwrite(true).approval(approval.clone());
+    assert_eq!(job().dry_run(true).await.unwrap().existing, 1);
+    let trap = proxy.once(is_write_of("/t\0"), Verdict::Hold);
+    let meddle = async {
+        sprung(&trap).await;
+        other.set("/t", "meanwhile").await.unwrap();
+        proxy.release();
+    };
+    let stop = soon(async { tokio::join!(job().into_future(), meddle).0 }).await.unwrap_err();
+    assert_eq!((stop.kind(), other.get("/t").await.unwrap().0), (ErrorKind::BadVersion, "meanwhile".into()));
+}
+
+#[tokio::test]
 async fn a_writer_known_only_by_an_ipv6_address_can_fill_read_only_nodes() {
     let Rig { zk, other, proxy } = Rig::new().await;
     // The server's answer over `[::1]`, so that the test needs no IPv6 on this machine.

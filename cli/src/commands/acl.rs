@@ -1,7 +1,7 @@
 //! Commands on access control lists.
 
 use actix_zookeeper::{Acl, Client, ErrorKind, ParseAclError, Perms, messages, tree};
-use futures_util::{TryFutureExt, TryStreamExt};
+use futures_util::TryFutureExt;
 use serde_json::json;
 
 use super::bulk::{Job, Verb, summarize};
@@ -86,28 +86,33 @@ impl SetAcl {
 
     async fn set_on_subtree(&self, cx: &mut Context, zk: &Client, path: &str, acl: Vec<Acl>) -> Result {
         let signals = cx.signals.clone();
-        if self.confirmation.is_needed() {
-            confirm(cx, signals.interrupt(question(cx, zk, path, &acl)).await?).await?;
+        let approval = self.confirmation.approval();
+        let change = async |is_dry| {
+            let job = Job::over(cx, zk, "changing", path, is_dry).await?;
+            let change = tree::set_acl(zk, path, acl.clone()).dry_run(is_dry).approval(approval.clone());
+            job.complete(zk, change.on_progress(job.observer())).await
+        };
+        if approval.is_some() {
+            confirm(cx, question(zk, path, &acl, change(true).await?.nodes)).await?;
         }
-        let job = Job::over(cx, zk, "changing", path, false).await?;
         let stat = || signals.interrupt(async { stat_of(path, zk.exists(path).await?) });
-        if self.version != -1 && stat().await?.aversion != self.version {
-            return Err(refusal(path, ErrorKind::BadVersion));
+        if self.version != -1 {
+            signals.interrupt(cx.catch_up(zk)).await?;
+            if stat().await?.aversion != self.version {
+                return Err(refusal(path, ErrorKind::BadVersion));
+            }
         }
-        let done = job.complete(zk, tree::set_acl(zk, path, acl).on_progress(job.observer())).await?;
-        drop(job);
+        let done = change(false).await?;
         let line = Verb { plain: "change", past: "changed" }.with_count(done.nodes, false);
         summarize(cx, zk, path, false, json!({ "nodes": done.nodes }), &line)?;
         if self.stat { cx.out.stat(path, &stat().await?) } else { Ok(()) }
     }
 }
 
-async fn question(cx: &Context, zk: &Client, path: &str, acl: &[Acl]) -> Result<String> {
-    cx.catch_up(zk).await?;
-    let nodes = tree::walk(zk, path).try_fold(0, async |count, _| Ok(count + 1)).await?;
+fn question(zk: &Client, path: &str, acl: &[Acl], nodes: u64) -> String {
     let warning = match acl.iter().any(|entry| entry.perms.contains(Perms::ADMIN)) {
         true => "",
         false => "No entry has the permission `a`, so only a super user can undo this. ",
     };
-    Ok(format!("{warning}Replace the ACL of {} at {path} on {}?", counted(nodes, "node"), cluster::name(zk)))
+    format!("{warning}Replace the ACL of {} at {path} on {}?", counted(nodes, "node"), cluster::name(zk))
 }

@@ -4,7 +4,7 @@ use std::{num::NonZeroU32, time::Duration};
 
 use actix_zookeeper::{
     Client, ErrorKind,
-    tree::{Entry, Incomplete, Numbering, Progress, Walk},
+    tree::{Approval, Entry, Incomplete, Numbering, Progress, Walk},
 };
 use futures_util::StreamExt;
 use serde_json::{Value, json};
@@ -102,16 +102,17 @@ impl Sequences {
 }
 
 impl Writing {
-    /// Runs `write`, whose argument says whether it is a dry run. On a terminal, it asks before it overwrites.
+    /// Runs `write`, whose first argument says whether it is a dry run. On a terminal, it asks before it overwrites.
     pub async fn run(
         &self,
         cx: &Context,
         target: &Client,
         path: &str,
-        write: impl AsyncFn(bool) -> Result<Progress>,
+        write: impl AsyncFn(bool, Option<Approval>) -> Result<Progress>,
     ) -> Result<Progress> {
-        if self.overwrite && !self.dry_run && self.confirmation.is_needed() {
-            let Progress { nodes, existing, .. } = write(true).await?;
+        let approval = self.confirmation.approval().filter(|_| self.overwrite && !self.dry_run);
+        if approval.is_some() {
+            let Progress { nodes, existing, .. } = write(true, approval.clone()).await?;
             if existing > 0 {
                 let (old, new, cluster) =
                     (counted(existing, "node"), nodes - existing, cluster::name(target));
@@ -123,7 +124,7 @@ impl Writing {
                 .advise(ErrorKind::NodeExists, "--overwrite replaces nodes")
                 .advise(ErrorKind::TooManySkips, CHOOSE_SEQUENCES)
         };
-        write(self.dry_run).await.map_err(advise)
+        write(self.dry_run, approval).await.map_err(advise)
     }
 
     pub fn summarize(

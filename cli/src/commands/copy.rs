@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use actix_zookeeper::{Client, ConnectString, tree};
+use actix_zookeeper::{
+    Client, ConnectString,
+    tree::{self, Approval},
+};
 
 use super::{
     bulk::{Job, Verb, Writing},
@@ -85,10 +88,10 @@ impl Cp {
         let other = cx.signals.interrupt(self.cluster.connect(cx)).await?;
         let target = other.as_ref().unwrap_or(&source);
         let Writing { overwrite, parents, .. } = self.writing;
-        let copy = async |is_dry| {
+        let copy = async |is_dry, approval: Option<Approval>| {
             let job = Job::over(cx, &source, "copying", &from, is_dry).await?;
             let copy = tree::copy(&source, &from, target, &to).overwrite(overwrite).create_parents(parents);
-            let copy = copy.numbering(self.writing.sequences.numbering());
+            let copy = copy.numbering(self.writing.sequences.numbering()).approval(approval);
             let copy = if self.no_acls { copy.without_acls() } else { copy };
             job.complete(target, copy.dry_run(is_dry).on_progress(job.observer())).await
         };

@@ -66,11 +66,13 @@ impl DeleteAll {
             return Err(Exit::Usage.because("deleteall / deletes every node; add --force if that is meant"));
         }
         let zk = cx.interruptible_client().await?;
+        let approval = self.confirmation.approval().filter(|_| !self.dry_run);
         let delete = async |is_dry| {
             let job = Job::over(cx, &zk, "deleting", &path, is_dry).await?;
-            job.complete(&zk, tree::delete(&zk, &path).dry_run(is_dry).on_progress(job.observer())).await
+            let delete = tree::delete(&zk, &path).dry_run(is_dry).approval(approval.clone());
+            job.complete(&zk, delete.on_progress(job.observer())).await
         };
-        if !self.dry_run && self.confirmation.is_needed() {
+        if approval.is_some() {
             let found = delete(true).await?;
             let (nodes, cluster) = (counted(found.nodes, "node"), cluster::name(&zk));
             confirm(cx, format!("Delete {nodes} {} at {path} on {cluster}?", contents(found))).await?;

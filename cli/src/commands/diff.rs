@@ -64,10 +64,13 @@ impl Counters {
     }
 
     fn finish(self) -> BTreeMap<String, Sequence> {
-        match self {
+        let mut all = match self {
             Self::Stats(scan) => scan.finish(),
             Self::Known(known) => known,
-        }
+        };
+        // Any node that has lost its last child has a counter, so equal trees would differ by their histories.
+        all.retain(|_, sequence| sequence.children > 0);
+        all
     }
 }
 

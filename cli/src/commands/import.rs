@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use actix_zookeeper::tree::{self, Node, Numbering, Sequence};
+use actix_zookeeper::tree::{self, Approval, Node, Numbering, Sequence};
 
 use super::{
     bulk::{CHOOSE_SEQUENCES, Job, Verb, Writing},
@@ -57,13 +57,14 @@ impl Import {
                  skipped, so new sequential nodes may be numbered below the imported ones; {CHOOSE_SEQUENCES}"
             ));
         }
-        let import = async |is_dry| {
+        let import = async |is_dry, approval: Option<Approval>| {
             let place = |node: Node| Node { path: paths::below(&root, &node.path), ..node };
             let nodes = dump::stream(saved.nodes()?.map(|node| node.map(place)));
             cx.signals.interrupt(cx.catch_up(&zk)).await?;
             let meter = Meter::new(if is_dry { "checking" } else { "importing" }, Some(contents.nodes));
             let job = Job::new(cx, meter, is_dry);
-            let import = tree::write(&zk, nodes).overwrite(overwrite).create_parents(parents);
+            let import =
+                tree::write(&zk, nodes).overwrite(overwrite).create_parents(parents).approval(approval);
             let import = match &contents.sequences {
                 Some(all) => {
                     import.sequences(all.iter().map(|(path, it)| (paths::below(&root, path), *it)).collect())

@@ -30,9 +30,9 @@ pub enum Line<'a> {
 pub struct Header {
     pub format: String,
     pub version: u32,
-    /// Where the nodes came from. An import does not use it.
+    /// Where the nodes came from. It does not decide where they go.
     #[serde(default)]
-    root: String,
+    pub root: String,
 }
 
 impl Header {
@@ -47,7 +47,7 @@ pub struct Totals {
     /// Left out.
     #[serde(default)]
     pub ephemeral: u64,
-    /// The counters of the nodes that have numbered children, by their paths.
+    /// The counters of the nodes whose children are numbered or all gone, by their paths.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub sequences: BTreeMap<String, Sequence>,
 }

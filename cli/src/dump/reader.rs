@@ -64,6 +64,8 @@ pub struct Reader<R> {
     /// The names so far at each depth, on the way down to `latest`.
     names: Vec<HashSet<Box<str>>>,
     is_finished: bool,
+    /// That of the header, once it has been read.
+    pub root: String,
     /// Those of the end marker, once it has been read.
     pub sequences: BTreeMap<String, Sequence>,
 }
@@ -76,6 +78,7 @@ impl<R: BufRead> Reader<R> {
             latest: None,
             names: Vec::new(),
             is_finished: false,
+            root: String::new(),
             sequences: BTreeMap::new(),
         }
     }
@@ -91,7 +94,10 @@ impl<R: BufRead> Reader<R> {
         let foreign = |why: String| bad(why).at("this is not the header of a zkctl export");
         match serde_json::from_str::<Header>(line).map_err(|error| foreign(describe(&error)))? {
             Header { format, .. } if format != FORMAT => Err(foreign(format!("`format` is not {FORMAT:?}"))),
-            Header { version: VERSION, .. } => Ok(()),
+            Header { version: VERSION, root, .. } => {
+                self.root = root;
+                Ok(())
+            }
             Header { version, .. } => {
                 Err(bad(format!("the export has format version {version}, and this zkctl reads {VERSION}")))
             }
@@ -127,10 +133,8 @@ impl<R: BufRead> Reader<R> {
     fn admit(&mut self, path: &str, acl: &[Acl]) -> Result {
         let previous = self.latest.replace(paths::exact(path)?);
         self.nodes += 1;
-        // The end marker may name each node that has children. JSON takes up to two bytes for one of a path.
-        if let Some(parent) = path::parent(path).filter(|parent| previous.as_deref() == Some(parent)) {
-            self.lines.longest = self.lines.longest.saturating_add(2 * parent.len() + SEQUENCE_OVERHEAD);
-        }
+        // The end marker may name each node. JSON takes up to two bytes for one of a path.
+        self.lines.longest = self.lines.longest.saturating_add(2 * path.len() + SEQUENCE_OVERHEAD);
         let fault = match (previous, path::parent(path)) {
             (None, Some(_)) => "the first node must be \"/\"",
             (Some(_), None) => "it comes twice",
@@ -183,21 +187,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_end_marker_has_room_for_the_counter_of_every_parent() {
+    fn the_end_marker_has_room_for_the_counter_of_every_node() {
         let queues: Vec<_> = (0..50).map(|number| format!("/\"{number}\"")).collect();
-        let below = queues.iter().flat_map(|queue| [queue.clone(), format!("{queue}/0000000007")]);
         let node = |path| json!({ "path": path, "data": null, "acl": ["world:anyone:r"] });
         let sequences: BTreeMap<_, _> = queues
             .iter()
             .map(|queue| (queue.clone(), Sequence { next: u32::MAX, children: u32::MAX }))
             .collect();
         let mut lines = vec![json!(Header::new("/")), node("/".to_owned())];
-        lines.extend(below.map(node).chain([json!({ "end": { "nodes": 101, "sequences": sequences } })]));
+        lines.extend(
+            queues
+                .iter()
+                .cloned()
+                .map(node)
+                .chain([json!({ "end": { "nodes": 51, "sequences": sequences } })]),
+        );
         let export: String = lines.iter().map(|line| format!("{line}\n")).collect();
 
         let mut reader = Reader::new(export.as_bytes());
         reader.lines.longest = 100;
-        assert_eq!(reader.by_ref().filter(Result::is_ok).count(), 101);
+        assert_eq!(reader.by_ref().filter(Result::is_ok).count(), 51);
         assert_eq!(reader.sequences, sequences);
     }
 }

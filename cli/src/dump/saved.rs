@@ -44,6 +44,8 @@ pub struct Contents {
     /// The counters, going by the nodes' names.
     pub guessed: BTreeMap<String, Sequence>,
     is_sorted: bool,
+    /// The node that was exported.
+    root: String,
 }
 
 impl Saved {
@@ -57,6 +59,12 @@ impl Saved {
         let file = tempfile::tempfile().doing("cannot keep a copy in the temporary directory")?;
         let contents = reading.survey(Tee { source, copy: &file }, check)?;
         Ok(Self { file, start: 0, reading, contents })
+    }
+
+    /// The paths that the part and the exported node had in their cluster.
+    pub fn roots(&self) -> [String; 2] {
+        let root = &self.contents.root;
+        [format!("{}{}", root.trim_end_matches('/'), self.reading.part), root.clone()]
     }
 
     /// The nodes as the export has them.
@@ -113,7 +121,7 @@ impl Reading {
             reader.sequences.iter().filter(|(path, _)| path::strip_root(path, &self.part).is_some());
         let of_part = of_part.map(|(path, it)| (paths::relative(path, &self.part).to_owned(), *it));
         let sequences = (!reader.sequences.is_empty()).then(|| of_part.collect());
-        Ok(Contents { nodes, sequences, guessed: guess.finish(), is_sorted })
+        Ok(Contents { nodes, sequences, guessed: guess.finish(), is_sorted, root: reader.root })
     }
 }
 

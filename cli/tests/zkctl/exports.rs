@@ -163,3 +163,27 @@ fn a_queue_goes_on_from_its_number_after_cp_and_import() {
     let old = place.feed("import /old", export.replace(counters, "").replace("0000000009", "0050000009"));
     assert!(old.status == 0 && old.errors.contains("no sequence counters"), "{}", old.errors);
 }
+
+#[test]
+fn an_empty_queue_goes_on_from_its_number_whatever_its_acl() {
+    let place = Place::new();
+    place.script(
+        "create -p /t/q\ncreate -s /t/q/n-\ncreate -s /t/q/n-\ndelete /t/q/n-0000000000\ndelete /t/q/n-0000000001\n\
+         setAcl /t/q world:anyone:cra\nexport /t -f out",
+    );
+    let counters = r#","sequences":{"/q":{"next":2,"children":0}}"#;
+    assert!(place.read("out").contains(counters), "{}", place.read("out"));
+    place.write("old", place.read("out").replace(counters, ""));
+    for (command, queue, next) in [
+        ("cp /t /copied", "/copied/q", 2),
+        ("import /imported -f out", "/imported/q", 2),
+        ("import /part -f out --part /q", "/part", 2),
+        ("sync-tree file:out /synced", "/synced/q", 2),
+        ("import /restarted -f out --sequences restart", "/restarted/q", 0),
+        ("import /old -f old", "/old/q", 0),
+    ] {
+        place.ok(command);
+        assert_eq!(place.ok(&format!("diff /t/q {queue}")), "", "{command}");
+        assert_eq!(place.ok(&format!("create -s {queue}/n-")), format!("{queue}/n-{next:010}\n"));
+    }
+}

@@ -38,6 +38,37 @@ fn what_cannot_be_undone_is_done_only_after_a_yes() {
 }
 
 #[test]
+fn a_yes_covers_only_the_nodes_that_were_counted() {
+    let place = Place::new();
+    place.script("create -p /new/a 1\ncreate /new/b 2\nexport /new -f backup");
+    let meddle = |command: &str, meddling: &str, told: &str| {
+        place.script("create -p /t/a old\ncreate /t/c old");
+        let mut terminal = open(&place, command);
+        terminal.screen.expect("[y/N] ");
+        place.script(meddling);
+        terminal.press("y\r", told);
+        terminal.screen.expect("was not among the nodes that were counted, or has changed since");
+        assert_eq!(terminal.process.status(), 1, "{command}");
+    };
+    for (meddling, path) in [
+        ("create /t/b theirs", "/t/b"),
+        ("set /t/a theirs", "/t/a"),
+        ("delete /t/a\ncreate /t/a theirs", "/t/a"),
+    ] {
+        for command in ["cp --overwrite /new /t", "import --overwrite /t -f backup", "deleteall /t"] {
+            meddle(command, meddling, &format!("{path:?}"));
+            assert_eq!(place.ok(&format!("get {path}")), "theirs", "{command}");
+            assert_eq!(place.ok("ls /t").contains('c'), command != "deleteall /t", "{command}");
+            place.ok("deleteall /t");
+        }
+    }
+    let before = place.ok("getAcl /new");
+    meddle("setAcl -R /t world:anyone:cdra", "create /t/b\nset /t/a other", "\"/t/b\"");
+    assert_eq!(place.ok("getAcl /t/b"), before);
+    assert_eq!(place.script("getAcl /t\ngetAcl /t/a"), "world:anyone:cdra\n".repeat(2));
+}
+
+#[test]
 fn nothing_is_asked_after_yes_or_when_nothing_is_lost() {
     let place = Place::new();
     place.ok("create -p /t/a");

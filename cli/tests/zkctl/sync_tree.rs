@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    running::{Place, Running},
+    running::{Place, Running, until},
     terminal::Terminal,
 };
 
@@ -92,8 +92,70 @@ fn a_prune_spares_excluded_and_ephemeral_nodes_and_asks_first() {
     place.run(arguments).fails(1, "it is ephemeral");
 }
 
+/// Runs a sync on a terminal, and says yes after `meanwhile`.
+fn agree(place: &Place, arguments: &str, question: &str, meanwhile: impl FnOnce()) -> Terminal {
+    let mut terminal = Terminal::open(place, &Vec::from_iter(format!("sync-tree {arguments}").split(' ')));
+    terminal.screen.expect(question);
+    terminal.screen.expect("[y/N] ");
+    meanwhile();
+    terminal.press("y\r", "");
+    terminal
+}
+
 #[test]
-fn a_pattern_that_repeats_the_directory_or_the_part_is_refused() {
+fn a_yes_covers_only_the_nodes_that_were_counted() {
+    let place = Place::new();
+    place.script(
+        "create -p /a/dropped\ncreate /a/edited\ncreate /a/same\ncp /a /b\ncreate /a/fresh\ncreate /b/gone\n\
+         create /b/set\ncreate /b/replaced\ncreate /b/parent",
+    );
+    let mut terminal = agree(&place, "/a /b --prune", "Delete 4 nodes, overwrite 0 and create 1", || {
+        place.script(
+            "delete /a/dropped\nset /b/edited theirs\ncreate /b/new\nset /b/set theirs\ndelete /b/replaced\n\
+             create /b/replaced\ncreate /b/parent/child",
+        );
+    });
+    terminal.screen.expect("\"/b/dropped\"");
+    terminal.screen.expect("or has changed since, so it stays with 5 more; 2 nodes done");
+    assert_eq!(terminal.process.status(), 1);
+    assert_eq!(place.ok("ls /b").replace('\n', " "), "dropped edited fresh new parent replaced same set ");
+    assert_eq!(place.script("get /b/edited\nls /b/parent"), "theirs\nchild\n");
+
+    shell(&place, "$ZKCTL sync-tree /a dir:d; touch d/gone d/set");
+    let mut terminal = agree(&place, "/a dir:d --prune", "Delete 2 nodes", || {
+        shell(&place, "touch d/new; echo theirs >d/set");
+    });
+    assert_eq!(terminal.process.status(), 1);
+    assert_eq!(["gone", "new", "set"].map(|name| file(&place, "d").join(name).exists()), [false, true, true]);
+
+    place.script("create /c\ncreate /c/url old");
+    shell(&place, "mkdir e; echo new >e/url");
+    let mut terminal = agree(&place, "dir:e /c", "overwrite 1", || place.write("e/url", ""));
+    terminal.screen.expect("is blank");
+    assert_eq!((terminal.process.status(), place.ok("get /c/url").as_str()), (2, "old"));
+}
+
+#[test]
+fn a_follower_starts_by_deleting_only_what_was_counted_or_what_the_source_has_lost() {
+    let place = Place::new();
+    place.script("create -p /a/taken\ncreate /a/x\ncp /a /b\ncreate /b/gone");
+    let mut terminal = agree(&place, "/a /b --prune --follow", "Delete 1 node", || {
+        place.script("delete /a/taken\nset /a/x 1\ncreate /b/new");
+    });
+    terminal.screen.expect("\"/b/new\"");
+    assert_eq!(terminal.process.status(), 1);
+    assert_eq!(place.script("ls /b\nget /b/x"), "new\nx\n1");
+
+    let mut terminal = agree(&place, "/a /b --prune --follow", "Delete 1 node", || {});
+    terminal.screen.expect("synced 0 created, 0 changed, 1 deleted");
+    place.ok("create /a/later");
+    until(|| place.ok("ls /b") == "later\nx\n", || "the new node".into());
+    place.ok("delete /a/later");
+    until(|| place.ok("ls /b") == "x\n", || "the delete".into());
+}
+
+#[test]
+fn a_pattern_that_repeats_the_directory_the_exported_node_or_the_part_is_refused() {
     let place = Place::new();
     place.script("create -p /t/db/url\ncreate -p /b/local\nexport /t -f t.jsonl");
     shell(&place, "mkdir -p d/d; touch d/local d/d/local");
@@ -102,6 +164,8 @@ fn a_pattern_that_repeats_the_directory_or_the_part_is_refused() {
         "/t dir:./d/ --exclude d/local",
         "/t dir:./d --exclude ./d/local",
         "file:t.jsonl /b --part /db --exclude /db/local",
+        "file:t.jsonl /b --exclude /t/local",
+        "file:t.jsonl /b --part /db --exclude /t/db/local",
     ] {
         place.run(&format!("sync-tree --prune {arguments}")).fails(2, "write \"/local\"");
     }
@@ -265,7 +329,11 @@ fn following_says_when_the_two_are_equal() {
     cluster.expect("synced 2 created, 0 changed, 0 deleted, 0 unchanged, 1 counter advanced");
     cluster.expect("verified equal: 2 nodes and 1 sequence counter\n");
     directory.expect(r#""event":"verified""#);
-    place.script("delete /t/q\ncreate /t/new 1");
+    // One change at a time, as a follower may verify between any two.
+    place.ok("create /t/new 1");
+    cluster.expect("verified equal: 3 nodes");
+    directory.expect(r#""event":"verified""#);
+    place.ok("delete /t/q");
     cluster.expect("changed (");
     cluster.expect("unequal (1 node only in the target");
     directory.expect(r#""event":"verified""#);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Summary;
-use crate::tree::{Entry, MOST_SKIPPED_NUMBERS, Numbering, Sequence, SequenceScan};
+use crate::tree::{Entry, MOST_SKIPPED_NUMBERS, Numbering, Sequence, SequenceScan, sequence::source_counter};
 
 /// Where the source's counters come from.
 pub(super) enum Basis {
@@ -31,13 +31,19 @@ impl Counters {
             Numbering::Auto => MOST_SKIPPED_NUMBERS,
             Numbering::Continue => u64::MAX,
         };
-        let scan = SequenceScan::with_emptied();
+        let scan = SequenceScan::default();
         Some(Self { basis, scan, target_has_counters, guesses_allowed, behind: BTreeMap::new() })
     }
 
     /// Takes in the source's next node.
     pub fn note(&mut self, node: &Entry) {
         self.scan.note(&node.path, node.stat.as_ref());
+    }
+
+    /// Whether the counter of this node of the source may have to be advanced.
+    pub fn has_counter(&self, node: &Entry) -> bool {
+        let given = if let Basis::Given(given) = &self.basis { Some(given) } else { None };
+        source_counter(&node.path, node.stat.as_ref(), given) > 0
     }
 
     /// Compares the counter of a node whose children have all been noted with the one that the target will have.

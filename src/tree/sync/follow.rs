@@ -20,6 +20,7 @@ use crate::{
     retry::Backoff,
     tree::{
         Pair,
+        approval::is_unapproved,
         catch_up::{catch_up, last_zxid},
         compare::{compare, is_same_data},
         end::End,
@@ -82,6 +83,7 @@ pub(super) fn follow<'a>(source: Source<'a>, mut engine: Engine<'a>) -> BoxStrea
             return stream::iter([Err(error.during("sync", None))]).boxed();
         }
     };
+    engine.rules.follows = true;
     let mut backlog = Backlog::new(&from, &engine.rules);
     backlog.note_gap("it has not been compared yet");
     let (zk, shared) = (from.zk.clone(), Arc::new(Mutex::new(Shared { backlog, written: 0, compared: 0 })));
@@ -223,7 +225,11 @@ impl Follower<'_> {
         let may_go_on = move || may_go_on().map(|()| shared.lock().compared += 1);
         let result = self.engine.sync_all(Source(Origin::Subtree(self.from.clone())), may_go_on).await;
         self.engine.rules.allows_empty_source = allowed;
-        let summary = result.map_err(|stop| stop.cause)?;
+        let summary = result.map_err(|stop| match is_unapproved(&stop.cause) {
+            true => Stop::Fatal(stop.into()),
+            false => Stop::Failed(stop.cause),
+        })?;
+        self.engine.rules.approval = None;
         self.first_root.get_or_insert(root);
         Ok(summary)
     }

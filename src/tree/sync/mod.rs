@@ -19,7 +19,7 @@ pub use self::{
     ends::{Source, Store, Target},
     follow::FollowEvent,
 };
-use super::{Incomplete, Numbering, walk::Filter};
+use super::{Approval, Incomplete, Numbering, walk::Filter};
 use crate::{Result, path};
 
 /// Makes `target` equal to `source`: it creates the nodes that are missing, and sets the data and ACLs that differ.
@@ -47,6 +47,8 @@ struct Rules {
     ignores_acls: bool,
     create_parents: bool,
     dry_run: bool,
+    follows: bool,
+    approval: Option<Approval>,
     numbering: Numbering,
     excluded: Option<Filter>,
     rate: Option<NonZeroU32>,
@@ -112,6 +114,16 @@ impl<'a> SyncTree<'a> {
     /// With `true`, writes nothing, but counts and reports the changes.
     pub fn dry_run(mut self, dry_run: bool) -> Self {
         self.engine.rules.dry_run = dry_run;
+        self
+    }
+
+    /// A dry run fills `approval`, and any other run deletes and overwrites only its nodes. It makes its other changes,
+    /// and fails at its end if it has spared a node.
+    ///
+    /// A [followed](Self::follow) sync is held to it only in what its first comparison deletes. Even that may delete a
+    /// node which the source had in the dry run.
+    pub fn approval(mut self, approval: impl Into<Option<Approval>>) -> Self {
+        self.engine.rules.approval = approval.into();
         self
     }
 

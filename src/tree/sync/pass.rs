@@ -15,7 +15,7 @@ use crate::{
     Error, ErrorKind, Outcome, Result, Stat, path,
     retry::Retry,
     tree::{
-        Incomplete, Numbering, Pair, Progress, Sequence, SequenceScan, bulk, catch_up, compare,
+        Entry, Incomplete, Numbering, Pair, Progress, Sequence, SequenceScan, bulk, catch_up, compare,
         end::{End, refuse_overlap, refuse_same_node},
         sequence::refuse_long_gaps,
         system::refuse_system_path,
@@ -74,7 +74,7 @@ impl<'a> Engine<'a> {
             if rules.numbering != Numbering::Auto {
                 return Ok(());
             }
-            let mut scan = SequenceScan::with_emptied();
+            let mut scan = SequenceScan::default();
             if let Some(from) = &from {
                 let mut nodes = walk_of(from, &rules).with_stats();
                 while let Some(node) = nodes.try_next().await? {
@@ -167,17 +167,18 @@ impl Pass<'_, '_> {
             (self.engine.on_progress)(planner.summary());
             // The root waits for a second node, as an empty source may be refused.
             if (chunk.len() >= most || bytes >= CHUNK_BYTES) && planner.summary().nodes() > 1 {
-                self.write(std::mem::take(&mut chunk)).await?;
+                self.write(std::mem::take(&mut chunk), |node| planner.has_counter(node)).await?;
                 bytes = 0;
             }
             // Files are always ready, and the caller's other futures must get their turn.
             tokio::task::coop::consume_budget().await;
         }
-        let Remainder { surplus, counters, summary } = planner.finish();
+        let summary = planner.close();
         if let Extent::Whole(from) = extent {
             self.check_source(from.as_ref(), summary).await?;
         }
-        self.write(chunk).await?;
+        self.write(chunk, |node| planner.has_counter(node)).await?;
+        let Remainder { surplus, counters, gate } = planner.finish();
         for (path, gap) in &counters {
             (self.engine.on_change)(&Change::Advance {
                 path: path.clone(),
@@ -190,7 +191,7 @@ impl Pass<'_, '_> {
             self.delete(nodes).await?;
         }
         (self.engine.on_progress)(summary);
-        Ok(summary)
+        gate.check("sync", self.engine.target.subtree()).map(|()| summary)
     }
 
     /// Fails if the source that was read is more likely an accident than what the target should become.
@@ -208,14 +209,14 @@ impl Pass<'_, '_> {
         }
     }
 
-    async fn write(&mut self, mut changes: Vec<Change>) -> Result<()> {
+    async fn write(&mut self, mut changes: Vec<Change>, has_counter: impl Fn(&Entry) -> bool) -> Result<()> {
         if let Some(writer) = &mut self.writer {
             writer.prepare(&mut changes).await?;
         }
         changes.iter().try_for_each(&mut self.engine.on_change)?;
         match (&mut self.writer, &mut self.engine.target) {
             _ if self.rules.dry_run => {}
-            (Some(writer), _) => writer.write(changes).await?,
+            (Some(writer), _) => writer.write(changes, has_counter).await?,
             (None, Destination::Store(store)) => {
                 for change in &changes {
                     match change {

@@ -8,13 +8,19 @@ use super::{Change, Rules, Summary, counters::Counters, ends::Destination};
 use crate::{
     Acl, Error, ErrorKind, Outcome, Result, path,
     tree::{
-        Differences, Entry, Pair, Sequence, compare::is_same_data, error::ephemeral_in_the_way,
+        Differences, Entry, Pair, Sequence,
+        approval::{Action, Gate},
+        compare::is_same_data,
+        delete_unchanged::Revision,
+        error::ephemeral_in_the_way,
         sequence::counter,
     },
 };
 
 pub(super) struct Planner {
     prunes: bool,
+    follows: bool,
+    gate: Gate,
     counters: Option<Counters>,
     /// The latest node and those of its ancestors that were compared.
     branch: Vec<Open>,
@@ -41,10 +47,17 @@ pub(super) struct Surplus {
     pub seen: Seen,
 }
 
-/// What a delete is conditional on.
+/// The state in which a node of the target was compared.
+#[derive(Hash)]
 pub(super) enum Seen {
-    Version { czxid: i64, version: i32 },
+    Revision(Revision),
     Data(Option<Bytes>),
+}
+
+impl Seen {
+    fn of(node: &Entry) -> Self {
+        node.stat.map_or_else(|| Self::Data(node.data.clone()), |stat| Self::Revision(Revision::of(&stat)))
+    }
 }
 
 /// What is left to do once both ends have been read.
@@ -52,13 +65,15 @@ pub(super) struct Remainder {
     /// Each node after its children.
     pub surplus: Vec<Surplus>,
     pub counters: BTreeMap<String, Sequence>,
-    pub summary: Summary,
+    pub gate: Gate,
 }
 
 impl Planner {
     pub fn new(rules: &Rules, counters: Option<Counters>) -> Self {
         Self {
             prunes: rules.prune,
+            follows: rules.follows,
+            gate: Gate::new(rules.approval.clone(), rules.dry_run),
             counters,
             branch: Vec::new(),
             surplus: Vec::new(),
@@ -68,6 +83,10 @@ impl Planner {
 
     pub fn summary(&self) -> Summary {
         self.summary
+    }
+
+    pub fn has_counter(&self, node: &Entry) -> bool {
+        self.counters.as_ref().is_some_and(|counters| counters.has_counter(node))
     }
 
     /// Takes in the next pair, and returns the write that it needs.
@@ -87,10 +106,16 @@ impl Planner {
         }
     }
 
-    pub fn finish(mut self) -> Remainder {
+    /// Decides on the nodes that are still open, once both ends have been read.
+    pub fn close(&mut self) -> Summary {
         self.close_all_but_ancestors_of("");
+        self.summary
+    }
+
+    /// Call [`close`](Self::close) first.
+    pub fn finish(self) -> Remainder {
         let counters = self.counters.map(Counters::into_behind).unwrap_or_default();
-        Remainder { surplus: self.surplus, counters, summary: self.summary }
+        Remainder { surplus: self.surplus, counters, gate: self.gate }
     }
 
     fn keep(&mut self, new: Entry, old: Option<Entry>, target: &Destination<'_>) -> Result<Option<Change>> {
@@ -109,17 +134,24 @@ impl Planner {
         if let (None, Some(Fate::Stays { counter })) = (&old, self.fate_of_parent(&new.path)) {
             *counter = counter.saturating_add(1);
         }
+        // A dry run cannot know whether a follower comes after it.
+        if self.follows || !self.gate.is_binding() {
+            self.gate.approve(Action::Follow, &new.path, ());
+        }
         let fate = Fate::Stays { counter: stat.as_ref().map_or(0, counter) };
         self.branch.push(Open { path: new.path.clone(), fate });
         let Some(mut old) = old else {
             self.summary.created += 1;
             return Ok(Some(Change::Create(new)));
         };
+        let seen = Seen::of(&old);
         let is_root = new.path == "/" && subtree.is_some_and(|end| end.path == "/");
         if is_root && is_same_data(old.data.as_ref(), new.data.as_ref(), is_root) {
             old.data.clone_from(&new.data);
         }
-        if Differences::between(&old, &new) == Differences::default() {
+        if Differences::between(&old, &new) == Differences::default()
+            || !(self.follows || self.gate.admit(Action::Overwrite, &old.path, seen))
+        {
             self.summary.unchanged += 1;
             return Ok(None);
         }
@@ -133,10 +165,7 @@ impl Planner {
             return Ok(());
         }
         let children = target.count_children(&old)?;
-        let seen = match old.stat {
-            Some(stat) => Seen::Version { czxid: stat.czxid, version: stat.version },
-            None => Seen::Data(old.data),
-        };
+        let seen = Seen::of(&old);
         self.branch.push(Open { path: old.path, fate: Fate::Goes { seen, children } });
         Ok(())
     }
@@ -150,7 +179,7 @@ impl Planner {
                         counters.settle(path, counter, &mut self.summary);
                     }
                 }
-                Fate::Goes { seen, children: 0 } => {
+                Fate::Goes { seen, children: 0 } if self.may_delete(&path, &seen) => {
                     if let Some(Fate::Goes { children, .. }) = self.fate_of_parent(&path) {
                         *children = children.saturating_sub(1);
                     }
@@ -160,6 +189,11 @@ impl Planner {
                 Fate::Goes { .. } => self.summary.extra += 1,
             }
         }
+    }
+
+    fn may_delete(&mut self, path: &str, seen: &Seen) -> bool {
+        self.follows && self.gate.is_approved(Action::Follow, path, ())
+            || self.gate.admit(Action::Delete, path, seen)
     }
 
     fn fate_of_parent(&mut self, path: &str) -> Option<&mut Fate> {

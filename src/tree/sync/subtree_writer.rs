@@ -15,11 +15,9 @@ use crate::{
         Differences, Entry, Node, Parents, Progress, Sequence,
         acl::is_hidden,
         bulk::{self, read_all},
-        delete::delete_level,
-        depth,
+        delete_unchanged::delete_revisions,
         end::End,
         parents::create_ancestors,
-        sequence::counter,
         system::refuse_system_path,
         throttle::Throttle,
         write::{Feed, Found, Input, Options, Place},
@@ -77,7 +75,7 @@ impl SubtreeWriter {
         Ok(())
     }
 
-    pub async fn write(&mut self, changes: Vec<Change>) -> Result<()> {
+    pub async fn write(&mut self, changes: Vec<Change>, has_counter: impl Fn(&Entry) -> bool) -> Result<()> {
         self.throttle.admit(changes.len()).await;
         for change in changes {
             let (new, place) = match change {
@@ -89,7 +87,7 @@ impl SubtreeWriter {
                 }
                 Change::Delete { .. } | Change::Advance { .. } => continue,
             };
-            let has_counter = new.stat.is_some_and(|stat| stat.num_children == 0 && counter(&stat) > 0);
+            let has_counter = has_counter(&new);
             let node = Node { path: self.to.below(&new.path), data: new.data, acl: new.acl };
             if !self.feed().push(Input { node, place, has_counter }).await {
                 // `finish` has the writer's own error.
@@ -119,30 +117,12 @@ impl SubtreeWriter {
     /// Deletes `nodes`, in which each comes after its children.
     pub async fn delete(&mut self, nodes: &[Surplus], done: &mut Progress) -> Result<()> {
         self.throttle.admit(nodes.len()).await;
-        let mut nodes: Vec<_> = nodes
-            .iter()
-            .filter_map(|node| match node.seen {
-                Seen::Version { czxid, version } => Some((self.to.below(&node.path), czxid, version)),
-                Seen::Data(_) => None,
-            })
-            .collect();
-        // The comparison may be minutes old, and a version does not tell a node from one that has taken its place.
-        let zk = self.to.zk.batched();
-        let is_replaced = |(path, czxid, _): &(String, i64, i32), read: Result<(_, Stat)>| match read {
-            Ok((_, stat)) if stat.czxid != *czxid => {
-                Err(Error::new(ErrorKind::BadVersion, Outcome::Refused).during("delete", Some(path)))
-            }
-            Err(error) if error.kind() != ErrorKind::NoNode => Err(error),
-            _ => Ok(()),
-        };
-        read_all(&zk, &nodes, |(path, ..)| zk.get(path), is_replaced).await?;
-        nodes.sort_by_cached_key(|(path, ..)| std::cmp::Reverse(depth(path)));
-        for level in nodes.chunk_by(|(one, ..), (other, ..)| depth(one) == depth(other)) {
-            let level: Vec<_> =
-                level.iter().map(|(path, _, version)| (path.as_str(), Some(*version))).collect();
-            delete_level(&zk, &level, done).await?.map_or(Ok(()), Err)?;
-        }
-        Ok(())
+        let nodes = nodes.iter().filter_map(|node| match node.seen {
+            Seen::Revision(revision) => Some((self.to.below(&node.path), revision)),
+            Seen::Data(_) => None,
+        });
+        let nodes = nodes.collect();
+        delete_revisions(&self.to.zk, nodes, done, Err, drop).await
     }
 
     fn feed(&mut self) -> &mut Feed {

@@ -10,6 +10,7 @@ use crate::{
     messages::{Create, SetAcl, SetData},
     tree::{
         acl::{AclChange, could_be},
+        approval::{Action, Gate},
         compare::{is_same_acl, is_same_data},
         error::{ephemeral_in_the_way, overtaken},
     },
@@ -272,6 +273,16 @@ impl Draft {
             _ => Error::new(ErrorKind::NodeExists, Outcome::Refused),
         };
         Err(error.during("write", Some(&self.node.path)))
+    }
+
+    /// Fails if it would overwrite a node that `gate` does not admit. Its writes are then conditional on what was seen.
+    pub fn pass(&mut self, gate: &mut Gate) -> Result<()> {
+        self.is_compared |= gate.is_binding();
+        let is_harmless = gate.is_binding() && self.next_step().is_none();
+        if let Some(Existing { czxid, version, aversion, .. }) = self.existing.filter(|_| !is_harmless) {
+            gate.admit(Action::Overwrite, &self.node.path, (czxid, version, aversion));
+        }
+        gate.check("write", None)
     }
 
     /// The change that takes the writer's key back, if the node has it.

@@ -22,7 +22,7 @@ use crate::{
 pub(in crate::tree) struct Input {
     pub node: Node,
     pub place: Place,
-    /// Whether its counter may be advanced even though no numbered child is written.
+    /// Whether its counter may be advanced even if no child is written.
     pub has_counter: bool,
 }
 

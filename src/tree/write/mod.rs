@@ -16,7 +16,7 @@ pub(super) use self::{
     feed::{Feed, Input, Place},
 };
 use super::{
-    Incomplete, Numbering, Progress, Sequence, SequenceScan, catch_up,
+    Approval, Incomplete, Numbering, Progress, Sequence, SequenceScan, catch_up,
     progress::{Observer, job},
     sequence,
     system::refuse_system_path,
@@ -76,11 +76,12 @@ pub struct WriteTree<'a> {
     pub(super) observer: Observer<'a>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Options {
     pub overwrite: bool,
     pub create_parents: bool,
     pub dry_run: bool,
+    pub approval: Option<Approval>,
     pub numbering: Numbering,
     /// The limit on the sequence numbers that are skipped in a second.
     pub skip_rate: Option<NonZeroU32>,
@@ -103,7 +104,7 @@ macro_rules! write_options {
                 self
             }
 
-            /// Says what to do about the counters of nodes whose children are numbered.
+            /// Says what to do about the counters of nodes whose children are numbered, or all gone.
             pub fn numbering(mut self, numbering: $crate::tree::Numbering) -> Self {
                 self.options.numbering = numbering;
                 self
@@ -112,6 +113,13 @@ macro_rules! write_options {
             /// With `true`, writes nothing, but counts, and fails at a node that is in the way.
             pub fn dry_run(mut self, dry_run: bool) -> Self {
                 self.options.dry_run = dry_run;
+                self
+            }
+
+            /// A dry run fills `approval`, and any other run stops at a node that it would overwrite and that is not
+            /// in it.
+            pub fn approval(mut self, approval: impl Into<Option<$crate::tree::Approval>>) -> Self {
+                self.options.approval = approval.into();
                 self
             }
         }
@@ -131,13 +139,14 @@ impl WriteTree<'_> {
 
     async fn run(self) -> Result<Progress, Incomplete> {
         let Self { zk, nodes, sequences, options, mut observer } = self;
-        Progress::default().conclude(prepare(&zk, sequences.as_ref(), options).await)?;
+        let numbering = options.numbering;
+        Progress::default().conclude(prepare(&zk, sequences.as_ref(), numbering).await)?;
         let mut feed = Feed::start(&zk, options);
         let mut progress = feed.progress();
         let write = async move {
-            let scanned = feed_nodes(&zk, nodes, &mut feed).await;
+            let scanned = feed_nodes(&zk, nodes, sequences.as_ref(), numbering, &mut feed).await;
             let fed = scanned.as_ref().map(drop).map_err(Error::clone);
-            let sequences = scanned.ok().map(|scanned| scanned.settle(sequences, options.numbering));
+            let sequences = scanned.ok().map(|scanned| scanned.settle(sequences, numbering));
             let (done, written) = feed.finish(sequences).await;
             (done, written.and(fed))
         };
@@ -156,13 +165,11 @@ impl WriteTree<'_> {
 async fn prepare(
     zk: &Client,
     sequences: Option<&BTreeMap<String, Sequence>>,
-    options: Options,
+    numbering: Numbering,
 ) -> Result<()> {
     catch_up(zk).await?;
     match sequences {
-        Some(sequences) if options.numbering == Numbering::Auto => {
-            sequence::refuse_long_gaps(zk, sequences).await
-        }
+        Some(sequences) if numbering == Numbering::Auto => sequence::refuse_long_gaps(zk, sequences).await,
         _ => Ok(()),
     }
 }
@@ -171,6 +178,8 @@ async fn prepare(
 async fn feed_nodes(
     zk: &Client,
     mut nodes: BoxStream<'_, Result<(Node, Option<Stat>)>>,
+    known: Option<&BTreeMap<String, Sequence>>,
+    numbering: Numbering,
     feed: &mut Feed,
 ) -> Result<Scanned> {
     let mut scanned = Scanned::default();
@@ -183,9 +192,11 @@ async fn feed_nodes(
         };
         let Some((node, stat)) = next else { return Ok(scanned) };
         refuse_system_path(zk, &node.path)?;
-        scanned.scan.note(&node.path, stat.as_ref());
+        let counter = sequence::source_counter(&node.path, stat.as_ref(), known);
+        scanned.scan.note_with_counter(&node.path, stat.as_ref(), counter);
         scanned.has_stats = stat.is_some();
-        feed.push(Input { node, place: Place::NotCompared, has_counter: false }).await;
+        let has_counter = counter > 0 && numbering != Numbering::Restart;
+        feed.push(Input { node, place: Place::NotCompared, has_counter }).await;
     }
 }
 

@@ -14,6 +14,7 @@ use crate::{
     tree::{
         Parents, Progress, Sequence,
         acl::{AclChange, set_acls},
+        approval::Gate,
         bulk, depth,
         parents::create_ancestors,
         sequence,
@@ -33,13 +34,14 @@ pub(super) struct Writer {
     /// The caller's handle, or else the session of the key.
     zk: Client,
     options: Options,
+    gate: Gate,
     progress: watch::Sender<Progress>,
     /// The ACL of the latest node, which most nodes share.
     acl: Arc<[Acl]>,
     key: Option<Key>,
     /// The final ACLs of the nodes that still have the key.
     unlocked: Vec<AclChange>,
-    /// The nodes with numbered children. They keep the key until their counters are advanced.
+    /// The nodes with numbered children, or with a counter and no children. They keep the key until their counters are advanced.
     numbered: BTreeSet<String>,
     /// The first node, once it has turned out to be new. The nodes below it are created without a read first.
     new_root: Option<String>,
@@ -51,6 +53,7 @@ impl Writer {
         Self {
             caller: zk.clone(),
             zk,
+            gate: Gate::new(options.approval.clone(), options.dry_run),
             options,
             progress,
             acl: Arc::new([]),
@@ -127,10 +130,9 @@ impl Writer {
         let mut unknown: Vec<_> =
             drafts.iter_mut().filter(|draft| !draft.is_compared() && !is_new(&draft.node.path)).collect();
         level::look(&self.zk, &mut unknown, overwrite).await?;
-        let obstacle = drafts
-            .iter()
-            .enumerate()
-            .find_map(|(index, draft)| Some((index, draft.check_way(overwrite).err()?)));
+        let obstacle = drafts.iter_mut().enumerate().find_map(|(index, draft)| {
+            Some((index, draft.check_way(overwrite).and_then(|()| draft.pass(&mut self.gate)).err()?))
+        });
         drafts.truncate(obstacle.as_ref().map_or(drafts.len(), |(index, _)| *index));
 
         let written = if dry_run { Ok(()) } else { self.write_levels(&mut drafts).await };
@@ -146,7 +148,7 @@ impl Writer {
         if *self.acl != *wanted {
             self.acl = wanted.into();
         }
-        if has_counter {
+        if has_counter && !has_children {
             self.numbered.insert(node.path.clone());
         }
         Draft::new(&self.zk, node, self.acl.clone(), has_children || has_counter).at(place)

@@ -1,19 +1,21 @@
 //! Searches a subtree, and deletes what it finds.
 
 mod criteria;
-mod deletion;
 mod plan;
 
-use actix_zookeeper::{Client, ErrorKind, path, tree};
+use actix_zookeeper::{Client, Error, ErrorKind, path, tree};
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use self::{criteria::Criteria, deletion::Deletion, plan::Plan};
-use super::bulk::{Verb, summarize, visit};
+use self::{
+    criteria::Criteria,
+    plan::{Match, Plan},
+};
+use super::bulk::{Job, Verb, summarize, visit};
 use crate::{
     cluster,
     context::Context,
-    failure::{Exit, Result},
+    failure::{Exit, Failure, Result, refusal},
     output::{self, Meter, counted},
     paths,
     terminal::{Confirmation, confirm},
@@ -106,9 +108,7 @@ impl Find {
             confirm(cx, format!("Delete {what}?")).await?;
         }
 
-        let mut deletion = Deletion::new(&zk, matches.len());
-        let ended = signals.interrupt(deletion.run(&mut cx.out, matches)).await;
-        let (deleted, spared) = deletion.finish(ended)?;
+        let (deleted, spared) = delete_matches(cx, &zk, matches).await?;
         let counts = json!({ "nodes": deleted, "parents_kept": parents, "not_deleted": spared });
         summarize(cx, &zk, root, false, counts, &(DELETE.with_count(deleted, false) + &kept))?;
         match spared {
@@ -129,5 +129,29 @@ impl Find {
             Ok(())
         })
         .await
+    }
+}
+
+/// Reports each node that has changed or may not be deleted, and goes on. Returns how many were deleted and spared.
+async fn delete_matches(cx: &mut Context, zk: &Client, matches: Vec<Match>) -> Result<(u64, u64)> {
+    let (job, mut spared) = (Job::new(cx, Meter::new("deleting", Some(matches.len() as u64)), false), 0);
+    let out = &mut cx.out;
+    let deletion = tree::delete_unchanged(zk, matches.into_iter().map(|node| (node.path, node.stat)));
+    let deletion = deletion.on_progress(job.observer()).on_refusal(|error| {
+        spared += 1;
+        out.report(explained(error));
+        Ok(())
+    });
+    let done = job.complete(zk, deletion).await?;
+    Ok((done.nodes, spared))
+}
+
+fn explained(error: Error) -> Failure {
+    match (error.kind(), error.path()) {
+        (kind @ ErrorKind::BadVersion, Some(path)) => {
+            let message = format!("{path:?}: the node has changed since the search, so it stays");
+            Failure { message, ..refusal(path, kind) }
+        }
+        _ => error.into(),
     }
 }

@@ -5,7 +5,6 @@ use actix_zookeeper::{Stat, tree::Entry};
 /// A node to delete, as the search saw it.
 pub struct Match {
     pub path: String,
-    pub depth: usize,
     pub stat: Stat,
 }
 
@@ -21,7 +20,7 @@ impl Plan {
     /// Takes the nodes in the order of a walk with stats.
     pub fn add(&mut self, Entry { path, depth, stat, .. }: Entry, is_match: bool) {
         self.close(depth);
-        self.branch.push((stat.filter(|_| is_match).map(|stat| Match { path, depth, stat }), 0));
+        self.branch.push((stat.filter(|_| is_match).map(|stat| Match { path, stat }), 0));
     }
 
     /// The nodes to delete, children first, and the number of matches that stay for their children's sake.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use actix_zookeeper::{
     Client, Error, ErrorKind,
-    tree::{self, Change, FollowEvent, Incomplete, Source, Summary, Target},
+    tree::{self, Approval, Change, FollowEvent, Incomplete, Source, Summary, Target},
 };
 use futures_util::TryStreamExt;
 
@@ -92,6 +92,8 @@ struct Ends {
     from: Origin,
     to: Destination,
     exclusions: Exclusions,
+    /// The nodes that may be deleted or overwritten, if the user is to be asked.
+    approval: Option<Approval>,
 }
 
 impl SyncTree {
@@ -173,7 +175,10 @@ impl SyncTree {
                     Origin::Subtree(zk, path)
                 }
                 End::Export(file) => {
-                    Origin::Export(self.part.read(open_export(cx, &file).await?, &file, fit).await?)
+                    let saved = self.part.read(open_export(cx, &file).await?, &file, fit).await?;
+                    // Only the export knows where its nodes came from.
+                    self.selection.exclusions(&saved.roots().each_ref().map(String::as_str))?;
+                    Origin::Export(saved)
                 }
                 End::Directory(directory) => {
                     let nodes = check_directory(&directory, fit).await?;
@@ -182,7 +187,8 @@ impl SyncTree {
             })
         };
         let from = from.await.map_err(|failure: Failure| failure.and("nothing was written"))?;
-        Ok(Ends { from, to, exclusions })
+        let approval = self.confirmation.approval().filter(|_| !self.dry_run);
+        Ok(Ends { from, to, exclusions, approval })
     }
 
     async fn sync(&self, cx: &mut Context, ends: &Ends) -> Result {
@@ -190,7 +196,7 @@ impl SyncTree {
             Destination::Subtree(zk, path) => Report::subtree(cluster::name(zk), path),
             Destination::Directory(directory) => Report::directory(directory),
         };
-        let asks = self.confirmation.is_needed();
+        let asks = ends.approval.is_some();
         if self.dry_run || asks || self.guarded_root(ends).is_some() {
             let planned = self.rehearse(cx, ends).await?;
             if self.dry_run {
@@ -213,7 +219,9 @@ impl SyncTree {
                 return self.follow(&mut cx.out, ends, &report).await;
             }
             let meter = ends.meter("syncing").await;
-            let done = self.job(ends)?.on_progress(|found| meter.set(found.nodes())).await;
+            // A file may have been edited since the rehearsal.
+            let job = self.job(ends)?.on_change(|change| self.check_slip(ends, change).map_err(as_error));
+            let done = job.on_progress(|found| meter.set(found.nodes())).await;
             drop(meter);
             report.summary(&mut cx.out, done.map_err(stopped)?, false)
         });
@@ -236,6 +244,14 @@ impl SyncTree {
         }
     }
 
+    fn check_slip(&self, ends: &Ends, change: &Change) -> Result {
+        let (Change::Update { old, new }, Some(root)) = (change, self.guarded_root(ends)) else {
+            return Ok(());
+        };
+        let [old_data, new_data] = [&old.data, &new.data].map(|it| it.as_deref().unwrap_or_default());
+        slips::check_replacement(&paths::below(root, &new.path), Some(old_data), new_data)
+    }
+
     /// Compares without writing.
     async fn rehearse(&self, cx: &mut Context, ends: &Ends) -> Result<Summary> {
         let (Context { out, signals, .. }, mut slip) = (cx, Ok(()));
@@ -245,12 +261,8 @@ impl SyncTree {
                 meter.hide();
             }
             let observe = |change: &Change| {
-                if let (Change::Update { old, new }, Some(root), Ok(())) =
-                    (change, self.guarded_root(ends), &slip)
-                {
-                    let [old_data, new_data] =
-                        [&old.data, &new.data].map(|it| it.as_deref().unwrap_or_default());
-                    slip = slips::check_replacement(&paths::below(root, &new.path), Some(old_data), new_data);
+                if slip.is_ok() {
+                    slip = self.check_slip(ends, change);
                 }
                 if self.dry_run { report::change(out, change).map_err(as_error) } else { Ok(()) }
             };
@@ -297,7 +309,7 @@ impl SyncTree {
             .exclude(move |path| exclusions.matches(path))
             .rate(self.selection.rate);
         let job = job.prune(self.prune).allow_empty_source(self.allow_empty).create_parents(self.parents);
-        let job = job.numbering(self.sequences.numbering());
+        let job = job.numbering(self.sequences.numbering()).approval(ends.approval.clone());
         Ok(if self.no_acls || matches!(ends.from, Origin::Directory(..)) { job.without_acls() } else { job })
     }
 }
