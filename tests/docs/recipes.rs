@@ -22,8 +22,19 @@ async fn archiving_a_tree() {
 }
 
 #[tokio::test]
-async fn updating_json() {
+async fn asking_before_a_delete() {
     snippet!("docs/trees.md", 2);
+    let zk = sandbox().await;
+    zk.create("/jobs", "").await.unwrap();
+    clear(&zk, |_| false).await.unwrap();
+    assert!(zk.exists("/jobs").await.unwrap().is_some());
+    clear(&zk, |nodes| nodes == 1).await.unwrap();
+    assert_eq!(zk.exists("/jobs").await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn updating_json() {
+    snippet!("docs/trees.md", 3);
     let zk = sandbox().await;
     join(&zk, "a").await.unwrap();
     join(&zk, "b").await.unwrap();
@@ -32,7 +43,7 @@ async fn updating_json() {
 
 #[tokio::test]
 async fn migrating_a_tree() {
-    snippet!("docs/trees.md", 3);
+    snippet!("docs/trees.md", 4);
     let (old, new) = (sandbox().await, sandbox().await);
     for path in ["/app", "/app/locks", "/app/url"] {
         old.create(path, "value").await.unwrap();
