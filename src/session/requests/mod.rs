@@ -23,7 +23,7 @@ use self::{
     ephemerals::{EphemeralBudget, Verdict},
     in_flight::InFlight,
     waiting::Waiting,
-    window::Window,
+    window::{Refill, Window},
 };
 use super::{
     batcher::{Batch, Batcher, Conditions, Member},
@@ -53,8 +53,7 @@ pub(super) struct Requests {
     batch: Batch,
     in_flight: InFlight,
     window: Window,
-    /// The limit on requests in flight was reached, and too few have been answered since.
-    is_draining: bool,
+    refill: Refill,
     ephemerals: EphemeralBudget,
     /// A write on which the server hung up, and its error. The next link tells whether the server lacks its opcode.
     suspect: Option<(Call, Error)>,
@@ -72,7 +71,7 @@ impl Requests {
             batch: Batch::default(),
             in_flight: InFlight::new(config.limits.reply_size),
             window: Window::default(),
-            is_draining: false,
+            refill: Refill::new(config.limits.calls_in_flight),
             ephemerals: EphemeralBudget::new(config.limits.ephemeral_bytes, is_resumed),
             suspect: None,
             next_sweep: None,
@@ -130,15 +129,11 @@ impl Requests {
             }
             self.batcher.push(call, cx.now);
         }
-        // At the limit, a request for each reply would cost both sides a system call each. So room is used in portions.
-        let limit = self.config.limits.calls_in_flight;
-        self.is_draining =
-            requests_in_flight >= limit || (self.is_draining && requests_in_flight > limit - limit / 8);
+        self.refill.update(requests_in_flight);
         let has_room = |requests: &Self, link: &Link| {
             let load = window::load(link.requests_in_flight(), requests.in_flight.bytes());
             link.takes_calls()
-                && !requests.is_draining
-                && link.requests_in_flight() < limit
+                && requests.refill.has_room(link.requests_in_flight())
                 && (!has_heartbeat || requests.window.has_room(load))
         };
         if !has_room(self, cx.link) {

@@ -1,7 +1,4 @@
-//! Keeps the work in flight short enough for a heartbeat to get through in time.
-//!
-//! A heartbeat passes the calls that wait, but not those that were sent. So while a hold depends on it, the load in
-//! flight starts small, grows as long as replies are prompt, and is halved when they are late.
+//! How much may be in flight.
 
 use std::time::Duration;
 
@@ -12,6 +9,10 @@ const BYTES_PER_UNIT: usize = 16 * 1024;
 const FIRST: usize = 32;
 const SMALLEST: usize = 4;
 
+/// Keeps the work in flight short enough for a heartbeat to get through in time.
+///
+/// A heartbeat passes the calls that wait, but not those that were sent. So while a hold depends on it, the load in
+/// flight starts small, grows as long as replies are prompt, and is halved when they are late.
 pub(super) struct Window {
     size: usize,
     /// Requests before the one with this number were sent before the window was last halved.
@@ -51,6 +52,30 @@ impl Window {
     }
 }
 
+/// Keeps the requests in flight within their limit.
+///
+/// At the limit, a new request for each reply would cost both sides a system call each. So room is used in portions.
+pub(super) struct Refill {
+    limit: usize,
+    /// The limit was reached, and too few requests have been answered since.
+    is_draining: bool,
+}
+
+impl Refill {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, is_draining: false }
+    }
+
+    pub fn update(&mut self, in_flight: usize) {
+        self.is_draining =
+            in_flight >= self.limit || (self.is_draining && in_flight > self.limit - self.limit / 8);
+    }
+
+    pub fn has_room(&self, in_flight: usize) -> bool {
+        !self.is_draining && in_flight < self.limit
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::time::Instant;
@@ -69,5 +94,15 @@ mod tests {
             [reply(0, 0, 1), reply(1, 1, 32), reply(2, 2, 32), reply(3, 2, 32), reply(12, 2, 16)],
             [32, 33, 16, 16, 8]
         );
+    }
+
+    #[test]
+    fn at_the_limit_room_opens_only_once_an_eighth_is_free() {
+        let mut refill = Refill::new(16);
+        let room = [15, 16, 15, 14, 15].map(|in_flight| {
+            refill.update(in_flight);
+            refill.has_room(in_flight)
+        });
+        assert_eq!(room, [true, false, false, true, true]);
     }
 }
