@@ -120,18 +120,16 @@ impl Handler<Resolve> for HostProvider {
         Resolve { host, budget, undivided }: Resolve,
         _: &mut Context<Self>,
     ) -> Self::Result {
-        let share = move |rotation: &Rotation| match undivided {
-            true => budget,
-            false => budget.div_f64(rotation.address_count().max(1) as f64),
-        };
-        let (resolver, name, limit) = (self.resolver.clone(), host.name.clone(), share(&self.rotation));
+        let share = move |count: usize| if undivided { budget } else { budget.div_f64(count.max(1) as f64) };
+        let (resolver, name) = (self.resolver.clone(), host.name.clone());
+        let limit = share(self.rotation.address_count());
         let lookup = async move { tokio::time::timeout(limit, resolver.resolve(&name, host.port)).await };
         Box::pin(AssertUnwindSafe(lookup).catch_unwind().into_actor(self).map(move |outcome, actor, ctx| {
             match outcome {
                 Ok(Ok(Ok(addresses))) if addresses.is_empty() => Err("the name has no address".to_owned()),
-                Ok(Ok(Ok(addresses))) => {
-                    actor.guarded(ctx, |rotation| (rotation.resolved(host, addresses), share(rotation)))
-                }
+                Ok(Ok(Ok(addresses))) => actor.guarded(ctx, |rotation| {
+                    (rotation.resolved(host, addresses), share(rotation.attempt_count()))
+                }),
                 Ok(Ok(Err(error))) => Err(format!("the name was not resolved: {error}")),
                 Ok(Err(_)) => Err(format!("the name was not resolved within {limit:.1?}")),
                 Err(panic) => {

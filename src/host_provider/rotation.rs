@@ -6,6 +6,9 @@ use crate::{backoff::Backoff, config::Host, transports::Endpoint};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A starting server or a load balancer can take a connection and never answer it. So there must be time for another
+/// attempt before the session ends, also when there is only one address.
+const FEWEST_ATTEMPTS_TO_RESUME: usize = 3;
 
 /// One pass over every server.
 #[derive(Debug)]
@@ -77,6 +80,11 @@ impl Rotation {
     /// How many addresses the list stands for, as far as is known.
     pub fn address_count(&self) -> usize {
         self.hosts.iter().map(|host| self.address_counts.get(host).map_or(1, |count| *count.max(&1))).sum()
+    }
+
+    /// How many attempts to connect share the time of a round.
+    pub fn attempt_count(&self) -> usize {
+        self.address_count().max(if self.current.is_some() { FEWEST_ATTEMPTS_TO_RESUME } else { 1 })
     }
 
     pub fn hosts(&self) -> &[Host] {

@@ -89,13 +89,29 @@ async fn replies_that_come_a_byte_at_a_time_are_whole() {
 }
 
 #[tokio::test]
+async fn two_unanswered_handshakes_at_the_only_address_do_not_cost_the_session() {
+    let Proxied { zk, proxy, .. } = proxied(|config| config.session_timeout = Duration::from_secs(15)).await;
+    create_ephemeral(&zk, "/mine").await;
+    let (session, mut events) = (zk.status().session_id, changes(&zk).await);
+    let (links, mut verdicts) = (proxy.accepted_connections(), [Verdict::Drop, Verdict::Drop].into_iter());
+    proxy.intercept(move |frame| {
+        frame.is_handshake.then(|| verdicts.next()).flatten().unwrap_or(Verdict::Pass)
+    });
+    proxy.cut();
+    assert_eq!(next_status(&mut events).await.state, SessionState::Disconnected);
+    assert_eq!(next_status(&mut events).await.state, SessionState::Connected);
+    assert_eq!(proxy.accepted_connections(), links + 3);
+    assert_eq!(owner(&zk, "/mine").await, session);
+}
+
+#[tokio::test]
 async fn the_session_survives_a_restart_of_its_only_server() {
     let server = Server::start().unwrap();
     let proxy = Proxy::start(server.address()).unwrap();
     let zk = connect(&proxy.connect_string()).await;
     create_ephemeral(&zk, "/mine").await;
     let (session, mut events) = (zk.status().session_id, changes(&zk).await);
-    // A server that is starting may take a connection and never answer it, which would use up the session.
+    // A server that is starting may take a connection and never answer it, which would cost this test ten seconds.
     proxy.refuse();
     server.kill();
     reach(&mut events, SessionState::Disconnected).await;
