@@ -3,7 +3,10 @@
 //! The server numbers a sequential node by how many children its parent has ever had, and no call sets that counter.
 //! In a plain copy of a queue it would be too low, so new items would sort first and then collide with copied ones.
 
-use std::{collections::BTreeMap, num::NonZeroU32};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU32,
+};
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
@@ -38,7 +41,8 @@ const SKIP_OVERHEAD: usize = 96;
 pub enum Numbering {
     /// Advances them, up to [`MOST_SKIPPED_NUMBERS`] in all. If the source's counters need more, the job fails as
     /// [`TooManySkips`](ErrorKind::TooManySkips) before it writes. A counter that is only guessed from names is then
-    /// left as it is, with a warning in the log.
+    /// left as it is, with a warning in the log. A write or a copy also leaves that of a node without children, and counts
+    /// it in [`Progress::counters_left_out`](super::Progress::counters_left_out).
     #[default]
     Auto,
     /// Advances them, however long that takes.
@@ -167,34 +171,62 @@ async fn gaps<'a>(zk: &Client, sequences: &'a BTreeMap<String, Sequence>) -> Res
     Ok(gaps.filter(|(_, gap)| *gap > 0).collect())
 }
 
-/// Fails if these sequences would take too long to continue.
-pub(super) async fn refuse_long_gaps(zk: &Client, sequences: &BTreeMap<String, Sequence>) -> Result<()> {
-    if sequences.values().map(Sequence::skipped).sum::<u64>() <= MOST_SKIPPED_NUMBERS {
-        return Ok(());
-    }
-    let gaps = gaps(zk, sequences).await?;
+/// The [`gaps`], or none if the sequences are within the limit whatever the target has.
+async fn gaps_near_limit<'a>(
+    zk: &Client,
+    sequences: &'a BTreeMap<String, Sequence>,
+) -> Result<Vec<(&'a str, u64)>> {
+    let is_within = sequences.values().map(Sequence::skipped).sum::<u64>() <= MOST_SKIPPED_NUMBERS;
+    if is_within { Ok(Vec::new()) } else { gaps(zk, sequences).await }
+}
+
+/// How many more numbers may be skipped after these gaps. Fails if they are too many.
+fn skips_left(gaps: &[(&str, u64)]) -> Result<u64> {
     let total: u64 = gaps.iter().map(|(_, gap)| gap).sum();
-    match gaps.into_iter().max_by_key(|(_, gap)| *gap) {
-        Some((path, _)) if total > MOST_SKIPPED_NUMBERS => Err(Error::not_sent(ErrorKind::TooManySkips)
+    MOST_SKIPPED_NUMBERS.checked_sub(total).ok_or_else(|| {
+        Error::not_sent(ErrorKind::TooManySkips)
             .because(format!(
                 "{total} numbers take a create and a delete each, and the limit is {MOST_SKIPPED_NUMBERS}"
             ))
-            .during("write", Some(path))),
-        _ => Ok(()),
-    }
+            .during("write", gaps.iter().max_by_key(|(_, gap)| *gap).map(|(path, _)| *path))
+    })
+}
+
+/// Fails if these sequences would take too long to continue.
+pub(super) async fn refuse_long_gaps(zk: &Client, sequences: &BTreeMap<String, Sequence>) -> Result<()> {
+    skips_left(&gaps_near_limit(zk, sequences).await?).map(drop)
+}
+
+/// The nodes without children whose counters would take too long to continue. Fails if those of the others would.
+///
+/// A new child of such a node can neither collide with a copied one nor sort before it, so a busy lock need not stop a restore.
+pub(super) async fn counters_to_leave(
+    zk: &Client,
+    sequences: &BTreeMap<String, Sequence>,
+) -> Result<BTreeSet<String>> {
+    let gaps = gaps_near_limit(zk, sequences).await?;
+    let (mut emptied, numbered): (Vec<_>, Vec<_>) =
+        gaps.into_iter().partition(|(path, _)| sequences[*path].children == 0);
+    let mut allowed = skips_left(&numbered)?;
+    emptied.sort_by_key(|(_, gap)| *gap);
+    let too_long = emptied.into_iter().filter(|(path, gap)| !take_skips(&mut allowed, path, *gap));
+    Ok(too_long.map(|(path, _)| path.to_owned()).collect())
+}
+
+/// Takes `gap` out of what is `allowed`, or logs a warning and returns false if that is not enough.
+fn take_skips(allowed: &mut u64, path: &str, gap: u64) -> bool {
+    let Some(left) = allowed.checked_sub(gap) else {
+        tracing::warn!(path, "new sequential nodes will be numbered below those of the source");
+        return false;
+    };
+    *allowed = left;
+    true
 }
 
 /// Leaves out the guessed sequences that would take too long to continue.
 pub(super) fn drop_long_gaps(sequences: &mut BTreeMap<String, Sequence>) {
     let mut allowed = MOST_SKIPPED_NUMBERS;
-    sequences.retain(|path, sequence| {
-        let left = allowed.checked_sub(sequence.skipped());
-        if left.is_none() {
-            tracing::warn!(path, "new sequential nodes will be numbered below the written ones");
-        }
-        allowed = left.unwrap_or(allowed);
-        left.is_some()
-    });
+    sequences.retain(|path, sequence| take_skips(&mut allowed, path, sequence.skipped()));
 }
 
 /// Advances each node's counter to its sequence's `next`. The nodes must have their children.

@@ -91,3 +91,18 @@ async fn a_counter_that_would_take_too_long_is_refused_before_any_write() {
     }
     assert_eq!(zk.exists("/t").await.unwrap(), None);
 }
+
+#[tokio::test]
+async fn a_busy_lock_does_not_stop_a_write_or_cost_the_other_nodes_their_counters() {
+    let zk = sandbox().await;
+    let all = ["/t", "/t/a-lock", "/t/empty", "/t/q", "/t/q/log-0000000004"].map(String::from);
+    let counters = [("/t/a-lock", 999_996, 0), ("/t/empty", 7, 0), ("/t/q", 5, 1)];
+    let sequences = counters.map(|(path, next, children)| (path.to_owned(), Sequence { next, children }));
+    for dry_run in [true, false] {
+        let write = tree::write(&zk, nodes(&all, None)).sequences(sequences.clone().into());
+        assert_eq!(write.dry_run(dry_run).await.unwrap().counters_left_out, 1);
+    }
+    for (parent, next) in [("/t/a-lock", 0), ("/t/empty", 7), ("/t/q", 5)] {
+        assert_eq!(next_number(&zk, parent).await, next, "{parent}");
+    }
+}

@@ -14,7 +14,7 @@ use crate::{
     context::Context,
     dump::Exclusions,
     failure::{Exit, Failure, Result},
-    output::{Meter, Output, counted},
+    output::{self, Meter, Output, counted},
     signals::Signals,
     terminal::{Confirmation, confirm},
 };
@@ -140,6 +140,13 @@ impl Writing {
             if count > 0 {
                 line += &format!(", {count} {what}");
             }
+        }
+        if done.counters_left_out > 0 {
+            let nodes = counted(done.counters_left_out, "empty node");
+            output::note(format_args!(
+                "too many numbers would have to be skipped below {nodes}, where new sequential nodes start low again; \
+                 --overwrite --sequences continue takes the time"
+            ));
         }
         summarize(cx, target, path, self.dry_run, json!(done), &line)
     }

@@ -186,4 +186,8 @@ fn an_empty_queue_goes_on_from_its_number_whatever_its_acl() {
         assert_eq!(place.ok(&format!("diff /t/q {queue}")), "", "{command}");
         assert_eq!(place.ok(&format!("create -s {queue}/n-")), format!("{queue}/n-{next:010}\n"));
     }
+
+    let busy = place.feed("import /busy", place.read("out").replace(r#""next":2,"#, r#""next":50000000,"#));
+    assert!(busy.status == 0 && busy.errors.contains("below 1 empty node,"), "{}", busy.errors);
+    assert_eq!(place.ok("diff /t /busy"), "");
 }

@@ -6,7 +6,10 @@ mod key;
 mod level;
 mod writer;
 
-use std::{collections::BTreeMap, num::NonZeroU32};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU32,
+};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, future::join, stream::BoxStream};
@@ -140,15 +143,19 @@ impl WriteTree<'_> {
     async fn run(self) -> Result<Progress, Incomplete> {
         let Self { zk, nodes, sequences, options, mut observer } = self;
         let numbering = options.numbering;
-        Progress::default().conclude(prepare(&zk, sequences.as_ref(), numbering).await)?;
+        let left_out = prepare(&zk, sequences.as_ref(), numbering)
+            .await
+            .map_err(|cause| Incomplete { cause, done: Progress::default() })?;
         let mut feed = Feed::start(&zk, options);
         let mut progress = feed.progress();
         let write = async move {
             let scanned = feed_nodes(&zk, nodes, sequences.as_ref(), numbering, &mut feed).await;
             let fed = scanned.as_ref().map(drop).map_err(Error::clone);
-            let sequences = scanned.ok().map(|scanned| scanned.settle(sequences, numbering));
+            let mut sequences = scanned.ok().map(|scanned| scanned.settle(sequences, numbering));
+            let counters_left_out =
+                left_out.iter().filter_map(|path| sequences.as_mut()?.remove(path)).count() as u64;
             let (done, written) = feed.finish(sequences).await;
-            (done, written.and(fed))
+            (Progress { counters_left_out, ..done }, written.and(fed))
         };
         let observe = async {
             while progress.changed().await.is_ok() {
@@ -162,15 +169,16 @@ impl WriteTree<'_> {
     }
 }
 
+/// Returns the nodes whose counters are to be left as they are.
 async fn prepare(
     zk: &Client,
     sequences: Option<&BTreeMap<String, Sequence>>,
     numbering: Numbering,
-) -> Result<()> {
+) -> Result<BTreeSet<String>> {
     catch_up(zk).await?;
     match sequences {
-        Some(sequences) if numbering == Numbering::Auto => sequence::refuse_long_gaps(zk, sequences).await,
-        _ => Ok(()),
+        Some(sequences) if numbering == Numbering::Auto => sequence::counters_to_leave(zk, sequences).await,
+        _ => Ok(BTreeSet::new()),
     }
 }
 
