@@ -263,7 +263,7 @@ impl Client {
         self.own_addr.as_deref().and_then(OnceLock::get).unwrap_or(&self.shared.addr).do_send(command);
     }
 
-    /// Makes the batched reads of `submit` one group, however the threads are scheduled. It must not wait.
+    /// Lets the batched calls of `submit` share requests, however the threads are scheduled. It must not wait.
     pub(crate) fn burst<T>(&self, submit: impl FnOnce() -> T) -> T {
         self.shared.addr.do_send(Command::from(Control::Burst { is_open: true }));
         let submitted = submit();

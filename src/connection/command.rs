@@ -66,7 +66,7 @@ pub enum Control {
     Heartbeat {
         is_wanted: bool,
     },
-    /// A burst of batched reads begins or ends; see [`Client::burst`](crate::Client::burst).
+    /// A burst of batched calls begins or ends; see [`Client::burst`](crate::Client::burst).
     Burst {
         is_open: bool,
     },

@@ -179,7 +179,8 @@ pub(super) async fn delete_level(
         let send = |(path, version): Deletion<'_>| {
             zk.send(version.into_iter().fold(Delete::new(path), Delete::version))
         };
-        let mut deletes = answers(left.drain(..).map(|node| (node, send(node))).collect::<Vec<_>>());
+        let mut deletes =
+            answers(zk.burst(|| left.drain(..).map(|node| (node, send(node))).collect::<Vec<_>>()));
         let (mut in_doubt, mut failures) = (Vec::new(), Vec::new());
         while let Some((node, result)) = deletes.next().await {
             match result {

@@ -1,44 +1,33 @@
 use actix_zookeeper::{
     Acl, Client, ErrorKind, Perms, Stat,
-    config::ArbiterChoice,
     messages::{Create, SetAcl},
     tree,
 };
-use actix_zookeeper_testkit::{Proxy, Server, Verdict, opcode};
+use actix_zookeeper_testkit::{Verdict, opcode};
 
 use crate::{
     common::{rig::Rig, *},
     support::*,
 };
 
-/// As [`proxied`], with the actors on the test's thread. They then cannot send a level's deletes one by one as they come.
-async fn proxied_on_this_thread(zk: &Client) -> (Client, Proxy) {
-    let proxy = Proxy::start(Server::shared().address()).unwrap();
-    let mut config = config(&(proxy.connect_string() + zk.root()));
-    config.arbiter = ArbiterChoice::Caller;
-    (Client::connect(config).await.unwrap(), proxy)
-}
+#[tokio::test]
+async fn it_deletes_in_batches_and_reports_progress() {
+    let zk = sandbox().await;
+    let all = paths("/t", &[3, 4, 250]);
+    plant(&zk, &all).await;
+    plant(&zk, &["/t2"]).await;
+    assert_eq!(tree::delete(&zk, "/t").dry_run(true).await.unwrap().nodes, all.len() as u64);
 
-#[test]
-fn it_deletes_in_batches_and_reports_progress() {
-    actix::System::new().block_on(async {
-        let zk = sandbox().await;
-        let all = paths("/t", &[3, 4, 250]);
-        plant(&zk, &all).await;
-        plant(&zk, &["/t2"]).await;
-        assert_eq!(tree::delete(&zk, "/t").dry_run(true).await.unwrap().nodes, all.len() as u64);
-
-        let (zk, proxy) = proxied_on_this_thread(&zk).await;
-        let (recording, mut seen) = (proxy.record(), Vec::new());
-        let done = tree::delete(&zk, "/t").on_progress(|done| seen.push(done.nodes)).await.unwrap();
-        assert_eq!(done.nodes, all.len() as u64);
-        assert!(seen.len() > 2 && seen.is_sorted() && seen.last() == Some(&done.nodes));
-        let writes =
-            recording.opcodes().into_iter().filter(|code| [opcode::MULTI, opcode::DELETE].contains(code));
-        assert!(writes.count() < all.len() / 30);
-        assert_eq!(zk.children("/").await.unwrap(), ["t2"]);
-        assert_eq!(tree::delete(&zk, "/t").await.unwrap_err().kind(), ErrorKind::NoNode);
-    });
+    let (zk, proxy) = proxied(&zk).await;
+    let (recording, mut seen) = (proxy.record(), Vec::new());
+    let done = tree::delete(&zk, "/t").on_progress(|done| seen.push(done.nodes)).await.unwrap();
+    assert_eq!(done.nodes, all.len() as u64);
+    assert!(seen.len() > 2 && seen.is_sorted() && seen.last() == Some(&done.nodes));
+    let writes =
+        recording.opcodes().into_iter().filter(|code| [opcode::MULTI, opcode::DELETE].contains(code));
+    assert!(writes.count() < all.len() / 30);
+    assert_eq!(zk.children("/").await.unwrap(), ["t2"]);
+    assert_eq!(tree::delete(&zk, "/t").await.unwrap_err().kind(), ErrorKind::NoNode);
 }
 
 #[tokio::test]
@@ -150,21 +139,19 @@ async fn nodes_may_come_and_go_meanwhile() {
     assert_eq!(other.exists("/t").await.unwrap(), None);
 }
 
-#[test]
-fn a_lost_request_or_reply_is_made_good() {
-    actix::System::new().block_on(async {
-        let direct = sandbox().await;
-        let (zk, proxy) = proxied_on_this_thread(&direct).await;
-        for reply in [false, true] {
-            let all = paths("/t", &[2, 800]);
-            plant(&direct, &all).await;
-            let trap = lose(&proxy, opcode::MULTI, 2, reply);
-            let done = soon(tree::delete(&zk, "/t").into_future()).await.unwrap();
-            assert!(trap.has_sprung());
-            assert_eq!((done.nodes, done.uncertain), (all.len() as u64, 0));
-            assert_eq!(direct.exists("/t").await.unwrap(), None);
-        }
-    });
+#[tokio::test]
+async fn a_lost_request_or_reply_is_made_good() {
+    let direct = sandbox().await;
+    let (zk, proxy) = proxied(&direct).await;
+    for reply in [false, true] {
+        let all = paths("/t", &[2, 800]);
+        plant(&direct, &all).await;
+        let trap = lose(&proxy, opcode::MULTI, 2, reply);
+        let done = soon(tree::delete(&zk, "/t").into_future()).await.unwrap();
+        assert!(trap.has_sprung());
+        assert_eq!((done.nodes, done.uncertain), (all.len() as u64, 0));
+        assert_eq!(direct.exists("/t").await.unwrap(), None);
+    }
 }
 
 #[tokio::test]

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use actix_zookeeper::{
     Acl, Bytes, Client, Error, ErrorKind, Outcome, Perms,
     messages::Create,
@@ -114,8 +112,6 @@ async fn a_lost_request_or_reply_is_made_good() {
     let ann = sandbox().await;
     log_in(&ann, "ann").await;
     let (zk, proxy) = proxied(&ann).await;
-    // Creates share a `multi` only while earlier ones are unanswered.
-    proxy.delay(Duration::from_millis(5));
     for (opcode, number) in
         [(opcode::CREATE, 1), (opcode::MULTI, 2), (opcode::MULTI, 3), (opcode::SET_ACL, 1)]
     {

@@ -1,7 +1,5 @@
 //! `find`, `du`, `ls -l` and `watch --data`.
 
-use std::time::Duration;
-
 use actix_zookeeper_testkit::{Frame, Proxy, Server, Verdict, opcode};
 use serde_json::json;
 
@@ -100,8 +98,6 @@ fn find_deletes_in_batches_and_survives_a_lost_reply() {
         &["--server", &(proxy.connect_string() + &place.root), "find", "/q", "--min-depth", "1", "--delete"],
     );
     deleting.screen.expect("Delete 200 nodes");
-    // Deletes share a `multi` only while earlier ones are unanswered.
-    proxy.delay(Duration::from_millis(50));
     let is_batch = |frame: &Frame| frame.reply_to == Some(opcode::MULTI) && frame.bytes.len() > 100;
     let trap = proxy.once(is_batch, Verdict::CutBefore);
     deleting.press("y\r", "deleted 200 nodes");

@@ -61,8 +61,8 @@ pub(super) struct Conditions {
     pub distance: Duration,
     pub requests_in_flight: usize,
     pub can_merge_reads: bool,
-    /// Whether the rest of a burst of reads is still to arrive.
-    pub expects_reads: bool,
+    /// Whether the rest of a burst of calls is still to arrive.
+    pub expects_calls: bool,
     pub now: Instant,
 }
 
@@ -247,7 +247,7 @@ impl Batcher {
     /// Returns false if no read of unknown size may go now.
     fn take_unknown(&mut self, batch: &mut Batch, link: Conditions) -> bool {
         // Each group pays for its own lone reads and stages, so a burst is not split.
-        if link.expects_reads && !self.unknown_reads.has_group() {
+        if link.expects_calls && !self.unknown_reads.has_group() {
             return false;
         }
         let (most, is_merged) = match self.unknown_reads.permit(link.lone_window()) {
@@ -273,7 +273,8 @@ impl Batcher {
         let most = self.write_sizing.transaction();
         // Several transactions in flight share the wait for the disk.
         if self.writes.len() < most
-            && WRITES.holds_back(self.writes.len(), self.write_sizing.in_flight(), link.distance)
+            && (link.expects_calls
+                || WRITES.holds_back(self.writes.len(), self.write_sizing.in_flight(), link.distance))
         {
             return;
         }

@@ -57,7 +57,7 @@ impl Bench {
                 distance,
                 requests_in_flight: self.in_flight.len(),
                 can_merge_reads: true,
-                expects_reads: false,
+                expects_calls: false,
                 now,
             };
             self.batcher.take_unordered(&mut batch, link);
@@ -225,7 +225,7 @@ fn cost(layout: &[bool], distance: Duration, seed: u64) -> (usize, f64) {
         distance,
         requests_in_flight: 0,
         can_merge_reads: true,
-        expects_reads: false,
+        expects_calls: false,
         now: Instant::now(),
     }
     .lone_window();

@@ -47,7 +47,7 @@ pub(super) struct Requests {
     config: Arc<Config>,
     waiting: Waiting,
     batcher: Batcher,
-    /// Bursts of batched reads that have begun to arrive, and have not ended.
+    /// Bursts of batched calls that have begun to arrive, and have not ended.
     open_bursts: usize,
     /// The request that is being put together. It is empty between calls of [`Requests::send_next`].
     batch: Batch,
@@ -144,7 +144,7 @@ impl Requests {
             distance,
             requests_in_flight,
             can_merge_reads,
-            expects_reads: self.open_bursts > 0,
+            expects_calls: self.open_bursts > 0,
             now: cx.now,
         };
         // The batcher's calls go first, as they were made before those in the queue, and their number in flight is small.

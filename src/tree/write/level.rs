@@ -61,7 +61,7 @@ pub(super) async fn write(zk: &Client, drafts: &mut [&mut Draft], overwrite: boo
             };
             Some(((index, step), reply))
         });
-        let mut writes = answers(steps.collect::<Vec<_>>());
+        let mut writes = answers(zk.burst(|| steps.collect::<Vec<_>>()));
         if writes.is_empty() {
             return refused.into_values().next().map_or(Ok(()), Err);
         }
