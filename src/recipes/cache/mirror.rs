@@ -7,12 +7,16 @@ use crate::{Error, ErrorKind, Result, Stat, path};
 
 /// What a read of one path found.
 pub(super) enum Finding {
-    Node(Key, bytes::Bytes, Stat),
+    Node(Key, Stored, Stat),
     Absent(Key),
     Unreadable(Key, Error),
 }
 
 impl Finding {
+    pub fn node(path: &str, data: &[u8], stat: Stat) -> Self {
+        Self::Node(Key::new(path), Stored::new(data, &stat), stat)
+    }
+
     pub fn key(&self) -> &Key {
         let (Self::Node(key, ..) | Self::Absent(key) | Self::Unreadable(key, _)) = self;
         key
@@ -111,8 +115,7 @@ impl Mirror {
         // Backwards, so that children go first.
         for finding in findings.into_iter().rev() {
             match finding {
-                Finding::Node(key, data, stat) => {
-                    let node = Stored::new(data, &stat);
+                Finding::Node(key, node, stat) => {
                     self.remove_if_replaced(&key, &node);
                     found.push((
                         if self.nodes.contains_key(&key) { stat.mzxid } else { stat.czxid },
@@ -149,8 +152,7 @@ impl Mirror {
             }
             unseen = key.next();
             match finding {
-                Finding::Node(key, data, stat) => {
-                    let node = Stored::new(data, &stat);
+                Finding::Node(key, node, stat) => {
                     if has_rest {
                         self.remove_if_replaced(&key, &node);
                     }
@@ -185,6 +187,7 @@ impl Mirror {
     /// A map that is filled in order leaves half of its slots empty, and one that is collected leaves none.
     pub fn compact(&mut self) {
         self.nodes = std::mem::take(&mut self.nodes).into_iter().collect();
+        self.parents = std::mem::take(&mut self.parents).into_iter().collect();
     }
 
     fn parent_of(&self, path: &str) -> Option<Key> {

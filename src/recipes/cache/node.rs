@@ -1,5 +1,7 @@
 //! A node as a cache shows it.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
@@ -56,7 +58,8 @@ impl CachedNode {
 /// A node without its path, as the mirror keeps it.
 #[derive(PartialEq, Eq)]
 pub(super) struct Stored {
-    data: Bytes,
+    /// `Bytes` is twice as wide, and keeps a second block from the first time that it is cloned.
+    data: Arc<[u8]>,
     czxid: i64,
     mzxid: i64,
     ctime: i64,
@@ -66,14 +69,16 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub fn new(data: Bytes, stat: &Stat) -> Self {
+    pub fn new(data: &[u8], stat: &Stat) -> Self {
+        // The default takes no allocation.
+        let data = if data.is_empty() { Arc::default() } else { data.into() };
         let Stat { czxid, mzxid, ctime, mtime, version, ephemeral_owner, .. } = *stat;
         Self { data, czxid, mzxid, ctime, mtime, version, ephemeral_owner }
     }
 
     pub fn at(&self, key: &Key) -> CachedNode {
         let Self { czxid, mzxid, ctime, mtime, version, ephemeral_owner, .. } = *self;
-        let (path, data) = (key.to_path(), self.data.clone());
+        let (path, data) = (key.to_path(), Bytes::from_owner(self.data.clone()));
         CachedNode { path, data, czxid, mzxid, ctime, mtime, version, ephemeral_owner, is_stale: false }
     }
 
