@@ -4,15 +4,12 @@ use std::{convert::Infallible, future::pending, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, future::OptionFuture};
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::sleep,
-};
+use tokio::{sync::oneshot, time::sleep};
 
 use super::{
     NodeState, PersistentNodeBuilder,
     ownership::{Found, Ownership},
-    updates::{Update, Updates},
+    updates::Updates,
 };
 use crate::{
     Client, Error, ErrorKind, Result, SessionState, Stat, Watch,
@@ -53,13 +50,13 @@ impl Keeper {
     pub fn new(
         node: PersistentNodeBuilder,
         states: Publisher<NodeState>,
-        inbox: mpsc::UnboundedReceiver<Update>,
+        updates: Updates,
         started: oneshot::Sender<String>,
     ) -> Self {
         Self {
             ownership: Ownership::new(&node.zk),
             node,
-            updates: Updates::new(inbox),
+            updates,
             states,
             started: Some(started),
             has_existed: false,
@@ -169,7 +166,7 @@ impl Keeper {
         tokio::select! {
             biased;
             Some(_) = OptionFuture::from(self.watch.as_mut().map(Watch::next)) => {}
-            Some(()) = self.updates.receive() => {}
+            () = self.updates.receive() => {}
             () = timer => {}
         }
         self.watch = None;

@@ -4,16 +4,19 @@ mod keeper;
 mod ownership;
 mod updates;
 
-use std::time::Duration;
+use std::{sync::Weak, time::Duration};
 
 use actix::Message;
 use bytes::Bytes;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{oneshot, watch},
     task::JoinHandle,
 };
 
-use self::{keeper::Keeper, updates::Update};
+use self::{
+    keeper::Keeper,
+    updates::{Inbox, Update, Updates},
+};
 use super::{
     Changes, Probe,
     changes::Publisher,
@@ -94,16 +97,17 @@ impl PersistentNodeBuilder {
         check_path(operation, &self.path)?;
         let (zk, path) = (self.zk.clone(), self.path.clone());
         let (publisher, states) = Publisher::new(NodeState::Pending, NodeState::Failed(closed()));
-        let (updates, inbox) = mpsc::unbounded_channel();
+        let updates = Updates::default();
+        let inbox = updates.inbox();
         let (alive, dropped) = oneshot::channel();
         let (started, created) = oneshot::channel();
-        let keeper = zk.spawn(Keeper::new(self, publisher, inbox, started).run(dropped));
+        let keeper = zk.spawn(Keeper::new(self, publisher, updates, started).run(dropped));
 
         let created = async { created.await.map_err(|_| closed()) };
         let created = with_timeout(&zk, operation, &path, timeout, created).await;
         let last = states.borrow().clone();
         match (created, last) {
-            (Ok(path), _) => Ok(PersistentNode { zk, path, states, updates, alive, keeper }),
+            (Ok(path), _) => Ok(PersistentNode { zk, path, states, inbox, alive, keeper }),
             (Err(_), NodeState::Occupied { owner }) => Err(occupied(operation, &path, owner)),
             (Err(_), NodeState::Failed(error)) | (Err(error), _) => Err(error.during(operation, Some(&path))),
         }
@@ -120,7 +124,7 @@ pub struct PersistentNode {
     zk: Client,
     path: String,
     states: watch::Receiver<NodeState>,
-    updates: mpsc::UnboundedSender<Update>,
+    inbox: Weak<Inbox>,
     alive: oneshot::Sender<()>,
     keeper: JoinHandle<Result<()>>,
 }
@@ -165,8 +169,12 @@ impl PersistentNode {
     /// and written when that becomes possible. Data that the server refuses is dropped.
     pub async fn set_data(&self, data: impl IntoData) -> Result<()> {
         let (caller, outcome) = oneshot::channel();
-        // A keeper that has stopped drops the update, and its state says why.
-        let _ = self.updates.send(Update { data: data.into_data(), caller: Some(caller) });
+        let update = Update { data: data.into_data(), caller: Some(caller) };
+        match self.inbox.upgrade() {
+            Some(inbox) => inbox.push(update),
+            // The keeper has stopped, and its state says why.
+            None => drop(update),
+        }
         let states = self.states.clone();
         with_handle_timeout(&self.zk, "set node data", &self.path, async move {
             outcome.await.unwrap_or_else(|_| match &*states.borrow() {

@@ -1,7 +1,13 @@
 //! The calls of [`set_data`](super::PersistentNode::set_data) that are not written yet.
 
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Weak},
+};
+
 use bytes::Bytes;
-use tokio::sync::{mpsc, oneshot};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
 
 use crate::{Error, Result};
 
@@ -24,25 +30,48 @@ impl Update {
     }
 }
 
+/// The updates that the keeper has not taken in, which it does not do in an outage.
+#[derive(Debug, Default)]
+pub(super) struct Inbox {
+    /// Oldest first.
+    updates: Mutex<VecDeque<Update>>,
+    arrived: Notify,
+}
+
+impl Inbox {
+    /// Adds `update`, and forgets the earlier ones whose callers have given up.
+    pub fn push(&self, update: Update) {
+        let mut updates = self.updates.lock();
+        while updates.pop_front_if(|earlier| !earlier.is_awaited()).is_some() {}
+        updates.push_back(update);
+        self.arrived.notify_one();
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Updates {
-    inbox: mpsc::UnboundedReceiver<Update>,
+    inbox: Arc<Inbox>,
     /// Oldest first. Only the newest is written, which answers for all.
     unwritten: Vec<Update>,
 }
 
 impl Updates {
-    pub fn new(inbox: mpsc::UnboundedReceiver<Update>) -> Self {
-        Self { inbox, unwritten: Vec::new() }
+    /// The inbox goes with the keeper, and so do the updates in it.
+    pub fn inbox(&self) -> Weak<Inbox> {
+        Arc::downgrade(&self.inbox)
     }
 
-    /// Waits for one more. Returns `None` if no more can come.
-    pub async fn receive(&mut self) -> Option<()> {
-        self.inbox.recv().await.map(|update| self.unwritten.push(update))
+    /// Waits for more, and takes them in.
+    pub async fn receive(&mut self) {
+        while self.inbox.updates.lock().is_empty() {
+            self.inbox.arrived.notified().await;
+        }
+        self.collect();
     }
 
     /// Takes in those that have arrived, and forgets the outdated ones that nobody waits for.
     pub fn collect(&mut self) {
-        self.unwritten.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()));
+        self.unwritten.extend(std::mem::take(&mut *self.inbox.updates.lock()));
         let newest = self.unwritten.pop();
         self.unwritten.retain(Update::is_awaited);
         self.unwritten.extend(newest);
