@@ -16,18 +16,20 @@ const SHORTEST_SUSPENSION: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(super) struct Deadline {
     heartbeat: Heartbeat,
-    suspensions: Arc<Mutex<Suspensions>>,
+    /// `None` in a simulation, whose course must not depend on the machine's clocks.
+    suspensions: Option<Arc<Mutex<Suspensions>>>,
 }
 
 impl Deadline {
     pub fn new(zk: &Client) -> Self {
-        Self { heartbeat: zk.heartbeat(), suspensions: zk.extension() }
+        Self { heartbeat: zk.heartbeat(), suspensions: (!zk.is_simulated()).then(|| zk.extension()) }
     }
 
     /// The heartbeat's deadline, brought forward by any time for which the machine was suspended.
     pub fn get(&self, status: &Status) -> Option<Instant> {
         let (proven, timeout) = (self.heartbeat.deadline()?, status.timeout?);
-        let mut suspensions = self.suspensions.lock();
+        let Some(suspensions) = &self.suspensions else { return Some(proven) };
+        let mut suspensions = suspensions.lock();
         // Not `now()`: a paused tokio clock also stands still, and that is no suspension.
         suspensions.observe((Instant::now(), SystemTime::now()), now(), timeout);
         proven.checked_sub(suspensions.behind(proven, timeout))
