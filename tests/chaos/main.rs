@@ -81,6 +81,7 @@ impl Run {
             self.remote.instruct(&Instruction::Resume);
             self.schedule.play_round(&self.stage, &self.remote);
             let usage = self.settle()?;
+            println!("{:9}{usage}", "");
             let (is_over, mut history) = (start.elapsed() >= duration, self.remote.history());
             // Often enough to stop a long run early, and seldom enough to stay linear.
             if is_over || history.len() > checked + checked / 4 {

@@ -78,12 +78,18 @@ pub struct View {
 pub struct Usage {
     pub descriptors: usize,
     pub threads: usize,
-    pub memory_kib: usize,
+    pub resident_kib: usize,
+    /// What is allocated and not freed.
+    pub heap_kib: usize,
 }
 
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} descriptors, {} threads, {} KiB", self.descriptors, self.threads, self.memory_kib)
+        let Self { descriptors, threads, resident_kib, heap_kib } = self;
+        write!(
+            f,
+            "{descriptors} descriptors, {threads} threads, {resident_kib} KiB resident, {heap_kib} KiB of heap"
+        )
     }
 }
 

@@ -4,7 +4,11 @@ use super::Violation;
 use crate::protocol::{Usage, View};
 
 /// The allocator keeps pages that were freed, so resident memory is judged against the first audit, with this to spare.
-const SPARE_MEMORY_KIB: usize = 8192;
+const SPARE_RESIDENT_KIB: usize = 8192;
+/// At an audit, some clients that have come and gone may still be closing.
+const SPARE_HEAP_KIB: usize = 2048;
+/// What the process sets up on first use, and keeps for good.
+const KEPT_HEAP_KIB: usize = 256;
 /// Those of a member's cache, its service and its settings.
 const PERSISTENT_WATCHES: usize = 3;
 
@@ -14,7 +18,12 @@ pub fn check(before: Usage, first: Usage, last: Usage, after: Usage) -> Vec<Viol
     let checks = [
         ("descriptors return", after.descriptors <= before.descriptors),
         ("threads return", after.threads <= before.threads),
-        ("memory returns", last.memory_kib.max(after.memory_kib) <= first.memory_kib + SPARE_MEMORY_KIB),
+        (
+            "memory returns",
+            last.resident_kib.max(after.resident_kib) <= first.resident_kib + SPARE_RESIDENT_KIB,
+        ),
+        ("the heap stays level", last.heap_kib <= first.heap_kib + SPARE_HEAP_KIB),
+        ("the heap is freed", after.heap_kib <= before.heap_kib + KEPT_HEAP_KIB),
     ];
     checks
         .into_iter()

@@ -7,6 +7,7 @@ mod member;
 mod owners;
 
 use std::{
+    alloc::System,
     fs, io,
     os::{fd::AsFd, unix::net::UnixStream},
     sync::{Arc, LazyLock},
@@ -17,6 +18,7 @@ use actix_zookeeper::{Config, config::TlsConfig};
 use fastrand::Rng;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use stats_alloc::StatsAlloc;
 use tokio::{runtime::Builder, sync::RwLock, task::JoinSet};
 
 pub use self::{holders::hold_for_long, owners::own_for_long};
@@ -25,6 +27,9 @@ use crate::{
     history::Record,
     protocol::{self, Instruction, MEMBERS, Plan, Report, Usage},
 };
+
+#[global_allocator]
+static ALLOCATOR: StatsAlloc<System> = StatsAlloc::system();
 
 static PARENT: LazyLock<Mutex<UnixStream>> =
     LazyLock::new(|| Mutex::new(io::stdin().as_fd().try_clone_to_owned().unwrap().into()));
@@ -127,5 +132,7 @@ fn usage() -> Usage {
         ["fd", "task"].map(|kind| fs::read_dir(format!("/proc/self/{kind}")).unwrap().count());
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let memory = status.split_whitespace().skip_while(|word| *word != "RssAnon:").nth(1).unwrap();
-    Usage { descriptors, threads, memory_kib: memory.parse().unwrap() }
+    let heap = ALLOCATOR.stats();
+    let heap_kib = heap.bytes_allocated.saturating_sub(heap.bytes_deallocated) / 1024;
+    Usage { descriptors, threads, resident_kib: memory.parse().unwrap(), heap_kib }
 }
