@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use actix_zookeeper_testkit::{Direction, Port, Proxy};
 
-use crate::raw::{PATIENCE, assert_silent, connect, eventually};
+use crate::raw::{PATIENCE, assert_silent, connect, eventually, uninterrupted};
 
 /// A proxy, with the test itself at both ends.
 struct Rig {
@@ -42,7 +42,7 @@ fn hear(mut stream: &TcpStream, text: &str) {
 
 #[track_caller]
 fn hear_close(mut stream: &TcpStream) {
-    let outcome = stream.read(&mut [0]).map_err(|error| error.kind());
+    let outcome = uninterrupted(|| stream.read(&mut [0]));
     assert!(matches!(outcome, Ok(0) | Err(ErrorKind::ConnectionReset)), "{outcome:?}");
 }
 
@@ -123,7 +123,7 @@ fn delayed_bytes_wait_side_by_side() {
     let sent: Vec<u8> = b"0123456789abcdef".repeat(2 << 20);
     client.write_all(&sent).unwrap();
     drop(client);
-    server.peek(&mut [0]).unwrap();
+    uninterrupted(|| server.peek(&mut [0])).unwrap();
     assert!(start.elapsed() >= delay);
     let mut received = Vec::new();
     server.read_to_end(&mut received).unwrap();
@@ -171,7 +171,7 @@ fn split_bytes_arrive_whole_and_in_pieces() {
     eventually(|| {
         thread::scope(|scope| {
             scope.spawn(|| say(&client, text));
-            let count = server.read(&mut buffer).unwrap();
+            let count = uninterrupted(|| server.read(&mut buffer)).unwrap();
             assert_eq!(&buffer[..count], &text.as_bytes()[..count]);
             hear(&server, &text[count..]);
             count < text.len()

@@ -101,11 +101,21 @@ impl<S: Read + Write> Session<S> {
     }
 }
 
+/// A read with a timeout is not restarted after a signal, not even after one without a handler.
+pub fn uninterrupted(mut read: impl FnMut() -> io::Result<usize>) -> Result<usize, io::ErrorKind> {
+    loop {
+        match read().map_err(|error| error.kind()) {
+            Err(io::ErrorKind::Interrupted) => {}
+            outcome => return outcome,
+        }
+    }
+}
+
 /// Load can only make this pass, never fail.
 #[track_caller]
 pub fn assert_silent(stream: &TcpStream) {
     stream.set_read_timeout(Some(Duration::from_millis(100))).unwrap();
-    assert_eq!(stream.peek(&mut [0]).map_err(|error| error.kind()), Err(io::ErrorKind::WouldBlock));
+    assert_eq!(uninterrupted(|| stream.peek(&mut [0])), Err(io::ErrorKind::WouldBlock));
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
 }
 

@@ -5,7 +5,7 @@ use std::thread;
 
 use actix_zookeeper_testkit::{Error, Mode, Port, Server, Version, expire_session, opcode};
 
-use crate::raw::{EPHEMERAL, PATIENCE, PERSISTENT, Session, assert_silent};
+use crate::raw::{EPHEMERAL, PATIENCE, PERSISTENT, Session, assert_silent, uninterrupted};
 
 #[test]
 fn the_shared_server_serves_and_knows_its_version() {
@@ -77,7 +77,7 @@ fn a_reserved_port_refuses_tcp_and_udp() {
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket.connect(port.address()).unwrap();
     socket.send(b"anyone?").unwrap();
-    assert_eq!(socket.recv(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionRefused);
+    assert_eq!(uninterrupted(|| socket.recv(&mut [0])), Err(ErrorKind::ConnectionRefused));
 }
 
 #[test]
