@@ -90,8 +90,12 @@ impl Candidate {
     /// Withdraws. A leader also waits until its node is gone, as in [`Guard::release`].
     pub async fn leave(self) -> Result<()> {
         let Self { zk, path, alive, task, .. } = self;
-        drop(alive);
-        with_handle_timeout(&zk, "leave election", &path, async move { task.await.unwrap_or(Ok(())) }).await
+        with_handle_timeout(&zk, "leave election", &path, async move {
+            // Only now, so that this timeout ends before that of the release, and names the error.
+            drop(alive);
+            task.await.unwrap_or(Ok(()))
+        })
+        .await
     }
 }
 
