@@ -32,7 +32,7 @@ use super::{
     retry::retry_across_sessions,
     task::{Task, with_handle_timeout},
 };
-use crate::{Client, Error, ErrorKind, Outcome, Result, SessionState};
+use crate::{Client, Error, ErrorKind, Outcome, Result, SessionState, tree::bulk::most_calls};
 
 /// A live local mirror of a node, its children or a subtree. Reading it takes no round trip and works on any thread.
 ///
@@ -243,9 +243,9 @@ fn caught_up(barriers: &mpsc::UnboundedSender<Barrier>) -> impl Future<Output = 
     async { passed.await.map_err(|_| closed()) }
 }
 
-/// How many reads a cache makes in one burst. It leaves room in the client's queue.
+/// How many reads a cache makes in one burst.
 fn reads_at_once(zk: &Client) -> usize {
-    (zk.config().limits.calls_waiting / 4).clamp(1, 4096)
+    most_calls(zk).min(4096)
 }
 
 impl fmt::Debug for Cache {
