@@ -8,13 +8,13 @@ use tokio::{
 };
 
 use crate::{
-    Client, Error, Result,
+    Client, Error, ErrorKind, Result,
     recipes::{
         Changes, Guard, Hold, HoldState, Loss,
         changes::Publisher,
         error::closed,
         retry::{failure_backoff, is_permanent},
-        task::with_handle_timeout,
+        task::{timed_out, with_handle_timeout},
         wait_queue::WaitQueue,
     },
 };
@@ -90,10 +90,14 @@ impl Candidate {
     /// Withdraws. A leader also waits until its node is gone, as in [`Guard::release`].
     pub async fn leave(self) -> Result<()> {
         let Self { zk, path, alive, task, .. } = self;
+        drop(alive);
+        let handle = zk.clone();
         with_handle_timeout(&zk, "leave election", &path, async move {
-            // Only now, so that this timeout ends before that of the release, and names the error.
-            drop(alive);
-            task.await.unwrap_or(Ok(()))
+            match task.await.unwrap_or(Ok(())) {
+                // The release has the same timeout. Whichever ends first, the error names the call that was made.
+                Err(error) if error.kind() == ErrorKind::TimedOut => Err(timed_out(&handle)),
+                released => released,
+            }
         })
         .await
     }
