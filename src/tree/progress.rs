@@ -19,7 +19,7 @@ pub struct Progress {
     pub ephemeral: u64,
     /// Further nodes whose write got no answer. Always 0 when the job succeeds.
     pub uncertain: u64,
-    /// Nodes without children whose sequence counters were too far ahead to reach; see [`Numbering`](super::Numbering).
+    /// Nodes without children whose sequence counters could not be reached; see [`Numbering`](super::Numbering).
     #[serde(skip_serializing_if = "is_zero")]
     pub counters_left_out: u64,
 }

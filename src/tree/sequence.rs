@@ -4,7 +4,7 @@
 //! In a plain copy of a queue it would be too low, so new items would sort first and then collide with copied ones.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     num::NonZeroU32,
 };
 
@@ -41,8 +41,9 @@ const SKIP_OVERHEAD: usize = 96;
 pub enum Numbering {
     /// Advances them, up to [`MOST_SKIPPED_NUMBERS`] in all. If the source's counters need more, the job fails as
     /// [`TooManySkips`](ErrorKind::TooManySkips) before it writes. A counter that is only guessed from names is then
-    /// left as it is, with a warning in the log. A write or a copy also leaves that of a node without children, and counts
-    /// it in [`Progress::counters_left_out`](super::Progress::counters_left_out).
+    /// left as it is, with a warning in the log. A write or a copy also leaves that of a node without children, if it is
+    /// too far ahead or an ACL or a quota forbids the skips, and counts it in
+    /// [`Progress::counters_left_out`](super::Progress::counters_left_out).
     #[default]
     Auto,
     /// Advances them, however long that takes.
@@ -230,50 +231,114 @@ pub(super) fn drop_long_gaps(sequences: &mut BTreeMap<String, Sequence>) {
 }
 
 /// Advances each node's counter to its sequence's `next`. The nodes must have their children.
+///
+/// Returns how many counters it has left. Under [`Numbering::Auto`], those are the ones of nodes without children below
+/// which the server refuses a skip.
 pub(super) async fn advance(
     zk: &Client,
     sequences: &BTreeMap<String, Sequence>,
+    numbering: Numbering,
     rate: Option<NonZeroU32>,
-) -> Result<()> {
-    let (mut retry, mut throttle) = (JobRetry::new(zk), Throttle::new(zk, rate));
+) -> Result<u64> {
+    let mut run = Advance {
+        zk,
+        sequences,
+        numbering,
+        retry: JobRetry::new(zk),
+        throttle: Throttle::new(zk, rate),
+        name: format!("skip-{:016x}", fastrand::u64(..)),
+        mixes_parents: true,
+        left_out: BTreeSet::new(),
+    };
     // After a failure the counters are read again, so a lost reply never skips a number twice.
-    while let Err(error) = skip(zk, gaps(zk, sequences).await?, &mut retry, &mut throttle).await {
-        retry.after(error).await?;
+    while let Err(error) = run.skip(gaps(zk, sequences).await?.into()).await {
+        if run.mixes_parents && is_refusal(&error) {
+            run.mixes_parents = false;
+        } else {
+            run.retry.after(error).await?;
+        }
         catch_up(zk).await?;
     }
-    Ok(())
+    Ok(run.left_out.len() as u64)
 }
 
-/// Creates and deletes a child within a transaction, so that no reader ever finds it.
-async fn skip(
-    zk: &Client,
-    gaps: Vec<(&str, u64)>,
-    retry: &mut JobRetry,
-    throttle: &mut Throttle,
-) -> Result<()> {
-    let skips_in_a_multi = throttle.step(SKIPS_IN_A_MULTI);
-    let multis_at_once = throttle.step(SKIPS_IN_A_MULTI * MULTIS_AT_ONCE) / skips_in_a_multi;
-    let name = format!("skip-{:016x}", fastrand::u64(..));
-    let mut multis = gaps.into_iter().flat_map(|(parent, gap)| {
-        let child = path::join(parent, &name);
-        let limits = &zk.config().limits;
-        let room = limits.request_size.min(limits.reply_size).min(1 << 20) / 4;
-        let most = (room / (2 * (zk.root().len() + child.len()) + SKIP_OVERHEAD)).clamp(1, skips_in_a_multi);
-        (0..gap).step_by(most).map(move |done| {
-            let skips = (done..gap).take(most);
-            let multi = skips.clone().fold(Multi::new(), |multi, _| {
-                multi.and(Create::null(&child).acl([Acl::open()])).and(Delete::new(&child))
-            });
-            (multi, skips.count())
-        })
-    });
-    loop {
-        let next: Vec<_> = multis.by_ref().take(multis_at_once).collect();
-        if next.is_empty() {
-            return Ok(());
+/// Whether a skip has failed because of its parent: for its ACL, its quota, or because it is gone.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::NoAuth | ErrorKind::QuotaExceeded | ErrorKind::NoNode)
+}
+
+struct Advance<'a> {
+    zk: &'a Client,
+    sequences: &'a BTreeMap<String, Sequence>,
+    numbering: Numbering,
+    retry: JobRetry,
+    throttle: Throttle,
+    /// That of the child which is created and deleted.
+    name: String,
+    /// Whether several parents share a transaction. That ends at the first refusal, since one parent would fail them all.
+    mixes_parents: bool,
+    left_out: BTreeSet<&'a str>,
+}
+
+impl<'a> Advance<'a> {
+    async fn skip(&mut self, mut gaps: VecDeque<(&'a str, u64)>) -> Result<()> {
+        let skips_in_a_multi = self.throttle.step(SKIPS_IN_A_MULTI);
+        let multis_at_once = self.throttle.step(SKIPS_IN_A_MULTI * MULTIS_AT_ONCE) / skips_in_a_multi;
+        loop {
+            let multis = std::iter::from_fn(|| self.next_multi(&mut gaps, skips_in_a_multi));
+            let next: Vec<_> = multis.take(multis_at_once).collect();
+            if next.is_empty() {
+                return Ok(());
+            }
+            self.throttle.admit(next.iter().map(|(.., skips)| skips).sum()).await;
+            let (parents, sent): (Vec<_>, Vec<_>) =
+                next.into_iter().map(|(parent, multi, _)| (parent, self.zk.send(multi))).unzip();
+            for (parent, result) in parents.into_iter().zip(join_all(sent).await) {
+                match result {
+                    Ok(_) => self.retry.note_progress(),
+                    Err(error) if is_refusal(&error) && self.may_leave(parent) => {
+                        if self.left_out.insert(parent) {
+                            tracing::warn!(%error, "new sequential nodes will be numbered below those of the source");
+                        }
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
         }
-        throttle.admit(next.iter().map(|(_, skips)| skips).sum()).await;
-        let sent: Vec<_> = next.into_iter().map(|(multi, _)| zk.send(multi)).collect();
-        join_all(sent).await.into_iter().try_for_each(|result| result.map(|_| retry.note_progress()))?;
+    }
+
+    fn may_leave(&self, parent: &str) -> bool {
+        !self.mixes_parents && self.numbering == Numbering::Auto && self.sequences[parent].children == 0
+    }
+
+    /// Takes up to `most` skips out of `gaps`. Returns their first parent, their transaction and their number.
+    ///
+    /// A skip creates and deletes a child within the transaction, so that no reader ever finds it.
+    fn next_multi(
+        &self,
+        gaps: &mut VecDeque<(&'a str, u64)>,
+        most: usize,
+    ) -> Option<(&'a str, Multi, usize)> {
+        while gaps.front().is_some_and(|(parent, _)| self.left_out.contains(parent)) {
+            gaps.pop_front();
+        }
+        let (first, _) = *gaps.front()?;
+        let limits = &self.zk.config().limits;
+        let room = limits.request_size.min(limits.reply_size).min(1 << 20) / 4;
+        let (mut multi, mut skips, mut bytes) = (Multi::new(), 0, 0);
+        while let Some((parent, gap)) = gaps.front_mut() {
+            let child = path::join(parent, &self.name);
+            bytes += 2 * (self.zk.root().len() + child.len()) + SKIP_OVERHEAD;
+            if skips > 0 && (skips == most || bytes > room || !self.mixes_parents && *parent != first) {
+                break;
+            }
+            multi = multi.and(Create::null(&child).acl([Acl::open()])).and(Delete::new(&child));
+            skips += 1;
+            *gap -= 1;
+            if *gap == 0 {
+                gaps.pop_front();
+            }
+        }
+        Some((first, multi, skips))
     }
 }

@@ -72,6 +72,39 @@ async fn a_node_without_persistent_children_keeps_its_counter() {
 }
 
 #[tokio::test]
+async fn an_empty_node_that_forbids_skips_does_not_fail_a_copy() {
+    let zk = sandbox().await;
+    plant(&zk, &["/a", "/b"]).await;
+    queue(&zk, "/b/closed", 1, 0..0).await;
+    for (path, count) in [("/a/before", 2), ("/a/closed", 3), ("/a/later", 4)] {
+        queue(&zk, path, count, 0..0).await;
+    }
+    for path in ["/a/closed", "/b/closed"] {
+        zk.send(SetAcl::new(path, [Acl::world(Perms::READ)])).await.unwrap();
+    }
+
+    let copy = || tree::copy(&zk, "/a", &zk, "/b").overwrite(true);
+    assert_eq!(copy().await.unwrap().counters_left_out, 1);
+    assert_eq!((next_number(&zk, "/b/before").await, next_number(&zk, "/b/later").await), (2, 4));
+    assert_eq!(copy().numbering(Numbering::Continue).await.unwrap_err().kind(), ErrorKind::NoAuth);
+    let sync = tree::sync(Source::subtree(&zk, "/a"), Target::subtree(&zk, "/b"));
+    assert_eq!(sync.await.unwrap_err().kind(), ErrorKind::NoAuth);
+}
+
+#[tokio::test]
+async fn the_counters_of_many_nodes_share_a_transaction() {
+    let Rig { zk, other, proxy } = Rig::new().await;
+    let leaves: Vec<_> = (0..100).map(|number| format!("/t/{number:03}")).collect();
+    let sequences = leaves.iter().map(|path| (path.clone(), Sequence { next: 2, children: 0 })).collect();
+    let all = [vec!["/t".to_owned()], leaves].concat();
+
+    let second = proxy.once(nth(2, is_write_of("/skip-")), Verdict::CutAfter);
+    tree::write(&zk, nodes(&all, None)).sequences(sequences).await.unwrap();
+    assert!(!second.has_sprung());
+    assert_eq!((next_number(&other, "/t/000").await, next_number(&other, "/t/099").await), (2, 2));
+}
+
+#[tokio::test]
 async fn a_write_goes_on_above_the_highest_name() {
     let zk = sandbox().await;
     let all = ["/t", "/t/far", "/t/far/0900000000", "/t/q", "/t/q/b-0000000009", "/t/q/c-0000000007"];

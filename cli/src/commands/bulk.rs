@@ -119,11 +119,7 @@ impl Writing {
                 confirm(cx, format!("Overwrite {old} and create {new} at {path} on {cluster}?")).await?;
             }
         }
-        let advise = |failure: Failure| {
-            failure
-                .advise(ErrorKind::NodeExists, "--overwrite replaces nodes")
-                .advise(ErrorKind::TooManySkips, CHOOSE_SEQUENCES)
-        };
+        let advise = |failure: Failure| failure.advise(ErrorKind::NodeExists, "--overwrite replaces nodes");
         write(self.dry_run, approval).await.map_err(advise)
     }
 
@@ -144,8 +140,8 @@ impl Writing {
         if done.counters_left_out > 0 {
             let nodes = counted(done.counters_left_out, "empty node");
             output::note(format_args!(
-                "too many numbers would have to be skipped below {nodes}, where new sequential nodes start low again; \
-                 --overwrite --sequences continue takes the time"
+                "new sequential nodes start low again below {nodes}, as an ACL or a quota forbids skipping numbers there, \
+                 or they are too many; --overwrite --sequences continue takes the time, or names the obstacle"
             ));
         }
         summarize(cx, target, path, self.dry_run, json!(done), &line)
@@ -220,9 +216,11 @@ impl Job {
         work: impl IntoFuture<Output = Result<Progress, Incomplete>>,
     ) -> Result<Progress> {
         let work = async {
-            work.await.map_err(|stop| match self.is_dry {
-                true => Failure::from(stop.cause),
-                false => stop.into(),
+            work.await.map_err(|stop| {
+                // A failure keeps only the server's code, and this error has none.
+                let has_too_many_skips = stop.kind() == ErrorKind::TooManySkips;
+                let failure = if self.is_dry { Failure::from(stop.cause) } else { stop.into() };
+                if has_too_many_skips { failure.and(CHOOSE_SEQUENCES) } else { failure }
             })
         };
         match self.signals.interrupt(work).await {

@@ -132,7 +132,9 @@ fn an_ephemeral_node_is_never_overwritten() {
     place.script("create /t\ncreate -p /u/text copied");
     let _owner = place.session("create -e /t/text theirs");
     for command in ["import /t -f in --dry-run", "import /t -f in", "cp /u /t", "cp --no-acls /u /t"] {
-        place.run(&format!("{command} --overwrite")).fails(1, "it is ephemeral");
+        let refused = place.run(&format!("{command} --overwrite"));
+        refused.fails(1, "it is ephemeral");
+        assert!(!refused.errors.contains("--sequences"), "{}", refused.errors);
     }
     assert_eq!(place.ok("get /t/text"), "theirs");
 }

@@ -12,7 +12,7 @@ use crate::{
     path,
     retry::Retry,
     tree::{
-        Differences, Entry, Node, Parents, Progress, Sequence,
+        Differences, Entry, Node, Numbering, Parents, Progress, Sequence,
         acl::is_hidden,
         bulk::{self, read_all},
         delete_unchanged::delete_revisions,
@@ -126,7 +126,10 @@ impl SubtreeWriter {
     }
 
     fn feed(&mut self) -> &mut Feed {
-        let options = Options { overwrite: true, skip_rate: self.rules.rate, ..Options::default() };
+        // The plan has chosen the counters, and the trees are not equal if one of them is left.
+        let numbering = Numbering::Continue;
+        let options =
+            Options { overwrite: true, numbering, skip_rate: self.rules.rate, ..Options::default() };
         self.feed.get_or_insert_with(|| Feed::start(&self.to.zk, options))
     }
 

@@ -155,7 +155,10 @@ impl WriteTree<'_> {
             let counters_left_out =
                 left_out.iter().filter_map(|path| sequences.as_mut()?.remove(path)).count() as u64;
             let (done, written) = feed.finish(sequences).await;
-            (Progress { counters_left_out, ..done }, written.and(fed))
+            (
+                Progress { counters_left_out: done.counters_left_out + counters_left_out, ..done },
+                written.and(fed),
+            )
         };
         let observe = async {
             while progress.changed().await.is_ok() {

@@ -75,7 +75,9 @@ impl Writer {
             && !self.options.dry_run
             && let Ok(sequences) = sequences.await
         {
-            result = sequence::advance(&self.zk, &sequences, self.options.skip_rate).await;
+            let Options { numbering, skip_rate, .. } = self.options;
+            let left_out = sequence::advance(&self.zk, &sequences, numbering, skip_rate).await;
+            result = left_out.map(|count| self.progress.send_modify(|done| done.counters_left_out = count));
         }
         let locked = set_acls(&self.zk, self.unlocked, &mut Progress::default()).await;
         if let (Err(_), Err(error)) = (&result, &locked) {
