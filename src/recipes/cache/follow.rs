@@ -202,7 +202,7 @@ impl Follower {
                     {
                         return Ok(false);
                     }
-                    Finding::node(path, &data, stat)
+                    Finding::node(path, data, stat)
                 }
                 Err(error) if error.kind() == ErrorKind::NoNode => Finding::Absent(Key::new(path)),
                 Err(error) if is_unreadable(&error) => Finding::Unreadable(Key::new(path), error),
@@ -223,7 +223,7 @@ impl Follower {
             for item in page {
                 let finding = match item {
                     Ok(tree::Entry { path, data, stat, .. }) => {
-                        Finding::node(&path, &data.unwrap_or_default(), stat.unwrap_or_default())
+                        Finding::node(&path, data.unwrap_or_default(), stat.unwrap_or_default())
                     }
                     Err(error) => match error.path().map(Key::new) {
                         Some(key) if error.kind() == ErrorKind::NoNode => Finding::Absent(key),

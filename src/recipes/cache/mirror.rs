@@ -13,7 +13,7 @@ pub(super) enum Finding {
 }
 
 impl Finding {
-    pub fn node(path: &str, data: &[u8], stat: Stat) -> Self {
+    pub fn node(path: &str, data: bytes::Bytes, stat: Stat) -> Self {
         Self::Node(Key::new(path), Stored::new(data, &stat), stat)
     }
 

@@ -1,7 +1,5 @@
 //! A node as a cache shows it.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
@@ -55,11 +53,37 @@ impl CachedNode {
     }
 }
 
+/// A value up to this size is copied for each reader, which costs hardly more than sharing it.
+const MOST_COPIED: usize = 512;
+
+/// A node's data. Plain `Bytes` is twice as wide, and keeps a second block from the first time that it is cloned.
+#[derive(PartialEq, Eq)]
+enum Data {
+    Copied(Box<[u8]>),
+    Shared(Box<Bytes>),
+}
+
+impl Data {
+    fn new(data: Bytes) -> Self {
+        if data.len() <= MOST_COPIED {
+            Self::Copied(Vec::from(data).into())
+        } else {
+            Self::Shared(data.into())
+        }
+    }
+
+    fn to_bytes(&self) -> Bytes {
+        match self {
+            Self::Copied(data) => Bytes::copy_from_slice(data),
+            Self::Shared(data) => Bytes::clone(data),
+        }
+    }
+}
+
 /// A node without its path, as the mirror keeps it.
 #[derive(PartialEq, Eq)]
 pub(super) struct Stored {
-    /// `Bytes` is twice as wide, and keeps a second block from the first time that it is cloned.
-    data: Arc<[u8]>,
+    data: Data,
     czxid: i64,
     mzxid: i64,
     ctime: i64,
@@ -69,21 +93,23 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub fn new(data: &[u8], stat: &Stat) -> Self {
-        // The default takes no allocation.
-        let data = if data.is_empty() { Arc::default() } else { data.into() };
+    pub fn new(data: Bytes, stat: &Stat) -> Self {
+        let data = Data::new(data);
         let Stat { czxid, mzxid, ctime, mtime, version, ephemeral_owner, .. } = *stat;
         Self { data, czxid, mzxid, ctime, mtime, version, ephemeral_owner }
     }
 
     pub fn at(&self, key: &Key) -> CachedNode {
         let Self { czxid, mzxid, ctime, mtime, version, ephemeral_owner, .. } = *self;
-        let (path, data) = (key.to_path(), Bytes::from_owner(self.data.clone()));
+        let (path, data) = (key.to_path(), self.data.to_bytes());
         CachedNode { path, data, czxid, mzxid, ctime, mtime, version, ephemeral_owner, is_stale: false }
     }
 
     pub fn data_length(&self) -> usize {
-        self.data.len()
+        match &self.data {
+            Data::Copied(data) => data.len(),
+            Data::Shared(data) => data.len(),
+        }
     }
 
     /// Tells a node from one that took its place. The time counts too, as a wiped ensemble uses its zxids again.
@@ -94,5 +120,21 @@ impl Stored {
     /// Whether this is the version of the node that `stat` describes.
     pub fn has_stat(&self, stat: &Stat) -> bool {
         (self.czxid, self.mzxid) == (stat.czxid, stat.mzxid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_come_back_whole_and_only_large_ones_are_shared() {
+        for length in [0, 1, MOST_COPIED, MOST_COPIED + 1] {
+            let value = Bytes::from_iter((0..length).map(|index| index as u8));
+            let stored = Stored::new(value.clone(), &Stat::default());
+            let read = stored.at(&Key::new("/node")).data;
+            assert_eq!((&read, stored.data_length()), (&value, length));
+            assert!(length == 0 || (read.as_ptr() == value.as_ptr()) == (length > MOST_COPIED));
+        }
     }
 }
