@@ -10,6 +10,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use super::{
     Incomplete, Node, Numbering, Progress, Sequence, SequenceScan, catch_up,
     end::{End, refuse_overlap},
+    error::before_any_write,
     progress::{Observer, job},
     walk,
     write::{Options, WriteTree, write_options},
@@ -76,9 +77,7 @@ impl CopyTree<'_> {
         if options.numbering == Numbering::Auto {
             sequences = Some(match read_ahead(&mut nodes, &mut first).await {
                 Some(sequences) => sequences,
-                None => find_sequences(&from, &to)
-                    .await
-                    .map_err(|cause| Incomplete { cause, done: Progress::default() })?,
+                None => find_sequences(&from, &to).await.map_err(before_any_write)?,
             });
         }
         let nodes = stream::iter(first).chain(nodes).boxed();

@@ -29,6 +29,10 @@ impl Incomplete {
     }
 }
 
+pub(super) fn before_any_write(cause: Error) -> Incomplete {
+    Incomplete { cause, done: Progress::default() }
+}
+
 /// A write got no answer, and another client has changed the node since.
 pub(super) fn overtaken(operation: &'static str, path: &str) -> Error {
     Error::new(ErrorKind::BadVersion, Outcome::Unknown)

@@ -19,7 +19,7 @@ pub use self::{
     ends::{Source, Store, Target},
     follow::FollowEvent,
 };
-use super::{Approval, Incomplete, Numbering, walk::Filter};
+use super::{Approval, Incomplete, Numbering, error::before_any_write, walk::Filter};
 use crate::{Result, path};
 
 /// Makes `target` equal to `source`: it creates the nodes that are missing, and sets the data and ACLs that differ.
@@ -156,7 +156,7 @@ impl<'a> IntoFuture for SyncTree<'a> {
 
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
-            self.engine.check(&self.source).await.map_err(pass::before_any_write)?;
+            self.engine.check(&self.source).await.map_err(before_any_write)?;
             self.engine.sync_all(self.source, || Ok(())).await
         })
     }

@@ -17,6 +17,7 @@ use crate::{
     tree::{
         Entry, Incomplete, Numbering, Pair, Progress, Sequence, SequenceScan, bulk, catch_up, compare,
         end::{End, refuse_overlap, refuse_same_node},
+        error::before_any_write,
         sequence::refuse_long_gaps,
         system::refuse_system_path,
     },
@@ -266,10 +267,6 @@ pub(super) async fn root_of(from: &End) -> Result<Stat> {
     catch_up(&from.zk).await?;
     let stat = Retry::new(&from.zk).run(|zk| zk.exists(&from.path)).await?;
     stat.filter(|stat| !stat.is_ephemeral()).ok_or_else(|| no_source().during("sync", Some(&from.path)))
-}
-
-pub(super) fn before_any_write(cause: Error) -> Incomplete {
-    Incomplete { cause, done: Progress::default() }
 }
 
 /// Whether a write failed because its node or the node's parent is no longer as it was compared.

@@ -20,6 +20,7 @@ pub(super) use self::{
 };
 use super::{
     Approval, Incomplete, Numbering, Progress, Sequence, SequenceScan, catch_up,
+    error::before_any_write,
     progress::{Observer, job},
     sequence,
     system::refuse_system_path,
@@ -143,9 +144,7 @@ impl WriteTree<'_> {
     async fn run(self) -> Result<Progress, Incomplete> {
         let Self { zk, nodes, sequences, options, mut observer } = self;
         let numbering = options.numbering;
-        let left_out = prepare(&zk, sequences.as_ref(), numbering)
-            .await
-            .map_err(|cause| Incomplete { cause, done: Progress::default() })?;
+        let left_out = prepare(&zk, sequences.as_ref(), numbering).await.map_err(before_any_write)?;
         let mut feed = Feed::start(&zk, options);
         let mut progress = feed.progress();
         let write = async move {
