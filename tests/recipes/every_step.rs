@@ -52,11 +52,14 @@ const MUTEX: Acquire = acquire!(|zk, path| guarding(Mutex::new(&zk, path).lock(P
 /// The second time, it is behind a node that it has seen before.
 const MUTEX_TWICE: Acquire = acquire!(|zk, path| {
     let (mutex, rival) = (Mutex::new(&zk, &path), Mutex::new(&zk, path));
+    let take_turn = async |mutex: &Mutex| drop(mutex.lock(PATIENCE).await.unwrap());
     let twice = async {
-        drop(mutex.lock(PATIENCE).await.unwrap());
-        mutex.lock(PATIENCE).await
+        take_turn(&mutex).await;
+        take_turn(&mutex).await;
     };
-    guarding(join(twice, rival.lock(PATIENCE).map(|guard| drop(guard.unwrap()))).await.0)
+    // A rival whose create is lost may come last, so no guard is kept until it has had its turn.
+    join(twice, take_turn(&rival)).await;
+    guarding(mutex.lock(PATIENCE).await)
 });
 const TRY_LOCK: Acquire =
     acquire!(|zk, path| guarding(Mutex::new(&zk, path).try_lock().await.map(Option::unwrap)));
