@@ -43,8 +43,9 @@ async fn a_lone_member_serves_reads_until_a_writable_one_is_found() {
     proxy.refuse();
     proxy.cut();
     restore(&proxy);
-    second.kill();
-    third.kill();
+    // A leader goes last. Otherwise the two that are left could elect another, and give `local` one session more.
+    let doomed = if second.mode() == Some(Mode::Leader) { [third, second] } else { [second, third] };
+    doomed.into_iter().for_each(Server::kill);
     lone.wait_for_mode(Mode::ReadOnly).unwrap();
     reach(&mut writer_events, SessionState::Disconnected).await;
     proxy.accept().unwrap();
