@@ -110,14 +110,18 @@ async fn the_connection_survives_a_transport_that_panics() {
     for place in [Place::Connect, Place::Read, Place::Write, Place::Flush, Place::Drop] {
         let mut busy = Busy::new().await;
         busy.saboteur.arm(place, 3);
-        if matches!(place, Place::Connect | Place::Drop) {
-            until(async || {
-                busy.proxy.cut();
-                busy.saboteur.is_spent()
-            })
-            .await;
+        let cuts = match place {
+            Place::Connect => 1,
+            Place::Drop => 3,
+            _ => 0,
+        };
+        // Only open links are cut. Three hang-ups on a restore would mean that the server lacks persistent watches.
+        for cut in 1..=cuts {
+            busy.proxy.cut();
+            until(async || busy.zk.counters().await.unwrap().reconnects >= cut).await;
         }
         until(async || busy.restarts().await == 3).await;
+        assert!(busy.saboteur.is_spent());
         assert_eq!(busy.survives().await, GOES_ON, "{place:?}");
     }
 }
