@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 
 use crate::{
     common::{PATIENCE, expire, neighbour, next, rig::Rig, sandbox, soon, until},
-    support::{line, until_children, until_item},
+    support::{line, until_children, until_item, until_watches},
 };
 
 pub async fn elected(candidate: &Candidate) -> Hold {
@@ -110,6 +110,8 @@ async fn a_deposed_leader_stands_again_at_the_back() {
     until_children(&other, "/election", 2).await;
     assert_eq!(b.term(), None);
 
+    // A follower that has yet to read the reply to its create deletes its node only in the background.
+    until_watches(&other, 1).await;
     b.leave().await.unwrap();
     assert_eq!(line(&other, "/election").await.len(), 1);
 }

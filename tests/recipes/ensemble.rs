@@ -89,6 +89,8 @@ async fn jobs_see_every_earlier_write(leader: &Server, follower: &Server) {
     lagging(follower, &writer, async { writer.set("/t", "changed").await.unwrap() }, overwrite)
         .await
         .unwrap();
+    // A follower can answer a write before the leader has applied it.
+    writer.quorum_sync().await.unwrap();
     assert_eq!(writer.get("/t").await.unwrap().0, "");
 
     let emptied = lagging(follower, &writer, create("/t/b"), tree::delete(&zk, "/t").keep_root()).await;

@@ -21,6 +21,15 @@ async fn lock(zk: &Client) -> Guard {
     Mutex::new(zk, "/lock").lock(PATIENCE).await.unwrap()
 }
 
+/// A lock whose holder hears of every outage from now on. A new hold is not followed for its first milliseconds.
+async fn followed_lock(zk: &Client) -> Guard {
+    let guard = lock(zk).await;
+    until_watches(zk, 1).await;
+    // The poll that asked for the watch also subscribes to the session, and it ends before another task runs.
+    zk.spawn(async {}).await.unwrap();
+    guard
+}
+
 pub fn cause_of(error: actix_zookeeper::Error) -> Loss {
     assert_eq!(error.kind(), ErrorKind::HoldLost, "{error}");
     *std::error::Error::source(&error).unwrap().downcast_ref().unwrap()
@@ -57,7 +66,7 @@ async fn a_release_reports_a_deletion_that_it_is_the_first_to_see() {
 #[tokio::test]
 async fn a_lost_link_is_doubt_until_the_leader_confirms_the_node() {
     let rig = Rig::new().await;
-    let guard = lock(&rig.zk).await;
+    let guard = followed_lock(&rig.zk).await;
     let mut changes = guard.changes();
     assert_eq!(next(&mut changes).await, HoldState::Held);
 
@@ -83,7 +92,7 @@ async fn a_lost_link_is_doubt_until_the_leader_confirms_the_node() {
 async fn what_happened_in_an_outage_ends_the_doubt_as_a_loss() {
     for cause in [Loss::NodeDeleted, Loss::SessionEnded] {
         let rig = Rig::new().await;
-        let guard = lock(&rig.zk).await;
+        let guard = followed_lock(&rig.zk).await;
         rig.unplug();
         assert_eq!(soon(guard.interrupted()).await, HoldState::InDoubt);
         let changes = guard.changes();
