@@ -44,6 +44,10 @@ async fn starts_with_one_create<T>(rig: &Rig, start: impl Future<Output = T>) ->
     })
     .await;
     assert_eq!(requests(&sent), [CREATE2, EXISTS]);
+    // The watch is counted before the node's task has it. A close in between drops it, which costs a request.
+    // Answers come in order, and so do the turns of the client's tasks.
+    rig.zk.sync("/").await.unwrap();
+    rig.zk.spawn(async {}).await.unwrap();
     started
 }
 
