@@ -118,6 +118,8 @@ async fn the_nodes_are_as_documented_and_a_former_owner_is_fenced() {
 #[tokio::test]
 async fn a_member_with_another_count_takes_no_part() {
     let (zk, crew) = (sandbox().await, Crew::default());
+    // Not a container, which the server could remove before the test does.
+    zk.create("/shards", "").await.unwrap();
     let right = crew.join(&shards(&zk, 4), "right");
     let before = crew.settled(4, &["right"]).await;
     let wrong = crew.join(&shards(&neighbour(&zk).await, 8), "wrong");
