@@ -70,15 +70,16 @@ fn the_command_is_dead_before_the_lock_passes() {
         .unwrap();
     let (leader, follower) = (ensemble.leader().unwrap(), ensemble.followers().unwrap()[0]);
     let place = Place::at(leader.connect_string());
-    let start = |name: &str, server: &Server, script: &str| {
-        let options = format!("--server {} --session-timeout 8s", server.connect_string());
+    let start = |name: &str, server: &Server, session_timeout: &str, script: &str| {
+        let options = format!("--server {} --session-timeout {session_timeout}", server.connect_string());
         let arguments = format!("lock {options} /{name} -- flock -n {name}");
         Running::start(place.command(&arguments).args(["sh", "-c", script]))
     };
     let contest = |name: &str, server: &Server, strike: &dyn Fn(&Running)| {
-        let mut holder = start(name, server, STUBBORN);
+        let mut holder = start(name, server, "8s", STUBBORN);
         holder.expect("started");
-        let successor = start(name, leader, "echo alone");
+        // With a short session, a stall just after the grant would stop the successor's command too.
+        let successor = start(name, leader, "60s", "echo alone");
         strike(&holder);
         assert_eq!(successor.finish().ok(), "alone\n", "{name}");
         holder
