@@ -11,7 +11,7 @@ use actix_zookeeper::{
     tree::{self, FollowEvent, Numbering, Sequence, Source, Summary, SyncTree, Target},
 };
 use actix_zookeeper_testkit::{Server, Verdict};
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
@@ -183,6 +183,14 @@ async fn a_follower_keeps_up_through_gaps_and_expiries_of_either_end() {
         becomes_equal(zk).await;
     }
     wait_for(&mut events, |event| matches!(event, FollowEvent::Resyncing(_))).await.unwrap();
+
+    // The trees can be equal while a batch still waits. Read after the outage, that would pass deletes on.
+    source.zk.exists("/").await.unwrap();
+    while let Some(Some(earlier)) = tokio::task::unconstrained(events.next()).now_or_never() {
+        earlier.unwrap();
+    }
+    let is_idle = |event: &FollowEvent| matches!(event, FollowEvent::Lag { lag, .. } if lag.is_zero());
+    wait_for(&mut events, is_idle).await.unwrap();
 
     source.unplug();
     wait_for(&mut events, |event| matches!(event, FollowEvent::Lag { lag, .. } if lag.as_secs() > 0))
