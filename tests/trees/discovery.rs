@@ -294,11 +294,13 @@ async fn a_second_registrar_of_an_id_takes_over_and_the_first_learns_of_it() {
 async fn names_with_several_segments_mean_the_same_as_to_curator() {
     let zk = sandbox().await;
     let (mut java, discovery) = (curator(&zk).await, Discovery::new(&zk, "/services"));
+    // These keep the server from removing the containers.
+    let mut ours = Vec::new();
     for name in ["shop/eu/orders", "/shop/us/orders", "shop/asia/"] {
         let uri = java.ask(&format!("register {name} DYNAMIC {{name}}")).await;
         let service = discovery.service(name).await.unwrap();
         assert_eq!(service.pick().unwrap().uri(), uri);
-        let _ours = discovery.register(ServiceInstance::new(name, "host", 1), PATIENCE).await.unwrap();
+        ours.push(discovery.register(ServiceInstance::new(name, "host", 1), PATIENCE).await.unwrap());
         assert_eq!(java.ask(&format!("provide {name}")).await, "[1, 80]");
         discovery
             .remove(name, &service.instances().iter().find(|found| found.port == Some(80)).unwrap().id)
