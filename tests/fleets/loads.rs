@@ -64,17 +64,23 @@ async fn nodes_that_grow_while_they_are_read() {
     let resize = async |nodes: &[(String, usize)], size| {
         try_join_all(nodes.iter().map(|(path, _)| site.writer.set(path, vec![0; size]))).await.unwrap();
     };
-    let grow = async |fleet: &[Client], at_once| {
+    // Every client sees the `first` nodes grow before the others do.
+    let grow = async |fleet: &[Client], first, at_once| {
         let handles = [fleet[0].clone(), fleet[1].clone(), fleet[2].batched(), fleet[3].batched()];
         let read_all = || join_all(handles.iter().map(|zk| values(zk, &layout)));
         read_all().await;
-        for nodes in growing.chunks(at_once) {
+        resize(&growing[..first], LARGE).await;
+        read_all().await;
+        for nodes in growing[first..].chunks(at_once) {
             join(resize(nodes, LARGE), read_all()).await;
         }
         assert!(read_all().await.iter().all(|sizes| sizes.ends_with(&[LARGE; 24])));
         resize(growing, SMALL).await;
     };
-    for at_once in [3, growing.len()] {
-        site.assert_bounded(4, async |fleet| grow(fleet, at_once).await).await;
+    for (first, at_once) in [(0, 3), (1, growing.len())] {
+        site.assert_bounded(4, async |fleet| grow(fleet, first, at_once).await).await;
     }
+    // If all grow between two reads that are less than a second apart, a client has no warning. One merged reply then
+    // holds them all, which is past the bound. The server must still survive that.
+    site.run(4, true, async |fleet| grow(fleet, 0, growing.len()).await).await;
 }

@@ -83,7 +83,7 @@ impl Site {
     }
 
     /// Asserts that the server survives `load` by new clients, and returns its peak heap in megabytes.
-    async fn run(&self, clients: usize, merge_reads: bool, load: impl AsyncFn(&[Client])) -> f64 {
+    pub async fn run(&self, clients: usize, merge_reads: bool, load: impl AsyncFn(&[Client])) -> f64 {
         surviving(&self.server, async {
             // The copies of large writes would raise the unmerged peak, and with it the bound.
             try_join_all((0..=WRITES_KEPT).map(|_| self.writer.set("/", ""))).await.unwrap();
