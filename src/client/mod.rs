@@ -129,7 +129,8 @@ impl Client {
         let Some(own) = &self.own_addr else { return &self.shared.addr };
         own.get_or_init(|| {
             let (sender, mailbox) = channel::channel(0);
-            self.shared.addr.do_send(AddMailbox(mailbox, self.scope.clone()));
+            let actor = &self.shared.addr;
+            actor.do_send(AddMailbox { mailbox, scope: self.scope.clone(), _keep_open: actor.clone() });
             Addr::new(sender)
         })
     }

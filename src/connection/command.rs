@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use actix::{Message, dev::channel::AddressReceiver};
+use actix::{Addr, Message, dev::channel::AddressReceiver};
 
 use super::Connection;
 use crate::{
@@ -86,7 +86,12 @@ impl From<Control> for Command {
 }
 
 /// The mailbox behind the address of a narrowed handle. Its messages get that handle's scope.
-pub(crate) struct AddMailbox(pub AddressReceiver<Connection>, pub Arc<Scope>);
+pub(crate) struct AddMailbox {
+    pub mailbox: AddressReceiver<Connection>,
+    pub scope: Arc<Scope>,
+    /// Counts as a handle until the actor has the mailbox, so the client is not closed under the new address.
+    pub _keep_open: Addr<Connection>,
+}
 
 impl Message for AddMailbox {
     type Result = ();

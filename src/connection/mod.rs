@@ -182,7 +182,7 @@ impl Handler<Command> for Connection {
 impl Handler<AddMailbox> for Connection {
     type Result = ();
 
-    fn handle(&mut self, AddMailbox(mailbox, scope): AddMailbox, _: &mut Context<Self>) {
+    fn handle(&mut self, AddMailbox { mailbox, scope, .. }: AddMailbox, _: &mut Context<Self>) {
         self.scoped.add(mailbox, scope);
     }
 }
