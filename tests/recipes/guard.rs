@@ -4,30 +4,21 @@ use std::time::{Duration, Instant};
 
 use actix::{Actor, Context, Handler};
 use actix_zookeeper::{
-    Acl, Client, DeliverTo, ErrorKind, Perms,
+    Acl, Client, DeliverTo, ErrorKind, Perms, SessionState,
     messages::{Create, Delete, Multi},
     recipes::{Election, Guard, HoldState, Loss, Mutex, PersistentNode, SharedCount},
 };
-use actix_zookeeper_testkit::{Frame, Server, Verdict, opcode};
+use actix_zookeeper_testkit::{Frame, MemoryServer, Server, Verdict, opcode};
 use futures_util::{FutureExt, StreamExt, future::try_join_all};
 use tokio::sync::mpsc;
 
 use crate::{
-    common::{PATIENCE, expire, neighbour, next, rig::Rig, sandbox, soon, until},
+    common::{PATIENCE, expire, neighbour, next, reach, rig::Rig, sandbox, soon, until},
     support::{is_quorum_sync, line, until_children, until_watches},
 };
 
 async fn lock(zk: &Client) -> Guard {
     Mutex::new(zk, "/lock").lock(PATIENCE).await.unwrap()
-}
-
-/// A lock whose holder hears of every outage from now on. A new hold is not followed for its first milliseconds.
-async fn followed_lock(zk: &Client) -> Guard {
-    let guard = lock(zk).await;
-    until_watches(zk, 1).await;
-    // The poll that asked for the watch also subscribes to the session, and it ends before another task runs.
-    zk.spawn(async {}).await.unwrap();
-    guard
 }
 
 pub fn cause_of(error: actix_zookeeper::Error) -> Loss {
@@ -66,7 +57,7 @@ async fn a_release_reports_a_deletion_that_it_is_the_first_to_see() {
 #[tokio::test]
 async fn a_lost_link_is_doubt_until_the_leader_confirms_the_node() {
     let rig = Rig::new().await;
-    let guard = followed_lock(&rig.zk).await;
+    let guard = lock(&rig.zk).await;
     let mut changes = guard.changes();
     assert_eq!(next(&mut changes).await, HoldState::Held);
 
@@ -92,7 +83,7 @@ async fn a_lost_link_is_doubt_until_the_leader_confirms_the_node() {
 async fn what_happened_in_an_outage_ends_the_doubt_as_a_loss() {
     for cause in [Loss::NodeDeleted, Loss::SessionEnded] {
         let rig = Rig::new().await;
-        let guard = followed_lock(&rig.zk).await;
+        let guard = lock(&rig.zk).await;
         rig.unplug();
         assert_eq!(soon(guard.interrupted()).await, HoldState::InDoubt);
         let changes = guard.changes();
@@ -105,6 +96,22 @@ async fn what_happened_in_an_outage_ends_the_doubt_as_a_loss() {
         let seen = soon(changes.collect::<Vec<_>>()).await;
         assert_eq!((seen.contains(&HoldState::Held), seen.last()), (false, Some(&HoldState::Lost(cause))));
     }
+}
+
+/// The paused clock keeps the whole outage within the hold's first milliseconds.
+#[tokio::test(start_paused = true)]
+async fn an_outage_right_after_the_grant_is_a_doubt_too() {
+    let server = MemoryServer::start();
+    let zk = server.client().await.unwrap();
+    let (guard, granted) = (lock(&zk).await, tokio::time::Instant::now());
+    let (mut changes, mut events) = (guard.changes(), zk.events().await.unwrap());
+    assert_eq!(next(&mut changes).await, HoldState::Held);
+
+    server.cut(&zk);
+    reach(&mut events, SessionState::Disconnected).await;
+    assert_eq!(reach(&mut events, SessionState::Connected).await.links_opened, 2);
+    assert_eq!(granted.elapsed(), Duration::ZERO);
+    assert_eq!([next(&mut changes).await, next(&mut changes).await], [HoldState::InDoubt, HoldState::Held]);
 }
 
 #[tokio::test]

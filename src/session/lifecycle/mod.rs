@@ -306,6 +306,7 @@ impl Lifecycle {
         self.status.timeout = Some(self.timeout);
         self.status.server = Some(link.endpoint().clone());
         self.status.authenticated = link.is_authenticated();
+        self.status.links_opened += 1;
         if link.is_authenticated() {
             outbox.push(Update::Announce(Box::new(SessionEvent::Authenticated)));
         }
