@@ -1,11 +1,12 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::error::IoContext;
+use crate::wait::poll;
 use crate::{Error, Result};
 
 /// Below the ports that Linux, macOS and the BSDs give to outgoing connections by default.
@@ -33,7 +34,10 @@ impl Port {
             let address = SocketAddr::from((Ipv4Addr::LOCALHOST, CANDIDATES.start + offset as u16));
             match lock(address) {
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
-                outcome => return Ok(Self { address, _lock: outcome.doing("reserve a loopback port")? }),
+                outcome => {
+                    let _lock = outcome.doing("reserve a loopback port")?;
+                    return until_refused(address).map(|()| Self { address, _lock });
+                }
             }
         }
         Err(io::ErrorKind::AddrInUse).doing(format_args!("find a free port in {CANDIDATES:?}"))
@@ -51,6 +55,11 @@ fn lock(address: SocketAddr) -> io::Result<UdpSocket> {
     lock.connect(address)?;
     TcpListener::bind(address)?;
     Ok(lock)
+}
+
+/// Waits for a closed listener's copies to close too. A child process that is just starting holds one for a moment.
+pub(crate) fn until_refused(address: SocketAddr) -> Result<()> {
+    poll("the port to close", || Ok(TcpStream::connect(address).err())).map(drop)
 }
 
 /// Starts again, on new ports, when a program that knows nothing of our locks took one of them.

@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 
 use crate::Result;
 use crate::error::IoContext;
+use crate::port::until_refused;
 use crate::wait::poll;
 
 /// Accepts connections on a thread. Once it is dropped, the port refuses them.
@@ -42,6 +43,6 @@ impl Drop for Listener {
         if let (Ok(_waker), Some(thread)) = (TcpStream::connect(self.address), self.thread.take()) {
             let _ = thread.join();
         }
-        let _ = poll("the port to close", || Ok(TcpStream::connect(self.address).err()));
+        let _ = until_refused(self.address);
     }
 }
