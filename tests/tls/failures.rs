@@ -7,13 +7,9 @@ use actix_zookeeper::{
     transports::{Endpoint, Plaintext, Roots, Tls, TlsError, TlsOptions, Transport},
 };
 use actix_zookeeper_testkit::{self as testkit, Authority, CertificateRequest, Proxy, Server, Verdict};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
-    common::soon,
     front::{Front, Route},
     support::*,
 };
@@ -122,25 +118,14 @@ async fn plaintext_to_a_tls_port() {
 async fn a_late_refusal_is_typed_and_reaches_writer_and_reader() {
     let mut options = TlsOptions::default();
     options.roots = Roots::CaFile(AUTHORITY.ca_file().into());
-    // The relay ends with the server's close. A write before that could cause a reset, and the next write could meet
-    // that before the runtime has noticed the alert.
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (tls, backend) = (Tls::new(options), TLS_1_3.tls_address());
-    let relay = async {
-        let (mut from_client, mut to_client) = listener.accept().await.unwrap().0.into_split();
-        let (mut from_server, mut to_server) = TcpStream::connect(backend).await.unwrap().into_split();
-        tokio::select! {
-            _ = tokio::io::copy(&mut from_server, &mut to_client) => {}
-            _ = tokio::io::copy(&mut from_client, &mut to_server) => {}
-        }
-    };
-    let endpoint = Endpoint { host: "localhost".into(), address: listener.local_addr().unwrap() };
-    let mut stream = soon(async { tokio::join!(tls.connect(&endpoint), relay).0 }).await.unwrap();
+    let endpoint = Endpoint { host: "localhost".into(), address: TLS_1_3.tls_address() };
+    let mut stream = Tls::new(options).connect(&endpoint).await.unwrap();
     let write_until_refused = async {
         loop {
             stream.write_all(b"x").await?;
             stream.flush().await?;
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            // Blocks, so that a write meets the close before the runtime has noticed the alert.
+            std::thread::sleep(Duration::from_millis(5));
         }
     };
     let written: io::Result<()> = tokio::time::timeout(PATIENCE, write_until_refused).await.unwrap();
@@ -160,7 +145,7 @@ async fn a_refusal_by_every_server_does_not_wait_for_the_deadline() {
         (servers.parse::<Config>().unwrap(), "this port speaks TLS"),
     ] {
         config.connect_timeout = Some(10 * PATIENCE);
-        let error = soon(Client::connect(config)).await.unwrap_err();
+        let error = crate::common::soon(Client::connect(config)).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::ConnectFailed);
         assert_eq!(error.to_string().matches(cause).count(), 2, "{error}");
     }

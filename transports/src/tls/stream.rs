@@ -26,11 +26,13 @@ pub(super) struct ExplainedStream {
     observer: Option<Arc<ClientAuthObserver>>,
     /// The alert is read only once, and whichever side asks later must get the same cause.
     refused: Option<TlsError>,
+    /// The error of a write that waits for its cause.
+    write_error: Option<io::Error>,
 }
 
 impl ExplainedStream {
     pub fn new(inner: Inner, observer: Arc<ClientAuthObserver>) -> Self {
-        Self { inner, observer: Some(observer), refused: None }
+        Self { inner, observer: Some(observer), refused: None, write_error: None }
     }
 
     fn refusal(&mut self, error: &io::Error) -> Option<TlsError> {
@@ -51,10 +53,26 @@ impl ExplainedStream {
     }
 
     /// A write can meet the server's close while the alert that gives the reason is still unread.
-    fn explain_write(&mut self, cx: &mut Context<'_>, error: io::Error) -> io::Error {
+    fn poll_explained<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        write: impl FnOnce(Pin<&mut Inner>, &mut Context<'_>) -> Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        let error = match self.write_error.take() {
+            Some(error) => error,
+            None => match ready!(write(Pin::new(&mut self.inner), cx)) {
+                Ok(written) => return Poll::Ready(Ok(written)),
+                Err(error) => error,
+            },
+        };
         match Pin::new(&mut self.inner).poll_fill_buf(cx) {
-            Poll::Ready(Err(unread)) => self.refusal(&unread).map_or(error, Into::into),
-            _ => error,
+            Poll::Ready(Err(unread)) => Poll::Ready(Err(self.refusal(&unread).map_or(error, Into::into))),
+            // A closed socket is readable, but the runtime may not have noticed that yet.
+            Poll::Pending if self.observer.is_some() => {
+                self.write_error = Some(error);
+                Poll::Pending
+            }
+            _ => Poll::Ready(Err(error)),
         }
     }
 }
@@ -76,11 +94,11 @@ impl AsyncRead for ExplainedStream {
 
 impl AsyncWrite for ExplainedStream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.inner).poll_write(cx, buf).map_err(|error| self.explain_write(cx, error))
+        self.poll_explained(cx, |inner, cx| inner.poll_write(cx, buf))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.inner).poll_flush(cx).map_err(|error| self.explain_write(cx, error))
+        self.poll_explained(cx, Inner::poll_flush)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
