@@ -28,7 +28,7 @@ impl Drop for LoseOnDrop {
 }
 
 pub(super) fn monitor(zk: Client, hold: Hold) -> impl Future<Output = ()> {
-    let (watched, links_at_grant) = (LoseOnDrop(hold), zk.status().links_opened);
+    let (watched, times_connected) = (LoseOnDrop(hold), zk.status().times_connected);
     async move {
         let hold = &watched.0;
         if hold.is_held() {
@@ -41,7 +41,7 @@ pub(super) fn monitor(zk: Client, hold: Hold) -> impl Future<Output = ()> {
         let ended = tokio::select! {
             biased;
             ended = follow_node(&zk, hold) => ended,
-            Some(ended) = async { follow_session(&zk, hold, links_at_grant).await.transpose() } => ended,
+            Some(ended) = async { follow_session(&zk, hold, times_connected).await.transpose() } => ended,
         };
         hold.lose(ended.unwrap_or_else(|error| loss_for(&zk, &error)));
     }
@@ -79,14 +79,14 @@ async fn follow_node(zk: &Client, hold: &Hold) -> Result<Loss> {
 }
 
 /// Starts and ends the hold's doubts. Returns `None` once the hold has ended for a reason found elsewhere.
-async fn follow_session(zk: &Client, hold: &Hold, links_at_grant: u64) -> Result<Option<Loss>> {
+async fn follow_session(zk: &Client, hold: &Hold, times_connected: u64) -> Result<Option<Loss>> {
     let (mut events, mut known, mut deadline) = (zk.events().await?, hold.subscribe(), Deadline::new(zk));
     let is_outage = |event| match event {
         SessionEvent::State(status) => status.state != SessionState::Connected,
         event => !matches!(event, SessionEvent::Authenticated),
     };
     // An outage that was over before the subscription is not among the events.
-    let mut had_outage = zk.status().links_opened != links_at_grant;
+    let mut had_outage = zk.status().times_connected != times_connected;
     loop {
         had_outage |= std::iter::from_fn(|| events.next_ready()).any(is_outage);
         if std::mem::take(&mut had_outage) {

@@ -61,8 +61,8 @@ pub struct Status {
     pub cause: Option<Error>,
     /// How many sessions this client had before this one.
     pub generation: u64,
-    /// How many links this session has had. If it differs between two readings, there was an outage between them.
-    pub links_opened: u64,
+    /// How many times this session has become connected. If two readings differ, there was an outage between them.
+    pub times_connected: u64,
     /// Whether no other state will follow.
     pub is_final: bool,
 }

@@ -109,7 +109,7 @@ async fn an_outage_right_after_the_grant_is_a_doubt_too() {
 
     server.cut(&zk);
     reach(&mut events, SessionState::Disconnected).await;
-    assert_eq!(reach(&mut events, SessionState::Connected).await.links_opened, 2);
+    assert_eq!(reach(&mut events, SessionState::Connected).await.times_connected, 2);
     assert_eq!(granted.elapsed(), Duration::ZERO);
     assert_eq!([next(&mut changes).await, next(&mut changes).await], [HoldState::InDoubt, HoldState::Held]);
 }

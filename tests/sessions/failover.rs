@@ -35,7 +35,7 @@ async fn a_lost_link_is_announced_with_its_cause_and_the_session_goes_on() {
 
     proxy.accept().unwrap();
     let mut resumed = before.clone();
-    resumed.links_opened += 1;
+    resumed.times_connected += 1;
     assert_eq!(next_status(&mut events).await, resumed, "failed attempts are no events");
     assert_eq!(owner(&pinned, "/mine").await, before.session_id);
     assert_eq!(owner(&witness, "/mine").await, before.session_id);

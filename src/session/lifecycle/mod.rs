@@ -306,7 +306,8 @@ impl Lifecycle {
         self.status.timeout = Some(self.timeout);
         self.status.server = Some(link.endpoint().clone());
         self.status.authenticated = link.is_authenticated();
-        self.status.links_opened += 1;
+        // A link that ended without an announcement, as after a probe, must not change the status.
+        self.status.times_connected += u64::from(self.status.state != state);
         if link.is_authenticated() {
             outbox.push(Update::Announce(Box::new(SessionEvent::Authenticated)));
         }
