@@ -19,7 +19,7 @@ use tokio::sync::watch;
 
 use super::{Changes, deadline::Deadline};
 use crate::{
-    Client,
+    Client, Status,
     messages::Check,
     path,
     telemetry::{Level, Tally},
@@ -98,6 +98,8 @@ struct Shared {
     known: watch::Sender<HoldState>,
     /// How many doubts have begun.
     doubts: AtomicU64,
+    /// The [`Status::times_connected`] at which the node was last known to be there.
+    confirmed_on: AtomicU64,
     /// Dropped at the loss, so that a view which is kept for longer costs the ensemble no heartbeats.
     deadline: Mutex<Option<Deadline>>,
     tally: Tally,
@@ -106,8 +108,8 @@ struct Shared {
 impl Hold {
     /// The hold of the node at `path`. It starts in doubt if the session's deadline does not cover it yet.
     pub(super) fn new(zk: Client, path: String, token: i64) -> Self {
-        let deadline = Deadline::new(&zk);
-        let is_covered = deadline.allows_work_to_start(&zk.status());
+        let (deadline, status) = (Deadline::new(&zk), zk.status());
+        let is_covered = deadline.allows_work_to_start(&status);
         let known = watch::Sender::new(if is_covered { HoldState::Held } else { HoldState::InDoubt });
         let tally = zk.tally();
         known.borrow().count_in(&tally);
@@ -117,6 +119,7 @@ impl Hold {
             token,
             known,
             doubts: AtomicU64::new(0),
+            confirmed_on: AtomicU64::new(status.times_connected),
             deadline: Mutex::new(Some(deadline)),
             tally,
         }))
@@ -180,9 +183,8 @@ impl Hold {
             if last.is_some_and(HoldState::is_lost) {
                 return None;
             }
-            let doubts = || hold.0.doubts.load(Ordering::SeqCst);
             let (doubts_before, missed_doubt) =
-                (doubts(), || last == Some(HoldState::Held) && doubts() != doubts_told);
+                (hold.doubts(), || last == Some(HoldState::Held) && hold.doubts() != doubts_told);
             let state = match hold.until(|state| Some(state) != last || missed_doubt()).await {
                 HoldState::Held if missed_doubt() => HoldState::InDoubt,
                 state => state,
@@ -192,9 +194,16 @@ impl Hold {
     }
 
     /// Resolves as soon as the hold is in doubt or lost: the moment to stop working under it.
+    ///
+    /// A doubt that begins after this call counts even if it has passed by the time that the future is polled.
     pub fn interrupted(&self) -> impl Future<Output = HoldState> + Send + use<> {
-        let hold = self.clone();
-        async move { hold.until(|state| state != HoldState::Held).await }
+        let (hold, doubts) = (self.clone(), self.doubts());
+        async move {
+            match hold.until(|state| state != HoldState::Held || hold.doubts() != doubts).await {
+                HoldState::Held => HoldState::InDoubt,
+                state => state,
+            }
+        }
     }
 
     /// Resolves when the hold has ended for good. Someone else may have held it for a while by then.
@@ -243,7 +252,9 @@ impl Hold {
         let sure_for = self.0.deadline.lock().as_ref().and_then(|deadline| deadline.sure_for(&status));
         match known {
             HoldState::Held | HoldState::InDoubt if status.is_final => self.lose(Loss::SessionEnded),
-            HoldState::Held if sure_for.is_some() => return (known, sure_for),
+            HoldState::Held if sure_for.is_some() && !self.is_unconfirmed(&status) => {
+                return (known, sure_for);
+            }
             HoldState::Held => self.doubt(),
             _ => return (known, None),
         }
@@ -252,6 +263,21 @@ impl Hold {
 
     pub(super) fn subscribe(&self) -> watch::Receiver<HoldState> {
         self.0.known.subscribe()
+    }
+
+    /// How many doubts have begun.
+    pub(super) fn doubts(&self) -> u64 {
+        self.0.doubts.load(Ordering::SeqCst)
+    }
+
+    /// Whether the session has reconnected since the node was last known to be there.
+    pub(super) fn is_unconfirmed(&self, status: &Status) -> bool {
+        status.times_connected > self.0.confirmed_on.load(Ordering::SeqCst)
+    }
+
+    /// Notes that the node was there after the session had `status`.
+    pub(super) fn confirm(&self, status: &Status) {
+        self.0.confirmed_on.store(status.times_connected, Ordering::SeqCst);
     }
 
     pub(super) fn doubt(&self) {

@@ -28,7 +28,7 @@ impl Drop for LoseOnDrop {
 }
 
 pub(super) fn monitor(zk: Client, hold: Hold) -> impl Future<Output = ()> {
-    let (watched, times_connected) = (LoseOnDrop(hold), zk.status().times_connected);
+    let watched = LoseOnDrop(hold);
     async move {
         let hold = &watched.0;
         if hold.is_held() {
@@ -41,7 +41,7 @@ pub(super) fn monitor(zk: Client, hold: Hold) -> impl Future<Output = ()> {
         let ended = tokio::select! {
             biased;
             ended = follow_node(&zk, hold) => ended,
-            Some(ended) = async { follow_session(&zk, hold, times_connected).await.transpose() } => ended,
+            Some(ended) = async { follow_session(&zk, hold).await.transpose() } => ended,
         };
         hold.lose(ended.unwrap_or_else(|error| loss_for(&zk, &error)));
     }
@@ -79,32 +79,34 @@ async fn follow_node(zk: &Client, hold: &Hold) -> Result<Loss> {
 }
 
 /// Starts and ends the hold's doubts. Returns `None` once the hold has ended for a reason found elsewhere.
-async fn follow_session(zk: &Client, hold: &Hold, times_connected: u64) -> Result<Option<Loss>> {
+async fn follow_session(zk: &Client, hold: &Hold) -> Result<Option<Loss>> {
     let (mut events, mut known, mut deadline) = (zk.events().await?, hold.subscribe(), Deadline::new(zk));
     let is_outage = |event| match event {
         SessionEvent::State(status) => status.state != SessionState::Connected,
         event => !matches!(event, SessionEvent::Authenticated),
     };
-    // An outage that was over before the subscription is not among the events.
-    let mut had_outage = zk.status().times_connected != times_connected;
+    let mut had_outage = false;
     loop {
         had_outage |= std::iter::from_fn(|| events.next_ready()).any(is_outage);
-        if std::mem::take(&mut had_outage) {
+        // An outage that was over before the subscription is not among the events.
+        if std::mem::take(&mut had_outage) || hold.is_unconfirmed(&zk.status()) {
             // The node may have been deleted meanwhile, and the event of that may still be on its way.
             hold.doubt();
             let confirm = async {
                 until_quorum(zk, &mut events, || ()).await?;
-                retry(zk, || read_latest(zk, || zk.get(hold.path()))).await
+                let status = zk.status();
+                retry(zk, || read_latest(zk, || zk.get(hold.path()))).await.map(|(_, stat)| (status, stat))
             };
-            let (_, stat) = tokio::select! {
+            let (status, stat) = tokio::select! {
                 biased;
                 _ = known.wait_for(|state| state.is_lost()) => return Ok(None),
                 node = confirm => node?,
             };
-            match loss_unless_ours(zk, stat) {
-                None => continue,
-                cause => return Ok(cause),
+            if let Some(cause) = loss_unless_ours(zk, stat) {
+                return Ok(Some(cause));
             }
+            hold.confirm(&status);
+            continue;
         }
         if deadline.allows_work_to_start(&zk.status()) {
             hold.end_doubt();

@@ -10,7 +10,7 @@ use actix_zookeeper::{
 };
 use actix_zookeeper_testkit::{Frame, MemoryServer, Server, Verdict, opcode};
 use futures_util::{FutureExt, StreamExt, future::try_join_all};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     common::{PATIENCE, expire, neighbour, next, reach, rig::Rig, sandbox, soon, until},
@@ -112,6 +112,35 @@ async fn an_outage_right_after_the_grant_is_a_doubt_too() {
     assert_eq!(reach(&mut events, SessionState::Connected).await.times_connected, 2);
     assert_eq!(granted.elapsed(), Duration::ZERO);
     assert_eq!([next(&mut changes).await, next(&mut changes).await], [HoldState::InDoubt, HoldState::Held]);
+}
+
+#[tokio::test]
+async fn an_outage_is_a_doubt_while_the_clients_tasks_stand_still() {
+    let rig = Rig::new().await;
+    let guard = lock(&rig.zk).await;
+    let ((go_on, stopped), (blocks, is_blocked)) = (std::sync::mpsc::channel::<()>(), oneshot::channel());
+    rig.zk.spawn(async move { blocks.send(()).map(|()| stopped.recv()) });
+    soon(is_blocked).await.unwrap();
+
+    rig.outage(async |other| other.delete(guard.path()).await.unwrap()).await;
+    until(async || rig.zk.status().times_connected == 2).await;
+    assert_eq!(guard.state(), HoldState::InDoubt);
+    drop(go_on);
+    assert_eq!(soon(guard.lost()).await, Loss::NodeDeleted);
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_is_not_polled_during_a_doubt_is_interrupted_after_it() {
+    let server = MemoryServer::start();
+    let zk = server.client().await.unwrap();
+    let guard = lock(&zk).await;
+    let (mut changes, interrupted) = (guard.changes(), guard.interrupted());
+    let mut run = Box::pin(guard.run(std::future::pending::<()>()));
+    assert_eq!((next(&mut changes).await, (&mut run).now_or_never()), (HoldState::Held, None));
+
+    server.cut(&zk);
+    assert_eq!([next(&mut changes).await, next(&mut changes).await], [HoldState::InDoubt, HoldState::Held]);
+    assert_eq!((soon(interrupted).await, soon(run).await), (HoldState::InDoubt, Err(HoldState::InDoubt)));
 }
 
 #[tokio::test]

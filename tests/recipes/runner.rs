@@ -79,6 +79,28 @@ async fn the_term_outlasts_work_that_is_slow_to_stop() {
     crew.settled(1, &["second"]).await;
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn work_that_stops_for_a_doubt_keeps_its_term_even_if_it_ends_after_the_doubt() {
+    let (rig, (started, mut tokens)) = (Arc::new(Rig::new().await), tokio::sync::mpsc::unbounded_channel());
+    let starts = Arc::new(AtomicUsize::new(0));
+    let _runner = election(&rig.zk).run("a", async move |hold: Hold| {
+        started.send(hold.token()).unwrap();
+        if starts.fetch_add(1, SeqCst) > 0 {
+            return pending().await;
+        }
+        let outage = async {
+            rig.unplug();
+            until(async || !hold.is_held()).await;
+            rig.proxy.accept().unwrap();
+            until(async || hold.is_held()).await;
+        };
+        // The whole outage falls into one poll of the work.
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(outage));
+    });
+    let first = soon(tokens.recv()).await.unwrap();
+    assert_eq!(soon(tokens.recv()).await, Some(first));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_leader_that_is_cut_off_has_stopped_before_the_next_starts() {
     let (server, crew) = (MemoryServer::start(), Crew::default());

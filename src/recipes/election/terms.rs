@@ -52,12 +52,12 @@ where
         if let HoldState::Lost(cause) = guard.until(|state| state != HoldState::InDoubt).await {
             return Some(cause);
         }
-        let work = work.clone();
+        let (work, doubts) = (work.clone(), guard.doubts());
         let work = AssertUnwindSafe(guard.run(async move { work(guard.hold()).await })).catch_unwind();
         match work.await {
             Ok(Err(_)) => {}
             // An actor ends by itself when it notices a doubt first.
-            Ok(Ok(())) if !guard.is_held() => {}
+            Ok(Ok(())) if !guard.is_held() || guard.doubts() != doubts => {}
             Ok(Ok(())) => return None,
             Err(_) => {
                 tracing::error!(path = guard.path(), "work under a hold has panicked");
