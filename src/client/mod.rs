@@ -11,7 +11,7 @@ use std::{
     any::{Any, TypeId},
     collections::BTreeMap,
     fmt,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, mpsc},
     time::{Duration, Instant},
 };
 
@@ -28,7 +28,7 @@ use self::{
 use crate::{
     Acl, Config, Connection, Error, ErrorKind, Request, Result,
     config::ArbiterChoice,
-    connection::{AddMailbox, CloseResult, Command, Control, Published, Setup},
+    connection::{CloseResult, Command, Control, MailboxAdded, Published, ScopedMailbox, Setup},
     messages::server_path,
     path,
     session::Scope,
@@ -52,6 +52,7 @@ pub struct Client {
 
 struct Shared {
     addr: Addr<Connection>,
+    mailboxes: mpsc::Sender<ScopedMailbox>,
     config: Arc<Config>,
     route: builder::Route,
     status: watch::Receiver<Status>,
@@ -78,13 +79,15 @@ impl Client {
         let (published, scope) = (Published::default(), Arc::new(Scope::new(&setup.config)));
         let (status, finished) = (published.status.subscribe(), published.finished.clone());
         let (proof, closed) = (published.proof.subscribe(), published.closed.clone());
-        let addr = Connection::supervised(setup.clone(), scope.clone(), published);
+        let (mailboxes, added) = mpsc::channel();
+        let addr = Connection::supervised(setup.clone(), scope.clone(), published, added);
         if setup.config.follow_reconfig {
             actix::spawn(follow_reconfig(addr.downgrade(), status.clone(), setup.transport.is_encrypted()));
         }
         let tasks = Tasks::new(setup.config.arbiter == ArbiterChoice::Caller, finished.clone(), gate);
         let shared = Shared {
             addr,
+            mailboxes,
             route: builder::Route::of(&setup),
             config: setup.config,
             status,
@@ -128,9 +131,10 @@ impl Client {
     pub fn addr(&self) -> &Addr<Connection> {
         let Some(own) = &self.own_addr else { return &self.shared.addr };
         own.get_or_init(|| {
-            let (sender, mailbox) = channel::channel(0);
-            let actor = &self.shared.addr;
-            actor.do_send(AddMailbox { mailbox, scope: self.scope.clone(), _keep_open: actor.clone() });
+            let (sender, receiver) = channel::channel(0);
+            // If the actor is gone, the mailbox is dropped, and its address says so.
+            let _ = self.shared.mailboxes.send(ScopedMailbox { receiver, scope: self.scope.clone() });
+            self.shared.addr.do_send(MailboxAdded);
             Addr::new(sender)
         })
     }

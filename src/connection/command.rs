@@ -5,9 +5,8 @@ use std::{
     time::Duration,
 };
 
-use actix::{Addr, Message, dev::channel::AddressReceiver};
+use actix::Message;
 
-use super::Connection;
 use crate::{
     ConnectString, Result,
     messages::{
@@ -85,15 +84,22 @@ impl From<Control> for Command {
     }
 }
 
-/// The mailbox behind the address of a narrowed handle. Its messages get that handle's scope.
-pub(crate) struct AddMailbox {
-    pub mailbox: AddressReceiver<Connection>,
-    pub scope: Arc<Scope>,
-    /// Counts as a handle until the actor has the mailbox, so the client is not closed under the new address.
-    pub _keep_open: Addr<Connection>,
+/// Follows each new [`ScopedMailbox`](super::ScopedMailbox), and wakes the actor for it.
+pub(crate) struct MailboxAdded;
+
+impl Message for MailboxAdded {
+    type Result = ();
 }
 
-impl Message for AddMailbox {
+/// What the actor puts into its own mailbox.
+pub(super) struct Forwarded {
+    /// The commands from scoped mailboxes.
+    pub scoped: Vec<Command>,
+    /// The commands that were [deferred](super::Inbox::defer) until after those.
+    pub deferred: Vec<Command>,
+}
+
+impl Message for Forwarded {
     type Result = ();
 }
 

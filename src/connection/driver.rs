@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use actix::{Addr, AsyncContext};
+use actix::Addr;
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio::{
     sync::{oneshot, watch},
@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{
-    CloseResult, Command, Connection, Control, Inbox, Setup,
+    CloseResult, Command, Control, Inbox, Setup,
     command::answer,
     dialer::{Dialed, Dialer},
     hangup::explain,
@@ -131,13 +131,7 @@ impl Driver {
     }
 
     /// One turn of the actor. Ready once the client is closed and nothing is owed to anyone.
-    pub fn poll(
-        &mut self,
-        inbox: &Inbox,
-        has_handles: bool,
-        ctx: &actix::Context<Connection>,
-        cx: &mut Context<'_>,
-    ) -> Poll<()> {
+    pub fn poll(&mut self, inbox: &Inbox, has_handles: bool, cx: &mut Context<'_>) -> Poll<()> {
         if let Some((_, pause)) = &mut self.restart.pending {
             ready!(pause.poll_unpin(cx));
         }
@@ -149,20 +143,20 @@ impl Driver {
         self.take_commands(inbox, now);
         // The close goes through the mailbox, behind the calls that the last handle left there.
         if !has_handles && !std::mem::replace(&mut self.is_dropped, true) {
-            ctx.address().do_send(Command::from(Control::Close(Duration::MAX, None)));
+            inbox.defer(Control::Close(Duration::MAX, None).into());
         }
         // A close withdraws the heartbeat's deadline. Lock holders must see that before the server ends the session.
         self.publish_proof();
         if self.session.poll_timeout().is_some_and(|deadline| deadline <= now) {
             self.session.handle_timeout(now);
         }
-        self.act(ctx);
+        self.act(inbox);
         // An action may start I/O, which has to be polled in this turn.
         loop {
             self.poll_tasks(now, cx);
             self.poll_dialer(now, cx);
             self.poll_link(now, cx);
-            if !self.act(ctx) {
+            if !self.act(inbox) {
                 break;
             }
         }
@@ -198,7 +192,7 @@ impl Driver {
             while let Some(report) = self.reports.pop_front() {
                 self.session.handle_report(report, now);
             }
-            let Some(command) = inbox.borrow_mut().pop_front() else { return };
+            let Some(command) = inbox.pop() else { return };
             match command {
                 Command::Call(call) => self.session.submit(call, now),
                 Command::Control(control) => self.control(*control, now),
@@ -297,7 +291,7 @@ impl Driver {
     }
 
     /// Does what the session asks for. Returns whether there was anything.
-    fn act(&mut self, ctx: &actix::Context<Connection>) -> bool {
+    fn act(&mut self, inbox: &Inbox) -> bool {
         let mut acted = false;
         while let Some(action) = self.session.poll_action() {
             acted = true;
@@ -331,9 +325,7 @@ impl Driver {
                     link.writable = Some(search.boxed_local());
                 }
                 (Action::Login(_) | Action::Challenge(_) | Action::SeekWritable, _) => {}
-                (Action::PostMarker(marker), _) => {
-                    ctx.address().do_send(Command::from(Control::Marker(marker)))
-                }
+                (Action::PostMarker(marker), _) => inbox.defer(Control::Marker(marker).into()),
                 (Action::Stop, _) => (self.link, self.dialer) = (None, None),
             }
         }

@@ -4,6 +4,7 @@ mod command;
 mod dialer;
 mod driver;
 mod hangup;
+mod inbox;
 mod login;
 #[cfg(feature = "metrics")]
 mod metrics;
@@ -13,10 +14,10 @@ mod writable;
 
 use std::{
     cell::RefCell,
-    collections::VecDeque,
+    mem,
     pin::Pin,
     rc::Rc,
-    sync::Arc,
+    sync::{Arc, mpsc},
     task::{self, Poll},
     time::Instant,
 };
@@ -25,10 +26,13 @@ use actix::{
     Actor, ActorContext, ActorFuture, Addr, AsyncContext, Context, Handler, Supervised, Supervisor,
     dev::{EnvelopeProxy, MessageResponse, OneshotSender},
 };
+use command::Forwarded;
 pub use command::Request;
-pub(crate) use command::{AddMailbox, CloseResult, Command, Control, Fallback};
+pub(crate) use command::{CloseResult, Command, Control, Fallback, MailboxAdded};
 use driver::Driver;
-use scoped::ScopedMailboxes;
+use inbox::Inbox;
+pub(crate) use scoped::ScopedMailbox;
+use scoped::{Scoped, ScopedMailboxes};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -66,18 +70,14 @@ pub(crate) struct Published {
     pub finished: CancellationToken,
 }
 
-/// The commands that have left actix's mailbox. Handlers only put them here, and [`Driver::poll`] takes them out. So all
-/// work is done in one place, where a panic is caught and `now` is read once.
-type Inbox = Rc<RefCell<VecDeque<Command>>>;
-
 /// The actor that owns a session and its link. It handles every type in [`messages`](crate::messages).
 ///
 /// Get its address from [`Client::addr`](crate::Client::addr).
 pub struct Connection {
-    inbox: Inbox,
-    /// The scope of the mailbox whose message is being handled.
+    /// The inbox and the scope for the mailbox whose message is being handled.
+    inbox: Rc<Inbox>,
     scope: Arc<Scope>,
-    scoped: ScopedMailboxes,
+    scoped: Rc<RefCell<ScopedMailboxes>>,
     driver: Driver,
     /// Dropping it cancels [`Published::finished`].
     needed: Option<DropGuard>,
@@ -85,7 +85,12 @@ pub struct Connection {
 
 impl Connection {
     /// Starts the three actors on the current thread.
-    pub(crate) fn supervised(setup: Setup, scope: Arc<Scope>, published: Published) -> Addr<Self> {
+    pub(crate) fn supervised(
+        setup: Setup,
+        scope: Arc<Scope>,
+        published: Published,
+        mailboxes: mpsc::Receiver<ScopedMailbox>,
+    ) -> Addr<Self> {
         Supervisor::start(move |ctx: &mut Context<Self>| {
             // A bounded mailbox limits nothing and can reorder; the calls have limits of their own.
             ctx.set_mailbox_capacity(0);
@@ -93,16 +98,27 @@ impl Connection {
             let reports = ctx.address().recipient().downgrade();
             let registry = WatcherRegistry::supervised(reports, status, setup.config.limits.watch_buffer);
             let driver = Driver::new(setup, &scope, registry, proof, closed);
-            let (inbox, scoped) = Default::default();
+            let (inbox, scoped) = (Rc::default(), Rc::new(ScopedMailboxes::new(mailboxes).into()));
             Self { inbox, scope, scoped, driver, needed: Some(finished.drop_guard()) }
         })
     }
 
-    fn handle_scoped_messages(&mut self, ctx: &mut Context<Self>, cx: &mut task::Context<'_>) {
-        while let Some((mut envelope, scope)) = self.scoped.poll_next(&self.inbox, cx) {
-            let own = std::mem::replace(&mut self.scope, scope);
+    /// Moves scoped messages into the actor's own mailbox: all of them if `deferred` must follow, or else those of one turn.
+    fn forward(&mut self, deferred: Vec<Command>, ctx: &mut Context<Self>, cx: &mut task::Context<'_>) {
+        let (mailboxes, mut collected) = (self.scoped.clone(), None);
+        let handle = |(mut envelope, scope): Scoped| {
+            let inbox = Rc::clone(collected.get_or_insert_default());
+            let own = (mem::replace(&mut self.inbox, inbox), mem::replace(&mut self.scope, scope));
             envelope.handle(self, ctx);
-            self.scope = own;
+            (self.inbox, self.scope) = own;
+        };
+        match deferred.is_empty() {
+            true => mailboxes.borrow_mut().take_turn(cx, handle),
+            false => mailboxes.borrow_mut().drain(handle),
+        }
+        let scoped: Vec<_> = std::iter::from_fn(|| collected.as_ref()?.pop()).collect();
+        if !scoped.is_empty() || !deferred.is_empty() {
+            ctx.address().do_send(Forwarded { scoped, deferred });
         }
     }
 }
@@ -129,10 +145,18 @@ impl ActorFuture<Connection> for Drive {
         ctx: &mut Context<Connection>,
         cx: &mut task::Context<'_>,
     ) -> Poll<()> {
-        actor.handle_scoped_messages(ctx, cx);
-        let has_handles = ctx.connected() || !actor.scoped.is_empty();
+        // Read first, because the last handle may add a mailbox just before it is dropped.
+        let is_connected = ctx.connected();
+        actor.forward(Vec::new(), ctx, cx);
+        let has_handles = is_connected || !actor.scoped.borrow().is_empty();
+        let turn = contain("Connection", || actor.driver.poll(&actor.inbox, has_handles, cx));
+        // The registry runs on this thread, so no caller has heard yet of a failure that a marker is posted for.
+        let deferred = actor.inbox.take_deferred();
+        if !deferred.is_empty() {
+            actor.forward(deferred, ctx, cx);
+        }
         // A supervisor restarts an actor that stops if it has an address, and only then.
-        match contain("Connection", || actor.driver.poll(&actor.inbox, has_handles, ctx, cx)) {
+        match turn {
             Ok(Poll::Pending) => {}
             Ok(Poll::Ready(())) => {
                 actor.needed = None;
@@ -161,13 +185,14 @@ impl<R: Request> Handler<R> for Connection {
 pub struct Enqueue<R> {
     request: R,
     scope: Arc<Scope>,
-    inbox: Inbox,
+    inbox: Rc<Inbox>,
 }
 
 impl<R: Request> MessageResponse<Connection, R> for Enqueue<R> {
     fn handle(self, _: &mut Context<Connection>, caller: Option<OneshotSender<R::Result>>) {
-        let command = self.request.into_command(self.scope, caller);
-        self.inbox.borrow_mut().extend(command);
+        if let Some(command) = self.request.into_command(self.scope, caller) {
+            self.inbox.push(command);
+        }
     }
 }
 
@@ -175,15 +200,24 @@ impl Handler<Command> for Connection {
     type Result = ();
 
     fn handle(&mut self, command: Command, _: &mut Context<Self>) {
-        self.inbox.borrow_mut().extend(self.scoped.pass(command));
+        self.inbox.push(command);
     }
 }
 
-impl Handler<AddMailbox> for Connection {
+impl Handler<MailboxAdded> for Connection {
     type Result = ();
 
-    fn handle(&mut self, AddMailbox { mailbox, scope, .. }: AddMailbox, _: &mut Context<Self>) {
-        self.scoped.add(mailbox, scope);
+    fn handle(&mut self, _: MailboxAdded, _: &mut Context<Self>) {
+        self.inbox.defer_closes();
+    }
+}
+
+impl Handler<Forwarded> for Connection {
+    type Result = ();
+
+    fn handle(&mut self, Forwarded { scoped, deferred }: Forwarded, _: &mut Context<Self>) {
+        scoped.into_iter().for_each(|command| self.inbox.push(command));
+        self.inbox.resume(deferred);
     }
 }
 
@@ -191,6 +225,6 @@ impl Handler<Reports> for Connection {
     type Result = ();
 
     fn handle(&mut self, reports: Reports, _: &mut Context<Self>) {
-        self.inbox.borrow_mut().push_back(Control::Reports(reports).into());
+        self.inbox.push(Control::Reports(reports).into());
     }
 }

@@ -24,7 +24,7 @@ use futures_util::{
 };
 
 use crate::{
-    common::{PATIENCE, config, expire, freeze, neighbour, next, sandbox, soon, until},
+    common::{PATIENCE, config, expire, neighbour, next, sandbox, soon, until},
     support::{
         Proxied, changes, create_ephemeral, disconnect, failure, next_status, outlast_the_session, owner,
         proxied,
@@ -322,21 +322,4 @@ fn the_address_of_a_narrowed_handle_keeps_the_session_too() {
         assert_eq!(next(&mut watch).await, WatchEvent::Ended(EndReason::Closed));
         assert_eq!(owner(&witness, "/mine").await, None);
     });
-}
-
-#[tokio::test]
-async fn an_address_keeps_the_session_before_the_actor_has_heard_of_it() {
-    let zk = sandbox().await;
-    let frozen = freeze(&zk);
-    // More messages than the actor takes in one turn.
-    for _ in 0..1000 {
-        zk.addr().do_send(Exists::new("/"));
-    }
-    let addr = zk.with_timeout(PATIENCE).addr().clone();
-    drop(zk);
-    drop(frozen);
-    // The second call comes after any close that the actor has sent to itself.
-    for _ in 0..2 {
-        soon(addr.send(GetData::new("/"))).await.unwrap().unwrap();
-    }
 }

@@ -1,5 +1,6 @@
 //! Connecting, sessions and their ends, through the public API on real servers.
 
+mod addresses;
 mod closing;
 #[path = "../common/mod.rs"]
 mod common;
