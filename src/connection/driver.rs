@@ -63,8 +63,6 @@ pub(super) struct Driver {
     reports: VecDeque<Report>,
     timer: Pin<Box<Sleep>>,
     restart: Restart,
-    /// The last handle is gone, and the close is on its way.
-    is_dropped: bool,
     #[cfg(feature = "metrics")]
     metrics: super::metrics::Publisher,
 }
@@ -117,7 +115,6 @@ impl Driver {
             reports: VecDeque::new(),
             timer: Box::pin(tokio::time::sleep(Duration::ZERO)),
             restart: Restart { backoff, latest: None, pending: None },
-            is_dropped: false,
         }
     }
 
@@ -131,7 +128,7 @@ impl Driver {
     }
 
     /// One turn of the actor. Ready once the client is closed and nothing is owed to anyone.
-    pub fn poll(&mut self, inbox: &Inbox, has_handles: bool, cx: &mut Context<'_>) -> Poll<()> {
+    pub fn poll(&mut self, inbox: &Inbox, cx: &mut Context<'_>) -> Poll<()> {
         if let Some((_, pause)) = &mut self.restart.pending {
             ready!(pause.poll_unpin(cx));
         }
@@ -141,10 +138,6 @@ impl Driver {
             self.session.recover(cause, now);
         }
         self.take_commands(inbox, now);
-        // The close goes through the mailbox, behind the calls that the last handle left there.
-        if !has_handles && !std::mem::replace(&mut self.is_dropped, true) {
-            inbox.defer(Control::Close(Duration::MAX, None).into());
-        }
         // A close withdraws the heartbeat's deadline. Lock holders must see that before the server ends the session.
         self.publish_proof();
         if self.session.poll_timeout().is_some_and(|deadline| deadline <= now) {

@@ -19,7 +19,7 @@ use std::{
     rc::Rc,
     sync::{Arc, mpsc},
     task::{self, Poll},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use actix::{
@@ -79,6 +79,8 @@ pub struct Connection {
     scope: Arc<Scope>,
     scoped: Rc<RefCell<ScopedMailboxes>>,
     driver: Driver,
+    /// The last handle is gone, and the close is on its way.
+    is_dropped: bool,
     /// Dropping it cancels [`Published::finished`].
     needed: Option<DropGuard>,
 }
@@ -99,7 +101,7 @@ impl Connection {
             let registry = WatcherRegistry::supervised(reports, status, setup.config.limits.watch_buffer);
             let driver = Driver::new(setup, &scope, registry, proof, closed);
             let (inbox, scoped) = (Rc::default(), Rc::new(ScopedMailboxes::new(mailboxes).into()));
-            Self { inbox, scope, scoped, driver, needed: Some(finished.drop_guard()) }
+            Self { inbox, scope, scoped, driver, is_dropped: false, needed: Some(finished.drop_guard()) }
         })
     }
 
@@ -149,7 +151,11 @@ impl ActorFuture<Connection> for Drive {
         let is_connected = ctx.connected();
         actor.forward(Vec::new(), ctx, cx);
         let has_handles = is_connected || !actor.scoped.borrow().is_empty();
-        let turn = contain("Connection", || actor.driver.poll(&actor.inbox, has_handles, cx));
+        // The close takes the same way as the calls and the `Detach` that the last handle left, so it stays behind them.
+        if !has_handles && !mem::replace(&mut actor.is_dropped, true) {
+            ctx.address().do_send(Command::from(Control::Close(Duration::MAX, None)));
+        }
+        let turn = contain("Connection", || actor.driver.poll(&actor.inbox, cx));
         // The registry runs on this thread, so no caller has heard yet of a failure that a marker is posted for.
         let deferred = actor.inbox.take_deferred();
         if !deferred.is_empty() {

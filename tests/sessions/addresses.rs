@@ -9,14 +9,14 @@ use std::{
 use actix::Addr;
 use actix_zookeeper::{
     Client, Connection, ErrorKind, Reply, WatchEvent,
-    messages::{Close, Create, Exists, GetData},
+    messages::{Close, Create, Detach, Exists, GetData},
     watch::EndReason,
 };
 use actix_zookeeper_testkit::Server;
 use futures_util::{StreamExt, future::try_join_all};
 use tokio::sync::mpsc;
 
-use crate::common::{PATIENCE, expire, freeze, next, sandbox, soon};
+use crate::common::{PATIENCE, expire, freeze, neighbour, next, sandbox, soon};
 
 /// A narrowed handle whose address is in use.
 async fn addressed(zk: &Client) -> Client {
@@ -123,5 +123,22 @@ async fn a_close_waits_for_the_calls_in_every_mailbox() {
             write.await.unwrap();
             zk.close().await.unwrap();
         }
+    }
+}
+
+#[tokio::test]
+async fn dropping_the_last_handle_does_not_overtake_a_detach() {
+    for detacher in 0..2 {
+        let zk = sandbox().await;
+        let other = neighbour(&zk).await;
+        zk.send(Create::new("/mine", "").ephemeral()).await.unwrap();
+        let handles = [addressed(&zk).await, zk];
+        let frozen = freeze(&handles[1]);
+        crowd(handles[1].addr());
+        let saved = handles[detacher].send(Detach);
+        drop(handles);
+        drop(frozen);
+        let session = soon(saved).await.unwrap().session_id();
+        assert_eq!(other.get("/mine").await.unwrap().1.ephemeral_owner, session);
     }
 }
