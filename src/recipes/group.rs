@@ -3,16 +3,17 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use tokio::{sync::watch, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     Cache, CacheState, Changes, NodeState, Observed, PersistentNode, PersistentNodeBuilder, Probe, Snapshot,
     changes::Publisher,
     error::{check_name, closed},
+    persistent_node::NodeView,
     snapshot::view_state,
     task::{Task, with_timeout},
 };
-use crate::{Client, Result, SessionState, messages::IntoData, path};
+use crate::{Client, Result, messages::IntoData, path};
 
 const JOIN: &str = "join group";
 
@@ -27,7 +28,7 @@ pub struct Group {
     zk: Client,
     cache: Cache,
     /// The state of each member that joined through this group or a clone, by id.
-    joined: Arc<Mutex<BTreeMap<String, watch::Receiver<NodeState>>>>,
+    joined: Arc<Mutex<BTreeMap<String, NodeView>>>,
 }
 
 impl Group {
@@ -73,8 +74,8 @@ impl Group {
         with_timeout(&self.zk, JOIN, node.path(), left, async move { cache.sync().await }).await?;
 
         let mut joined = self.joined.lock();
-        joined.retain(|_, state| *state.borrow() != NodeState::Closed);
-        joined.insert(path::name(node.path()).to_owned(), node.watch_state());
+        joined.retain(|_, node| node.state(&self.zk) != NodeState::Closed);
+        joined.insert(path::name(node.path()).to_owned(), node.view());
         Ok(node)
     }
 
@@ -90,9 +91,8 @@ impl Group {
         let mut members: Members =
             nodes.into_iter().map(|node| (node.name().to_owned(), node.data)).collect();
         if *state != CacheState::Current {
-            let is_connected = self.zk.status().state == SessionState::Connected;
             for (id, node) in &*self.joined.lock() {
-                if !(is_connected && matches!(*node.borrow(), NodeState::Present { .. })) {
+                if !matches!(node.state(&self.zk), NodeState::Present { .. }) {
                     members.remove(id);
                 }
             }

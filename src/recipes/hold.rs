@@ -17,9 +17,9 @@ use futures_util::{FutureExt, future::OptionFuture, stream};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Changes, deadline::Deadline};
+use super::{Changes, confirmation::Confirmation, deadline::Deadline};
 use crate::{
-    Client, Status,
+    Client,
     messages::Check,
     path,
     telemetry::{Level, Tally},
@@ -98,8 +98,8 @@ struct Shared {
     known: watch::Sender<HoldState>,
     /// How many doubts have begun.
     doubts: AtomicU64,
-    /// The [`Status::times_connected`] at which the node was last known to be there.
-    confirmed_on: AtomicU64,
+    /// When the node was last known to be there.
+    confirmation: Confirmation,
     /// Dropped at the loss, so that a view which is kept for longer costs the ensemble no heartbeats.
     deadline: Mutex<Option<Deadline>>,
     tally: Tally,
@@ -111,7 +111,8 @@ impl Hold {
         let (deadline, status) = (Deadline::new(&zk), zk.status());
         let is_covered = deadline.allows_work_to_start(&status);
         let known = watch::Sender::new(if is_covered { HoldState::Held } else { HoldState::InDoubt });
-        let tally = zk.tally();
+        let (confirmation, tally) = (Confirmation::default(), zk.tally());
+        confirmation.renew(&status);
         known.borrow().count_in(&tally);
         Self(Arc::new(Shared {
             zk,
@@ -119,7 +120,7 @@ impl Hold {
             token,
             known,
             doubts: AtomicU64::new(0),
-            confirmed_on: AtomicU64::new(status.times_connected),
+            confirmation,
             deadline: Mutex::new(Some(deadline)),
             tally,
         }))
@@ -252,7 +253,7 @@ impl Hold {
         let sure_for = self.0.deadline.lock().as_ref().and_then(|deadline| deadline.sure_for(&status));
         match known {
             HoldState::Held | HoldState::InDoubt if status.is_final => self.lose(Loss::SessionEnded),
-            HoldState::Held if sure_for.is_some() && !self.is_unconfirmed(&status) => {
+            HoldState::Held if sure_for.is_some() && !self.0.confirmation.is_outdated(&status) => {
                 return (known, sure_for);
             }
             HoldState::Held => self.doubt(),
@@ -270,14 +271,8 @@ impl Hold {
         self.0.doubts.load(Ordering::SeqCst)
     }
 
-    /// Whether the session has reconnected since the node was last known to be there.
-    pub(super) fn is_unconfirmed(&self, status: &Status) -> bool {
-        status.times_connected > self.0.confirmed_on.load(Ordering::SeqCst)
-    }
-
-    /// Notes that the node was there after the session had `status`.
-    pub(super) fn confirm(&self, status: &Status) {
-        self.0.confirmed_on.store(status.times_connected, Ordering::SeqCst);
+    pub(super) fn confirmation(&self) -> &Confirmation {
+        &self.0.confirmation
     }
 
     pub(super) fn doubt(&self) {

@@ -7,6 +7,7 @@ mod actor;
 mod barrier;
 mod cache;
 mod changes;
+mod confirmation;
 mod counter;
 mod deadline;
 mod directory;

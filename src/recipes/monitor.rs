@@ -89,7 +89,7 @@ async fn follow_session(zk: &Client, hold: &Hold) -> Result<Option<Loss>> {
     loop {
         had_outage |= std::iter::from_fn(|| events.next_ready()).any(is_outage);
         // An outage that was over before the subscription is not among the events.
-        if std::mem::take(&mut had_outage) || hold.is_unconfirmed(&zk.status()) {
+        if std::mem::take(&mut had_outage) || hold.confirmation().is_outdated(&zk.status()) {
             // The node may have been deleted meanwhile, and the event of that may still be on its way.
             hold.doubt();
             let confirm = async {
@@ -105,7 +105,7 @@ async fn follow_session(zk: &Client, hold: &Hold) -> Result<Option<Loss>> {
             if let Some(cause) = loss_unless_ours(zk, stat) {
                 return Ok(Some(cause));
             }
-            hold.confirm(&status);
+            hold.confirmation().renew(&status);
             continue;
         }
         if deadline.allows_work_to_start(&zk.status()) {

@@ -61,7 +61,8 @@ pub struct Status {
     pub cause: Option<Error>,
     /// How many sessions this client had before this one.
     pub generation: u64,
-    /// How many times this session has become connected. If two readings differ, there was an outage between them.
+    /// How many times the client has become connected, in all its sessions. If two readings differ, there was an outage
+    /// between them.
     pub times_connected: u64,
     /// Whether no other state will follow.
     pub is_final: bool,

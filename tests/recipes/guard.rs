@@ -10,11 +10,11 @@ use actix_zookeeper::{
 };
 use actix_zookeeper_testkit::{Frame, MemoryServer, Server, Verdict, opcode};
 use futures_util::{FutureExt, StreamExt, future::try_join_all};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use crate::{
     common::{PATIENCE, expire, neighbour, next, reach, rig::Rig, sandbox, soon, until},
-    support::{is_quorum_sync, line, until_children, until_watches},
+    support::{block_tasks, is_quorum_sync, line, until_children, until_watches},
 };
 
 async fn lock(zk: &Client) -> Guard {
@@ -118,14 +118,12 @@ async fn an_outage_right_after_the_grant_is_a_doubt_too() {
 async fn an_outage_is_a_doubt_while_the_clients_tasks_stand_still() {
     let rig = Rig::new().await;
     let guard = lock(&rig.zk).await;
-    let ((go_on, stopped), (blocks, is_blocked)) = (std::sync::mpsc::channel::<()>(), oneshot::channel());
-    rig.zk.spawn(async move { blocks.send(()).map(|()| stopped.recv()) });
-    soon(is_blocked).await.unwrap();
+    let blocked = block_tasks(&rig.zk).await;
 
     rig.outage(async |other| other.delete(guard.path()).await.unwrap()).await;
     until(async || rig.zk.status().times_connected == 2).await;
     assert_eq!(guard.state(), HoldState::InDoubt);
-    drop(go_on);
+    drop(blocked);
     assert_eq!(soon(guard.lost()).await, Loss::NodeDeleted);
 }
 

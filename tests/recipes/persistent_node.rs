@@ -12,7 +12,7 @@ use futures_util::StreamExt;
 
 use crate::{
     common::{PATIENCE, expire, neighbour, next, rig::Rig, sandbox, soon, until},
-    support::{is_quorum_sync, line, until_children, until_item, until_watches},
+    support::{block_tasks, is_quorum_sync, line, until_children, until_item, until_watches},
 };
 
 async fn start(zk: &Client, path: &str, data: &str) -> PersistentNode {
@@ -328,13 +328,8 @@ async fn a_node_that_may_not_be_read_is_deleted_on_close() {
 async fn it_is_not_present_once_the_client_knows_of_an_outage() {
     let rig = Rig::new().await;
     let node = start(&rig.zk, "/node", "").await;
-    let (release, released) = std::sync::mpsc::channel::<()>();
-    let (blocked, is_blocked) = tokio::sync::oneshot::channel();
-    // Keeps the keeper from its turn. The limit is for a client that runs its connection on the same thread.
-    rig.zk.spawn(async move { blocked.send(()).map(|()| released.recv_timeout(Duration::from_secs(1))) });
-    is_blocked.await.unwrap();
+    let _blocked = block_tasks(&rig.zk).await;
     rig.unplug();
     until(async || rig.zk.status().state != SessionState::Connected).await;
     assert_eq!(node.state(), NodeState::Pending);
-    drop(release);
 }

@@ -3,8 +3,9 @@
 use actix_zookeeper::{Client, ErrorKind};
 use actix_zookeeper_testkit::{Frame, opcode};
 use futures_util::Stream;
+use tokio::sync::oneshot;
 
-use crate::common::{next, until};
+use crate::common::{next, soon, until};
 
 /// The children of `path` in the order of their numbers. A missing node has none.
 pub async fn line(zk: &Client, path: &str) -> Vec<String> {
@@ -22,6 +23,14 @@ pub async fn until_children(zk: &Client, path: &str, count: usize) {
 
 pub async fn until_watches(zk: &Client, count: usize) {
     until(async || zk.counters().await.unwrap().watches == count).await;
+}
+
+/// Keeps the client's tasks, and so its recipes, from their turns until the result is dropped. Its connection goes on.
+pub async fn block_tasks(zk: &Client) -> impl Sized + use<> {
+    let ((go_on, stopped), (blocks, is_blocked)) = (std::sync::mpsc::channel::<()>(), oneshot::channel());
+    zk.spawn(async move { blocks.send(()).map(|()| stopped.recv()) });
+    soon(is_blocked).await.unwrap();
+    go_on
 }
 
 /// Whether `frame` is a multi of a single check, or the reply to one. Heartbeats look the same.

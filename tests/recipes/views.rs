@@ -1,17 +1,17 @@
-//! What is derived from a cache, when the server refuses to show its nodes.
+//! What is derived from a cache, when the server refuses to show its nodes or the cache gets no turn.
 
 use std::time::Duration;
 
 use actix_zookeeper::{
-    Acl, Client, Perms,
+    Acl, Client, Perms, SessionState,
     messages::SetAcl,
-    recipes::{CacheState, Discovery, Group, Health, Live, LiveMap, Members, Observed},
+    recipes::{Cache, CacheState, Discovery, Group, Health, Live, LiveMap, Members, Observed},
 };
-use actix_zookeeper_testkit::{MemoryServer, Verdict, opcode};
+use actix_zookeeper_testkit::{MemoryServer, Server, Verdict, opcode};
 
 use crate::{
-    common::{PATIENCE, rig::Rig, until},
-    support::until_item,
+    common::{PATIENCE, expire, rig::Rig, until},
+    support::{block_tasks, until_item},
 };
 
 /// Hides `path`, and waits until every cache has had an audit.
@@ -84,4 +84,44 @@ async fn a_cache_goes_on_after_the_server_has_failed_a_read() {
     assert_eq!(*group.members().state(), CacheState::Stale);
     rig.proxy.stop_intercepting();
     until(async || group.members().is_current() && group.members().contains_key("a")).await;
+}
+
+#[tokio::test]
+async fn no_view_is_current_after_an_outage_that_its_task_has_not_seen() {
+    for is_expiry in [false, true] {
+        let Rig { zk, other, proxy } = Rig::new().await;
+        other.create("/limit", "1").await.unwrap();
+        let (cache, live) = (Cache::node(&zk, "/limit").await.unwrap(), Live::<u32>::new(&zk, "/limit", 0));
+        live.loaded(PATIENCE).await.unwrap();
+        let service = Discovery::new(&zk, "/services").service("orders").await.unwrap();
+        let group = Group::open(&zk, "/group").await.unwrap();
+        let member = group.join("me", "", PATIENCE).await.unwrap();
+        let health = Health::new(&zk).with("cache", &cache).with("live", &live).with("service", &service);
+        let health = health.with("group", &group).with("member", &member);
+        until(async || health.report().is_ready()).await;
+
+        let (blocked, before) = (block_tasks(&zk).await, zk.status());
+        other.set("/limit", "2").await.unwrap();
+        if is_expiry {
+            expire(&zk, Server::shared()).await
+        } else {
+            proxy.cut()
+        }
+        until(async || {
+            let status = zk.status();
+            status.state == SessionState::Connected
+                && status != before
+                && status.generation == u64::from(is_expiry)
+        })
+        .await;
+        let report = health.report();
+        let problems = Vec::from_iter(report.problems().map(|(name, _)| name));
+        assert_eq!(problems, ["cache", "live", "service", "group", "member"]);
+        assert!(cache.get("/limit").unwrap().unwrap().is_stale);
+        assert_eq!(group.members(), Members::new());
+
+        drop(blocked);
+        until(async || health.report().is_ready() && group.members().contains_key("me")).await;
+        assert_eq!(cache.get_json("/limit").unwrap(), Some(2));
+    }
 }

@@ -26,6 +26,7 @@ use super::{
 use crate::{
     Client, ErrorKind, EventKind, Result, SessionState, Watch, WatchEvent,
     recipes::{
+        confirmation::Confirmation,
         error::closed,
         retry::{failure_backoff, is_permanent},
     },
@@ -46,6 +47,7 @@ pub(super) struct Follower {
     extent: Extent,
     store: Store,
     subscribers: Subscribers,
+    confirmation: Confirmation,
     auditor: Auditor,
     barriers: mpsc::UnboundedReceiver<Barrier>,
     waiting: Vec<Barrier>,
@@ -67,7 +69,12 @@ impl Follower {
         barriers: mpsc::UnboundedReceiver<Barrier>,
     ) -> Self {
         let auditor = Auditor::new(extent.clone(), store.clone());
-        Self { extent, store, subscribers, auditor, barriers, waiting: Vec::new(), was_loaded: false }
+        let (confirmation, waiting) = Default::default();
+        Self { extent, store, subscribers, confirmation, auditor, barriers, waiting, was_loaded: false }
+    }
+
+    pub fn confirmation(&self) -> &Confirmation {
+        &self.confirmation
     }
 
     pub async fn run(mut self, zk: Client) {
@@ -114,9 +121,11 @@ impl Follower {
     ) -> Result<Recovery> {
         let state = zk.connected().await?.state;
         while changes.next_ready().is_some() {}
-        if zk.status().state != state {
+        let status = zk.status();
+        if status.state != state {
             return Ok(Recovery::Reload);
         }
+        self.confirmation.renew(&status);
         let recovery = tokio::select! {
             biased;
             _ = changes.next() => Recovery::Reload,

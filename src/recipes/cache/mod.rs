@@ -28,11 +28,12 @@ pub use self::{
     node::CachedNode,
 };
 use super::{
+    confirmation::Confirmation,
     error::{check_path, closed, invalid},
     retry::retry_across_sessions,
     task::{Task, with_handle_timeout},
 };
-use crate::{Client, Error, ErrorKind, Outcome, Result, SessionState, tree::bulk::most_calls};
+use crate::{Client, Error, ErrorKind, Outcome, Result, tree::bulk::most_calls};
 
 /// A live local mirror of a node, its children or a subtree. Reading it takes no round trip and works on any thread.
 ///
@@ -47,6 +48,7 @@ struct Shared {
     extent: Extent,
     store: Store,
     subscribers: Subscribers,
+    confirmation: Confirmation,
     barriers: mpsc::UnboundedSender<Barrier>,
     _follower: Task,
 }
@@ -80,9 +82,17 @@ impl Cache {
         // It is sent before the load starts, so that the load is all that it waits for.
         let mut is_loaded = caught_up(&barriers);
         let follower = Follower::new(extent.clone(), store.clone(), subscribers.clone(), waiting);
+        let confirmation = follower.confirmation().clone();
         let _follower = Task::spawn(zk, follower.run(zk.ordered()));
-        let cache =
-            Self(Arc::new(Shared { zk: zk.ordered(), extent, store, subscribers, barriers, _follower }));
+        let cache = Self(Arc::new(Shared {
+            zk: zk.ordered(),
+            extent,
+            store,
+            subscribers,
+            confirmation,
+            barriers,
+            _follower,
+        }));
         let mut loaded = 0;
         while let Err(error) = with_handle_timeout(zk, "load cache", cache.path(), is_loaded).await {
             is_loaded = caught_up(&cache.0.barriers);
@@ -154,9 +164,10 @@ impl Cache {
 
     /// Whether it is following the server.
     pub fn state(&self) -> CacheState {
+        // The confirmation is read first, because the follower renews it only while the state is stale.
+        let is_confirmed = self.0.confirmation.is_current(&self.0.zk.status());
         match self.0.subscribers.state() {
-            // The cache's task may not have had its turn since the link was lost.
-            CacheState::Current if self.0.zk.status().state != SessionState::Connected => CacheState::Stale,
+            CacheState::Current if !is_confirmed => CacheState::Stale,
             state => state,
         }
     }

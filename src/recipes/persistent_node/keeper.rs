@@ -16,8 +16,8 @@ use crate::{
     messages::{Create, Delete, Multi, SetData},
     path,
     recipes::{
-        changes::Publisher, error::occupied, owned_node::OwnedNode, retry::until_quorum,
-        shared_node::create_with_version,
+        changes::Publisher, confirmation::Confirmation, error::occupied, owned_node::OwnedNode,
+        retry::until_quorum, shared_node::create_with_version,
     },
     retry::{Backoff, Retry},
     tree::create_with_parents,
@@ -36,6 +36,7 @@ pub(super) struct Keeper {
     ownership: Ownership,
     updates: Updates,
     states: Publisher<NodeState>,
+    confirmation: Confirmation,
     /// Tells `start` the path, once the node has been created and its state is known.
     started: Option<oneshot::Sender<String>>,
     /// Whether the node has been created before, in any session. From then on it replaces no other.
@@ -58,11 +59,16 @@ impl Keeper {
             node,
             updates,
             states,
+            confirmation: Confirmation::default(),
             started: Some(started),
             has_existed: false,
             was_taken: false,
             watch: None,
         }
+    }
+
+    pub fn confirmation(&self) -> &Confirmation {
+        &self.confirmation
     }
 
     /// Keeps the node until `dropped` ends or the node cannot be kept, and then removes it.
@@ -183,6 +189,7 @@ impl Keeper {
 
     fn announce_present(&mut self, czxid: i64) {
         self.has_existed = true;
+        self.confirmation.renew(&self.ownership.session().status());
         self.announce(NodeState::Present { path: self.node.path.clone(), czxid });
     }
 

@@ -20,10 +20,11 @@ use self::{
 use super::{
     Changes, Probe,
     changes::Publisher,
+    confirmation::Confirmation,
     error::{check_path, closed, occupied},
     task::{with_handle_timeout, with_timeout},
 };
-use crate::{Client, Error, Result, SessionState, messages::IntoData, tree::Parents};
+use crate::{Client, Error, Result, messages::IntoData, tree::Parents};
 
 /// The state of a [`PersistentNode`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,13 +102,15 @@ impl PersistentNodeBuilder {
         let inbox = updates.inbox();
         let (alive, dropped) = oneshot::channel();
         let (started, created) = oneshot::channel();
-        let keeper = zk.spawn(Keeper::new(self, publisher, updates, started).run(dropped));
+        let keeper = Keeper::new(self, publisher, updates, started);
+        let view = NodeView { states, confirmation: keeper.confirmation().clone() };
+        let keeper = zk.spawn(keeper.run(dropped));
 
         let created = async { created.await.map_err(|_| closed()) };
         let created = with_timeout(&zk, operation, &path, timeout, created).await;
-        let last = states.borrow().clone();
+        let last = view.states.borrow().clone();
         match (created, last) {
-            (Ok(path), _) => Ok(PersistentNode { zk, path, states, inbox, alive, keeper }),
+            (Ok(path), _) => Ok(PersistentNode { zk, path, view, inbox, alive, keeper }),
             (Err(_), NodeState::Occupied { owner }) => Err(occupied(operation, &path, owner)),
             (Err(_), NodeState::Failed(error)) | (Err(error), _) => Err(error.during(operation, Some(&path))),
         }
@@ -123,7 +126,7 @@ impl PersistentNodeBuilder {
 pub struct PersistentNode {
     zk: Client,
     path: String,
-    states: watch::Receiver<NodeState>,
+    view: NodeView,
     inbox: Weak<Inbox>,
     alive: oneshot::Sender<()>,
     keeper: JoinHandle<Result<()>>,
@@ -149,17 +152,18 @@ impl PersistentNode {
 
     /// The node's state now.
     pub fn state(&self) -> NodeState {
-        state_now(&self.zk, &self.states)
+        self.view.state(&self.zk)
     }
 
     /// The state now and whenever it changes.
     pub fn changes(&self) -> Changes<NodeState> {
-        Changes::new(self.states.clone(), |state| matches!(state, NodeState::Failed(_) | NodeState::Closed))
+        Changes::new(self.view.states.clone(), |state| {
+            matches!(state, NodeState::Failed(_) | NodeState::Closed)
+        })
     }
 
-    /// The state for as long as the node is kept, without keeping it.
-    pub(super) fn watch_state(&self) -> watch::Receiver<NodeState> {
-        self.states.clone()
+    pub(super) fn view(&self) -> NodeView {
+        self.view.clone()
     }
 
     /// Replaces the data of the node and of its later incarnations, and waits until the server has it.
@@ -175,7 +179,7 @@ impl PersistentNode {
             // The keeper has stopped, and its state says why.
             None => drop(update),
         }
-        let states = self.states.clone();
+        let states = self.view.states.clone();
         with_handle_timeout(&self.zk, "set node data", &self.path, async move {
             outcome.await.unwrap_or_else(|_| match &*states.borrow() {
                 NodeState::Failed(error) => Err(error.clone()),
@@ -197,15 +201,24 @@ impl PersistentNode {
 
 impl From<&PersistentNode> for Probe {
     fn from(node: &PersistentNode) -> Self {
-        let (zk, states) = (node.zk.clone(), node.watch_state());
-        Self::of_node(move || state_now(&zk, &states))
+        let (zk, view) = (node.zk.clone(), node.view());
+        Self::of_node(move || view.state(&zk))
     }
 }
 
-fn state_now(zk: &Client, states: &watch::Receiver<NodeState>) -> NodeState {
-    match states.borrow().clone() {
-        // The keeper may not have had its turn since the link was lost.
-        NodeState::Present { .. } if zk.status().state != SessionState::Connected => NodeState::Pending,
-        state => state,
+/// The state of a [`PersistentNode`], without keeping the node.
+#[derive(Clone, Debug)]
+pub(super) struct NodeView {
+    states: watch::Receiver<NodeState>,
+    confirmation: Confirmation,
+}
+
+impl NodeView {
+    pub fn state(&self, zk: &Client) -> NodeState {
+        let is_confirmed = self.confirmation.is_current(&zk.status());
+        match self.states.borrow().clone() {
+            NodeState::Present { .. } if !is_confirmed => NodeState::Pending,
+            state => state,
+        }
     }
 }

@@ -374,6 +374,7 @@ impl Lifecycle {
         outbox.push(Update::EndSession(EndReason::SessionExpired, expired));
         self.status = Status {
             generation: self.status.generation + 1,
+            times_connected: self.status.times_connected,
             server: self.status.server.take(),
             ..Status::default()
         };
